@@ -1,0 +1,1 @@
+"""An offline intrusion detector for packet captures and flow exports."""

@@ -1,0 +1,1 @@
+"""Logits to verdicts, and verdicts to explained incidents."""

@@ -1,0 +1,1 @@
+"""The flow table to the network's inputs."""

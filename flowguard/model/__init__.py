@@ -1,0 +1,1 @@
+"""ATC-FusionNet, its folder on disk, and inference."""

@@ -1,0 +1,1 @@
+"""Flow exports to the flow table."""

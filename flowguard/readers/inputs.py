@@ -1,0 +1,40 @@
+"""What a reader is told, and the account it gives of each input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Progress = Callable[[int], None]  # called with the number of bytes newly consumed
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    meter: Literal["builtin", "nfstream"] = "builtin"
+    timezone: str = "UTC"  # of times that name no zone
+    mapping: Path | None = None
+    keep_fields: bool = False  # carry an export's own columns along, under FIELD_PREFIX
+
+
+@dataclass
+class InputReport:
+    """A record is a packet or a row. Each one read is used, or skipped under a named reason."""
+
+    path: str
+    format: str | None = None
+    model: str | None = None
+    error: str | None = None
+    records_used: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    flows: int = 0
+    alerts: int = 0
+    partial: bool = False
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def records_read(self) -> int:
+        return self.records_used + sum(self.skipped.values())
+
+    def skip(self, reason: str, count: int) -> None:
+        if count:
+            self.skipped[reason] = self.skipped.get(reason, 0) + count

@@ -1,0 +1,1 @@
+"""The result document, and one renderer per format."""
