@@ -1,0 +1,95 @@
+"""The entry point: registers the commands and turns every way of ending into an exit status."""
+
+import functools
+import importlib
+import importlib.util
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from flowguard.cli.progress import fail
+from flowguard.cli.status import Status
+from flowguard.errors import FlowguardError, UsageError
+from flowguard.version import __version__
+
+app = typer.Typer(
+    help="An offline intrusion detector for packet captures and flow exports.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"flowguard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap each command, as typer would turn a closed pipe into status 1, which here means alerts."""
+
+    @functools.wraps(command)
+    def guarded(**options: Any) -> None:
+        try:
+            command(**options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise typer.Exit(Status.DONE) from None
+        except (FlowguardError, OSError) as error:
+            fail(str(error))
+            raise typer.Exit(Status.USAGE if isinstance(error, UsageError) else Status.UNUSABLE) from None
+        except MemoryError:
+            fail("out of memory")
+            raise typer.Exit(Status.UNUSABLE) from None
+
+    return guarded
+
+
+for _name in ("scan", "convert", "train", "evaluate", "tune", "models"):
+    if importlib.util.find_spec(f"flowguard.cli.{_name}"):
+        app.command()(_with_statuses(getattr(importlib.import_module(f"flowguard.cli.{_name}"), _name)))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    try:
+        app(list(arguments), prog_name="flowguard")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    return Status.DONE
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise SystemExit(Status.TERMINATED)  # unwinding removes the temporary files
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = Status.INTERRUPTED
+    except Exception:  # a bug; Python's own status for it, 1, would read as "alerts found"
+        traceback.print_exc()
+        status = Status.UNUSABLE
+    try:
+        sys.stdout.flush()
+    except OSError:  # already reported, or a closed pipe: keep the interpreter's last flush quiet
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(int(status))

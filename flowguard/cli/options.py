@@ -1,0 +1,70 @@
+"""Arguments and options that several commands share. Each command gives the default."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, cast
+
+import typer
+
+from flowguard.readers.inputs import ReadOptions
+
+READING = "Reading"
+
+
+class Meter(StrEnum):
+    builtin = "builtin"
+    nfstream = "nfstream"
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+    mps = "mps"
+
+
+Inputs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="INPUT...",
+        help="Captures or flow exports: files, folders, or - for stdin. The format is told from the content.",
+        show_default=False,
+    ),
+]
+MeterOption = Annotated[
+    Meter, typer.Option("--meter", help="What turns packets into flows.", rich_help_panel=READING)
+]
+TimezoneOption = Annotated[
+    str,
+    typer.Option(
+        "--timezone",
+        metavar="ZONE",
+        help="The zone of times that name none, such as Europe/Paris.",
+        rich_help_panel=READING,
+    ),
+]
+MappingOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--mapping",
+        metavar="FILE",
+        help="Says which column is which, in a table of unknown layout.",
+        rich_help_panel=READING,
+    ),
+]
+HomeNetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--home-net",
+        metavar="CIDR",
+        help="Your own addresses. Repeatable.",
+        show_default="the private ranges",
+    ),
+]
+DeviceOption = Annotated[
+    Device, typer.Option("--device", help="Where the network runs. auto takes CUDA if there is one.")
+]
+
+
+def read_options(meter: Meter, timezone: str, mapping: Path | None) -> ReadOptions:
+    return ReadOptions(cast(Literal["builtin", "nfstream"], meter.value), timezone, mapping)

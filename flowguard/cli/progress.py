@@ -1,0 +1,70 @@
+"""Everything a command says on stderr: progress, notices and errors."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def say(message: str) -> None:
+    """One line on stderr. It may hold text from traffic, so control characters are spelt out."""
+    line = "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in message)
+    print(line, file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def fail(message: str) -> None:
+    say(f"error: {message}")
+
+
+class Display:
+    """One bar, for the stage in hand. Without a terminal it draws nothing."""
+
+    def __init__(self, bar: "Progress | None") -> None:
+        self._bar = bar
+        self._task: TaskID | None = None
+
+    def stage(self, description: str, total: float | None = None) -> None:
+        if self._bar is not None:
+            previous, self._task = self._task, self._bar.add_task(description, total=total)
+            if previous is not None:
+                self._bar.update(previous, visible=False)
+
+    def advance(self, amount: float = 1) -> None:
+        if self._bar is not None and self._task is not None:
+            self._bar.advance(self._task, amount)
+
+    def describe(self, description: str) -> None:
+        if self._bar is not None and self._task is not None:
+            self._bar.update(self._task, description=description)
+
+    def notice(self, message: str) -> None:
+        say(message)
+
+
+@contextmanager
+def progress_display() -> Iterator[Display]:
+    """A display that is wiped when the block ends. Write results after it, not inside it."""
+    if not sys.stderr.isatty():
+        yield Display(None)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(file=sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=5,
+    ) as bar:
+        yield Display(bar)

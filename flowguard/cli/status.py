@@ -1,0 +1,21 @@
+"""Exit statuses."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from flowguard.readers.inputs import InputReport
+
+
+class Status(IntEnum):
+    DONE = 0
+    ALERTS = 1  # only with --fail-on-alert
+    USAGE = 2
+    UNUSABLE = 3  # no result: the model, every input or the output is unusable
+    INCOMPLETE = 4  # results written, but an input was unusable or only partly read
+    INTERRUPTED = 130
+    TERMINATED = 143
+
+
+def reading_status(reports: Sequence[InputReport]) -> Status:
+    """The status of a command that wrote its results from these inputs."""
+    return Status.INCOMPLETE if any(report.error or report.partial for report in reports) else Status.DONE
