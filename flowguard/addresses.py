@@ -1,10 +1,12 @@
 """IP addresses in columns: 16 bytes each, with IPv4 mapped into IPv6."""
 
 import ipaddress
+import socket
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -54,3 +56,60 @@ def within(words: np.ndarray, networks: Sequence[Network]) -> np.ndarray:
             words[:, 1] & np.uint64(mask_low) == first_low
         )
     return found
+
+
+def is_ipv4(words: np.ndarray) -> np.ndarray:
+    """Whether each address, given as `halves`, is IPv4."""
+    return (words[:, 0] == 0) & (words[:, 1] >> np.uint64(32) == 0xFFFF)
+
+
+def to_text(addresses: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Dotted IPv4 and compressed IPv6. Null stays null."""
+    return to_text_dictionary(addresses).dictionary_decode()
+
+
+def to_text_dictionary(addresses: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+    """`to_text`, with each distinct address spelled once."""
+    encoded = _distinct(addresses)
+    words = halves(encoded.dictionary)
+    octets = words[:, 1].astype(">u4").view(np.uint8).reshape(-1, 4)
+    spelled = pa.array([str(octet) for octet in range(256)])
+    text = pc.binary_join_element_wise(*(spelled.take(octets[:, place].copy()) for place in range(4)), ".")
+    ipv6 = ~is_ipv4(words)
+    if ipv6.any():
+        others = [
+            socket.inet_ntop(socket.AF_INET6, raw) for raw in encoded.dictionary.filter(ipv6).to_pylist()
+        ]
+        text = pc.replace_with_mask(text, ipv6, pa.array(others))
+    return pa.DictionaryArray.from_arrays(encoded.indices, text)
+
+
+def from_text(text: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The inverse of `to_text`. What is no address becomes null."""
+    encoded = _distinct(text.cast(pa.string()))
+    distinct = pc.utf8_trim_whitespace(encoded.dictionary)
+    dotted = pc.match_substring_regex(distinct, r"^(\d{1,3}\.){3}\d{1,3}$").to_numpy(zero_copy_only=False)
+    parts = pc.split_pattern(distinct.filter(dotted), ".").flatten()
+    octets = parts.cast(pa.uint16()).to_numpy().reshape(-1, 4)
+    words = np.zeros((len(distinct), 2), np.uint64)
+    words[dotted, 1] = octets.astype(np.uint8).view(">u4")[:, 0] | np.uint64(IPV4_MAPPED)
+    valid = dotted.copy()
+    valid[dotted] = (octets <= 255).all(axis=1)
+    addresses = pc.if_else(valid, from_halves(words), None)
+    if not dotted.all():
+        others = pa.array(map(_parse_ipv6, distinct.filter(~dotted).to_pylist()), pa.binary(16))
+        addresses = pc.replace_with_mask(addresses, ~dotted, others)
+    return addresses.take(encoded.indices)
+
+
+def _distinct(values: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    return values.dictionary_encode()
+
+
+def _parse_ipv6(text: str) -> bytes | None:
+    try:
+        return socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0])
+    except (OSError, ValueError):
+        return None

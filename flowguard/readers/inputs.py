@@ -38,3 +38,7 @@ class InputReport:
     def skip(self, reason: str, count: int) -> None:
         if count:
             self.skipped[reason] = self.skipped.get(reason, 0) + count
+
+    def notice(self, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)

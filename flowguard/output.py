@@ -1,0 +1,43 @@
+"""Files that appear whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from flowguard.errors import OutputError
+
+
+@contextmanager
+def writing(what: str | Path) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into an OutputError. A closed pipe is not one."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise OutputError(f"cannot write {what}: {reason}") from error
+
+
+@contextmanager
+def atomic_output(path: str | Path) -> Iterator[BinaryIO]:
+    """A binary stream that replaces `path` only if the block ends without an error."""
+    with writing(path):
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
+            with Path(path).open("wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".flowguard-{secrets.token_hex(6)}.part")
+        try:
+            with draft.open("xb") as stream:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield stream
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,49 @@
+"""Read any mix of captures and exports as one timeline of flows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.flows import SCHEMA
+from flowguard.readers.inputs import InputReport, Progress, ReadOptions
+from flowguard.readers.orientation import orient
+from flowguard.readers.sources import Source, open_sources
+
+
+def read_flows(
+    sources: Sequence[Source], options: ReadOptions, progress: Progress | None = None
+) -> Iterator[pa.Table]:
+    """Flow tables of bounded size, client first, in no particular order.
+
+    Fills in each source's report. An input that cannot be read sets its error and stops no other.
+    """
+    by_index = {source.index: source for source in sources}
+    for flows in _batches([source for source in sources if not source.report.error], options, progress):
+        counts = np.bincount(flows["input"].to_numpy())
+        for index in np.flatnonzero(counts):
+            by_index[int(index)].report.flows += int(counts[index])
+        if len(flows):
+            yield flows
+
+
+def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, list[InputReport]]:
+    """All the flows of some inputs, in memory."""
+    with open_sources(paths) as sources:
+        batches = list(read_flows(sources, options))
+    flows = pa.concat_tables(batches or [SCHEMA.empty_table()], promote_options="default")
+    return flows, [source.report for source in sources]
+
+
+def _batches(sources: list[Source], options: ReadOptions, progress: Progress | None) -> Iterator[pa.Table]:
+    # Each reader is imported only when an input needs it, to keep a small job quick to start.
+    from flowguard.readers.capture.reader import is_capture, read_captures
+
+    captures = [source for source in sources if is_capture(source.head)]
+    exports = [source for source in sources if not is_capture(source.head)]
+    if captures:
+        yield from map(orient, read_captures(captures, options, progress))
+    if exports:
+        from flowguard.readers.exports.reader import read_exports
+
+        yield from read_exports(exports, options, progress)
