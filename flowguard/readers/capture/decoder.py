@@ -1,0 +1,103 @@
+"""From a frame to its innermost IP packet."""
+
+from typing import Any
+
+import numpy as np
+
+from flowguard.compiled import checked_kernel, checked_part
+from flowguard.readers.capture.internet import decode_ip
+from flowguard.readers.capture.links import ANY_IP, IPV4, IPV6, first_layer, next_layer
+from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, TOO_DEEP, USED
+from flowguard.readers.capture.tunnels import open_tunnel
+
+MAX_TUNNELS = 8
+MAX_HEADERS = 64  # link headers, tags, labels and IP headers in one frame
+
+_FRAGMENT_SLOTS = 1 << 14
+_FRAGMENT_LIFE = 60 * NANOSECONDS
+
+
+class Decoder:
+    """Remembers recent first fragments, since only they show which flow a datagram belongs to."""
+
+    def __init__(self) -> None:
+        self._first_fragments = np.zeros(_FRAGMENT_SLOTS, PACKET)
+
+    def decode(self, data: np.ndarray, packets: np.ndarray) -> np.ndarray:
+        """Complete the packets' records. Gives the count of each status, at the index `-status`."""
+        counts = np.zeros(16, np.int64)
+        _decode_block(data, packets, self._first_fragments, counts)
+        return counts
+
+
+@checked_part
+def _decode_frame(frame: np.ndarray, packet: Any) -> int:
+    packet.depth = packet.datagram = packet.outer_datagram = 0
+    layer, at = first_layer(np.int64(packet.link)), 0
+    for _ in range(MAX_HEADERS):
+        if layer < 0:  # a tunnel with no IP inside is itself the flow
+            return USED if packet.depth else layer
+        if layer in (IPV4, IPV6, ANY_IP):
+            layer = decode_ip(frame, at, packet)
+            if packet.depth > MAX_TUNNELS + 1:
+                break
+            if layer == USED:
+                layer, at = open_tunnel(frame, packet)
+        else:
+            layer, at = next_layer(frame, layer, at)
+    return TOO_DEEP
+
+
+@checked_part
+def _slot(datagram: np.uint64) -> int:
+    return np.int64(datagram >> np.uint64(32)) % _FRAGMENT_SLOTS
+
+
+@checked_part
+def copy_key(source: Any, target: Any) -> None:
+    target.src_high, target.src_low, target.src_port = source.src_high, source.src_low, source.src_port
+    target.dst_high, target.dst_low, target.dst_port = source.dst_high, source.dst_low, source.dst_port
+    target.protocol, target.one_way = source.protocol, source.one_way
+
+
+@checked_part
+def _remember(packet: Any, datagram: np.uint64, first_fragments: np.ndarray) -> None:
+    first = first_fragments[_slot(datagram)]
+    copy_key(packet, first)
+    first.datagram, first.outer_datagram, first.time = datagram, packet.outer_datagram, packet.time
+
+
+@checked_part
+def _adopt(packet: Any, first_fragments: np.ndarray) -> bool:
+    """Give a later fragment its first fragment's flow, if that was seen."""
+    first = first_fragments[_slot(packet.datagram)]
+    if first.datagram != packet.datagram or abs(packet.time - first.time) > _FRAGMENT_LIFE:
+        return False
+    copy_key(first, packet)
+    if first.outer_datagram == packet.datagram:  # the IP header here is the tunnel's
+        packet.size = packet.fragment_size
+    packet.datagram = 0
+    return True
+
+
+@checked_kernel
+def _decode_block(
+    data: np.ndarray, packets: np.ndarray, first_fragments: np.ndarray, counts: np.ndarray
+) -> None:
+    orphans = False
+    for packet in packets:
+        if packet.status == USED:
+            packet.status = _decode_frame(data[packet.at : packet.at + packet.captured], packet)
+        counts[-packet.status] += 1
+        if packet.status != USED:
+            continue
+        if packet.fragment == LATER_FRAGMENT:
+            orphans |= not _adopt(packet, first_fragments)
+        elif packet.datagram:
+            _remember(packet, packet.datagram, first_fragments)
+        if packet.outer_datagram:
+            _remember(packet, packet.outer_datagram, first_fragments)
+    if orphans:  # some systems send the first fragment last
+        for packet in packets:
+            if packet.status == USED and packet.fragment == LATER_FRAGMENT and packet.datagram:
+                _adopt(packet, first_fragments)

@@ -1,0 +1,203 @@
+"""The built-in meter's compiled loop: find each packet's flow, and add the packet to it."""
+
+from typing import Any
+
+import numpy as np
+
+from flowguard.compiled import checked_kernel, checked_part
+from flowguard.flows import ACK, ACTIVE_TIMEOUT, FIN, IDLE_TIMEOUT, MICROSECONDS, RST, SYN, TCP, UDP
+from flowguard.readers.capture.decoder import copy_key
+from flowguard.readers.capture.hostnames import DNS_PORTS, MAX_NAME_TEXT, read_dns, read_host
+from flowguard.readers.capture.packets import KEY_FIELDS, USED
+from flowguard.readers.capture.words import mix
+
+IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
+_NAMING_PACKETS = 32  # a host name comes early, even after STARTTLS or a proxy's greeting
+
+# Times are in microseconds.
+FLOW = np.dtype(
+    [
+        *KEY_FIELDS,
+        ("replaced", np.bool_),  # a later flow has its key
+        ("is_dns", np.bool_),
+        ("start", np.int64),
+        ("end", np.int64),
+        ("number", np.int64),
+        ("hash", np.uint32),
+        ("input", np.int32),
+        ("name_at", np.int64),
+        ("name_size", np.int16),
+        ("in_hello", np.bool_),
+        ("next_extension", np.uint32),
+        ("last_question", np.uint32),
+        ("dns_queries", np.int32),
+        ("dns_names", np.int32),
+        ("dns_failures", np.int32),
+    ],
+    align=True,
+)
+
+SIDE = np.dtype(
+    [
+        ("packets", np.int64),
+        ("bytes", np.int64),
+        ("last", np.int64),
+        ("size_squares", np.float64),
+        ("gap_squares", np.float64),
+        ("size_min", np.float32),
+        ("size_max", np.float32),
+        ("gap_sum", np.int32),  # the time-outs keep it within range
+        ("gap_max", np.int32),
+        ("flags", np.uint16),
+    ],
+    align=True,
+)
+
+STATE = np.dtype(
+    [
+        ("seed", np.uint64),
+        ("clock", np.int64),  # the latest time since time last jumped back
+        ("count", np.int64),  # flows held
+        ("first_open", np.int64),  # those before it were closed by that jump
+        ("begun", np.int64),  # flows ever
+        ("names_size", np.int64),
+    ]
+)
+
+# The index is a hash table with linear probing, never more than half full.
+ENTRY = np.dtype([("hash", np.uint32), ("slot", np.int32)])  # slots count from 1; 0 is empty
+
+_FORWARD, _BACKWARD, _UNRELATED = 0, 1, -1
+
+
+@checked_part
+def _hash(packet: Any, seed: np.uint64) -> int:
+    """The same in both directions. A secret seed keeps crafted traffic from filling one bucket."""
+    src = mix(mix(mix(seed, packet.src_high), packet.src_low), packet.src_port)
+    dst = mix(mix(mix(seed, packet.dst_high), packet.dst_low), packet.dst_port)
+    return np.int64(mix(src + dst, packet.protocol) >> np.uint64(32))
+
+
+@checked_part
+def _direction(flow: Any, packet: Any) -> int:
+    if flow.protocol != packet.protocol:
+        return _UNRELATED
+    src, dst = (
+        (packet.src_low, packet.src_high, packet.src_port),
+        (packet.dst_low, packet.dst_high, packet.dst_port),
+    )
+    client, server = (
+        (flow.src_low, flow.src_high, flow.src_port),
+        (flow.dst_low, flow.dst_high, flow.dst_port),
+    )
+    if src == client and dst == server:
+        return _FORWARD
+    return _BACKWARD if src == server and dst == client and not packet.one_way else _UNRELATED
+
+
+@checked_part
+def _find(packet: Any, hashed: int, flows: np.ndarray, index: np.ndarray) -> tuple[int, int]:
+    """The index entry of the packet's key, and the packet's direction; or the empty entry for it."""
+    at = hashed & (len(index) - 1)
+    while index[at].slot:
+        if index[at].hash == hashed:
+            direction = _direction(flows[index[at].slot - 1], packet)
+            if direction != _UNRELATED:
+                return at, direction
+        at = (at + 1) & (len(index) - 1)
+    return at, _UNRELATED
+
+
+@checked_part
+def _is_over(flow: Any, seen_flags: int, packet: Any, time: int) -> bool:
+    reopened = packet.flags & (SYN | ACK) == SYN and seen_flags & (FIN | RST) != 0
+    return reopened or time - flow.end >= IDLE or time - flow.start >= ACTIVE
+
+
+@checked_part
+def _add(side: Any, packet: Any, time: int) -> None:
+    size = np.float64(packet.size)
+    if side.packets:
+        gap = max(time - side.last, 0)
+        side.gap_sum += gap
+        side.gap_squares += np.float64(gap) * gap
+        side.gap_max = max(side.gap_max, gap)
+    side.size_min = min(side.size_min, size) if side.packets else size
+    side.size_max = max(side.size_max, size)
+    side.size_squares += size * size
+    side.last = max(side.last, time)
+    side.packets += 1
+    side.bytes += packet.size
+    side.flags |= packet.flags
+
+
+@checked_part
+def _read_payload(data: np.ndarray, packet: Any, flow: Any, names: np.ndarray, state: Any) -> None:
+    payload = data[packet.at + packet.payload_at : packet.at + packet.ip_end]
+    size = 0
+    if packet.protocol in (TCP, UDP) and (packet.src_port in DNS_PORTS or packet.dst_port in DNS_PORTS):
+        size = read_dns(payload, flow, names[state.names_size :])
+    elif packet.protocol == TCP and flow.name_size == 0 and packet.rank < _NAMING_PACKETS:
+        size = read_host(payload, np.int64(packet.sequence), flow, names[state.names_size :])
+    if size:
+        flow.name_at, flow.name_size = state.names_size, size
+        state.names_size += size
+
+
+@checked_kernel
+def meter_packets(
+    data: np.ndarray,
+    packets: np.ndarray,
+    source: int,
+    flows: np.ndarray,
+    sides: np.ndarray,
+    index: np.ndarray,
+    names: np.ndarray,
+    states: np.ndarray,
+) -> int:
+    """Meter packets until `flows` or `names` is full, and give their count. Unused flows must be zeros."""
+    state = states[0]
+    for done in range(len(packets)):
+        packet = packets[done]
+        if packet.status != USED:
+            continue
+        if state.count == len(flows) or state.names_size + MAX_NAME_TEXT > len(names):
+            return done
+        time = packet.time // 1000
+        if time < state.clock - IDLE:
+            state.first_open, state.clock = state.count, time
+        state.clock = max(state.clock, time)
+
+        hashed = _hash(packet, state.seed)
+        at, direction = _find(packet, hashed, flows, index)
+        slot = index[at].slot - 1
+        if slot >= 0:
+            seen_flags = sides[slot, 0].flags | sides[slot, 1].flags
+            if slot < state.first_open or _is_over(flows[slot], seen_flags, packet, time):
+                flows[slot].replaced = True
+                slot = -1
+        if slot < 0:
+            slot, direction = state.count, _FORWARD
+            index[at].hash, index[at].slot = hashed, slot + 1
+            flow = flows[slot]
+            copy_key(packet, flow)
+            flow.hash, flow.input, flow.number, flow.start = hashed, source, state.begun, time
+            state.count += 1
+            state.begun += 1
+
+        flow = flows[slot]
+        flow.start, flow.end = min(flow.start, time), max(flow.end, time)
+        packet.flow, packet.rank = flow.number, sides[slot, 0].packets + sides[slot, 1].packets
+        _add(sides[slot, direction], packet, time)
+        if packet.payload_at < packet.ip_end:
+            _read_payload(data, packet, flow, names, state)
+    return len(packets)
+
+
+@checked_kernel
+def index_flows(flows: np.ndarray, index: np.ndarray) -> None:
+    for slot in range(len(flows)):
+        at = flows[slot].hash & (len(index) - 1)
+        while index[at].slot:
+            at = (at + 1) & (len(index) - 1)
+        index[at].hash, index[at].slot = flows[slot].hash, slot + 1

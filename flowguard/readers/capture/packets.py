@@ -1,0 +1,75 @@
+"""The record that each packet becomes, and the reasons for which one is skipped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowguard.readers.sources import Source
+
+NANOSECONDS = 1_000_000_000
+
+USED, NOT_IP, UNSUPPORTED_LINK, ENCRYPTED, CUT_SHORT, MALFORMED, TOO_DEEP, BAD_TIME = range(0, -8, -1)
+
+SKIP_REASONS = {
+    NOT_IP: "not IP",
+    UNSUPPORTED_LINK: "unsupported link type",
+    ENCRYPTED: "encrypted 802.11",
+    CUT_SHORT: "cut before the IP addresses",
+    MALFORMED: "malformed header",
+    TOO_DEEP: "nested too deeply",
+    BAD_TIME: "impossible time",
+}
+
+WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = range(3)
+
+# Set beside the TCP flags unless the snap length cut them off, so that unseen is not taken for none.
+FLAGS_KNOWN = 0x100
+
+KEY_FIELDS = [
+    ("src_high", np.uint64),
+    ("src_low", np.uint64),
+    ("dst_high", np.uint64),
+    ("dst_low", np.uint64),
+    ("src_port", np.uint16),
+    ("dst_port", np.uint16),
+    ("protocol", np.uint8),
+    ("one_way", np.bool_),  # an ICMP message of a type that has no reply
+]
+
+PACKET = np.dtype(
+    [
+        # From the decoder, about the innermost IP packet.
+        *KEY_FIELDS,
+        ("flags", np.uint16),
+        ("datagram", np.uint64),  # what a fragment shares with its siblings; 0 if whole
+        ("outer_datagram", np.uint64),  # the same for a tunnel that carries it
+        ("size", np.int64),  # bytes at the IP layer
+        ("sequence", np.uint32),
+        ("ip_at", np.int32),  # these three count from the frame's start
+        ("payload_at", np.int32),
+        ("ip_end", np.int32),
+        ("fragment_size", np.int32),  # a fragment's bytes after its IP headers
+        ("fragment", np.int8),
+        ("depth", np.int8),  # IP headers found
+        # From the container.
+        ("status", np.int8),  # USED, or the reason to skip it
+        ("time", np.int64),  # nanoseconds
+        ("at", np.int32),  # the frame's place in its block
+        ("captured", np.int32),
+        ("wire", np.uint32),
+        ("link", np.int32),
+        # From the meter.
+        ("flow", np.int64),  # flows are numbered as they begin
+        ("rank", np.int64),  # earlier packets in that flow
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A stretch of one capture. Both arrays are reused for the next block."""
+
+    source: Source
+    data: np.ndarray  # uint8
+    packets: np.ndarray  # PACKET

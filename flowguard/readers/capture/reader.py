@@ -1,0 +1,47 @@
+"""Captures as flow tables."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.inputs import Progress, ReadOptions
+from flowguard.readers.sources import Source
+
+if TYPE_CHECKING:
+    from flowguard.readers.capture.naming import Namer
+
+
+def is_capture(head: bytes) -> bool:
+    return container_format(head) is not None
+
+
+def read_captures(
+    sources: Sequence[Source],
+    options: ReadOptions,
+    progress: Progress | None = None,
+    namer: "Namer | None" = None,
+) -> Iterator[pa.Table]:
+    """The flows of one timeline, each in the direction of its first packet. `namer` sees every packet."""
+    if not sources:
+        return
+    # Imported here, so that an export is read without loading the compiler.
+    from flowguard.readers.capture.meter import Meter
+    from flowguard.readers.capture.timeline import read_blocks
+
+    if options.meter == "nfstream":
+        from flowguard.readers.capture.nfstream_meter import meter_with_nfstream
+
+        yield from meter_with_nfstream(sources, progress)
+        return
+
+    meter = Meter()
+    for block in read_blocks(sources, progress):
+        finished = list(meter.add(block))
+        if namer:
+            namer.observe(block)
+        yield from finished
+    if namer:
+        namer.start()
+    yield from meter.finish()
