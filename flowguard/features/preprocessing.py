@@ -1,0 +1,137 @@
+"""Scaling fitted on training rows and saved with a model, as plain numbers."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from flowguard.compiled import kernel
+from flowguard.errors import ModelError
+from flowguard.features.table import Features
+
+MAX_LEVELS = 32  # the most frequent 31, and one for any other
+CLIP = 5.0  # standard deviations
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """Gives each flow its z-scores, its missing-value flags, a one-hot block per category, and its tests."""
+
+    numbers: list[str]
+    means: list[float]  # of log1p
+    deviations: list[float]
+    # A missing number becomes its mean. Numbers that go missing together share the first one's flag.
+    flagged: list[str]
+    levels: dict[str, list[str]]
+    optional: list[str] = field(default_factory=list)  # features that some training rows lacked
+    # Yes-or-no tests on numbers, as (feature, value). A network finds a sharp edge or one telling value,
+    # such as an exploit's size in bytes, far sooner with these than from a z-score.
+    above: list[tuple[str, float]] = field(default_factory=list)
+    equal: list[tuple[str, float]] = field(default_factory=list)
+    _slots: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _lookups: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @classmethod
+    def fit(cls, features: Features) -> "Preprocessing":
+        values = features.decoded()
+        numbers, means, deviations, levels = [], [], [], {}
+        patterns: dict[bytes, str] = {}
+        for name, column in zip(features.names, values.T, strict=True):
+            known = np.isfinite(column)
+            if name in features.levels:
+                counts = np.bincount(column[known].astype(np.int64))
+                frequent = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS - 1, np.count_nonzero(counts))]
+                levels[name] = [features.levels[name][level] for level in frequent]
+                continue
+            logs = _signed_log(column[known].astype(np.float64)) if known.any() else np.zeros(1)
+            numbers.append(name)
+            means.append(float(logs.mean()))
+            deviations.append(float(logs.std()) if logs.std() > 1e-6 else 1.0)
+            if not known.all():
+                patterns.setdefault(np.packbits(known).tobytes(), name)
+        optional = [features.names[at] for at in np.flatnonzero(~np.isfinite(values).all(axis=0))]
+        return cls(numbers, means, deviations, list(patterns.values()), levels, optional)
+
+    @classmethod
+    def from_json(cls, state: dict[str, Any]) -> "Preprocessing":
+        fitted = cls(**state)
+        if not len(fitted.numbers) == len(fitted.means) == len(fitted.deviations):
+            raise ValueError("its preprocessing lists differ in length")
+        return fitted
+
+    def to_json(self) -> dict[str, Any]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.init}
+
+    @property
+    def sources(self) -> list[str]:
+        """For each input of the network, the feature that it comes from."""
+        one_hot = [name for name, levels in self.levels.items() for _ in range(len(levels) + 1)]
+        return [*self.numbers, *self.flagged, *one_hot, *(name for name, _ in self.above + self.equal)]
+
+    @property
+    def width(self) -> int:
+        return len(self.sources)
+
+    def transform(self, features: Features) -> np.ndarray:
+        """The network's inputs: float32 [flows, width]."""
+        if features.codebook is None:
+            return self._transform_values(features, features.values)
+        # A byte has 256 values: transform those once, and look each flow up.
+        if id(features.codebook) not in self._lookups:
+            table = np.ascontiguousarray(self._transform_values(features, features.codebook).T)
+            # The entry holds the codebook so that its id cannot be reused.
+            self._lookups[id(features.codebook)] = (
+                table,
+                self._columns(features, self.sources),
+                features.codebook,
+            )
+        table, columns, _ = self._lookups[id(features.codebook)]
+        return _look_up(np.ascontiguousarray(features.values), table, columns)
+
+    def _transform_values(self, features: Features, values: np.ndarray) -> np.ndarray:
+        self._columns(features, [*self.numbers, *self.levels])  # so that one error names all that is absent
+        numbers = values[:, self._columns(features, self.numbers)]
+        scores = (_signed_log(numbers) - np.array(self.means)) / np.array(self.deviations)
+        blocks = [
+            np.where(np.isfinite(numbers), np.clip(scores, -CLIP, CLIP), 0),
+            ~np.isfinite(values[:, self._columns(features, self.flagged)]),
+        ]
+        for column, (name, kept) in zip(
+            self._columns(features, [*self.levels]), self.levels.items(), strict=True
+        ):
+            slots = self._slots_of(name, features.levels.get(name, ()))
+            given = np.fmin(values[:, column], len(slots) - 1).astype(np.int64)  # missing counts as other
+            blocks.append(np.eye(len(kept) + 1, dtype=bool)[slots[given]])
+        for tests, compare in ((self.above, np.greater), (self.equal, np.equal)):
+            tested = values[:, self._columns(features, [name for name, _ in tests])]
+            blocks.append(compare(tested, np.array([value for _, value in tests], np.float32)))
+        return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+    def _slots_of(self, name: str, given: tuple[str, ...]) -> np.ndarray:
+        """Each given level's place in the one-hot block, then that of a missing one. Ports have many."""
+        known, slots = self._slots.get(name, (None, None))
+        if known is not given:
+            position = {level: at for at, level in enumerate(self.levels[name])}
+            slots = np.array([position.get(level, len(position)) for level in (*given, None)])
+            self._slots[name] = (given, slots)
+        return np.asarray(slots)
+
+    @staticmethod
+    def _columns(features: Features, names: list[str]) -> np.ndarray:
+        position = {name: at for at, name in enumerate(features.names)}
+        if absent := [name for name in dict.fromkeys(names) if name not in position]:
+            raise ModelError(f"the model needs fields that the input lacks: {', '.join(absent[:8])}")
+        return np.array([position[name] for name in names], np.int64)
+
+
+def _signed_log(values: np.ndarray) -> np.ndarray:
+    return np.copysign(np.log1p(np.abs(values)), values)
+
+
+@kernel
+def _look_up(codes: np.ndarray, table: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    inputs = np.empty((len(codes), len(columns)), np.float32)
+    for row in range(len(codes)):
+        for at in range(len(columns)):
+            inputs[row, at] = table[at, codes[row, columns[at]]]
+    return inputs
