@@ -1,0 +1,255 @@
+"""Host context: what a flow's client, server and service did in the time around it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.addresses import halves
+from flowguard.features import sliding
+from flowguard.features.scales import COUNT, RATIO, SHARE, WHOLE, Feature, Scale
+from flowguard.features.values import FlowValues
+from flowguard.features.windows import Timeline
+from flowguard.flows import MICROSECONDS
+
+# Seconds before and after the flow. With a window's reach, the longest stays inside an hour.
+SPANS = {"burst": 2, "minute": 60, "hour": 2700}
+SPAN_PHRASES = {"burst": "within 4 s", "minute": "within 2 min", "hour": "within 90 min"}
+
+GROUP_PHRASES = {
+    "client": "from this client",
+    "server": "to this server",
+    "pair": "from this client to this server",
+    "couple": "between these two hosts",
+    "service": "to this server's port",
+    "sweep": "from this client to this port",
+    "channel": "from this client to this server's port",
+    "lookups": "in this client's look-ups",
+    "domain": "in this client's look-ups of this domain",
+}
+
+
+@dataclass(frozen=True)
+class Statistic:
+    scale: Scale
+    phrase: str
+    kind: str  # count, extent, distinct, mean, or typical (the geometric mean)
+    lag: int = 0  # how many earlier flows each flow's value looks at
+
+
+STATISTICS = {
+    "flows": Statistic(COUNT, "{:,.0f} flows", "count"),
+    "extent": Statistic(COUNT, "{:,.0f} s of activity", "extent"),
+    "clients": Statistic(COUNT, "{:,.0f} clients", "distinct"),
+    "servers": Statistic(COUNT, "{:,.0f} servers", "distinct"),
+    "subnets": Statistic(COUNT, "{:,.0f} subnets", "distinct"),
+    "ports": Statistic(COUNT, "{:,.0f} ports", "distinct"),
+    "src_ports": Statistic(COUNT, "{:,.0f} source ports", "distinct"),
+    "sizes": Statistic(COUNT, "{:,.0f} different request sizes", "distinct"),
+    "names": Statistic(COUNT, "{:,.0f} different names", "distinct"),
+    "domains": Statistic(COUNT, "{:,.0f} different domains", "distinct"),
+    "unanswered": Statistic(SHARE, "{:.0%} unanswered", "mean"),
+    "unasked": Statistic(SHARE, "{:.0%} replies to no request", "mean"),
+    "empty": Statistic(SHARE, "{:.0%} refused, unanswered or empty", "mean"),
+    "dns_failed": Statistic(SHARE, "{:.0%} failing", "mean"),
+    "name_label": Statistic(WHOLE, "labels of {:.0f} characters", "mean"),
+    "name_vowels": Statistic(SHARE, "labels that are {:.0%} vowels", "mean"),
+    "sent": Statistic(COUNT, "typically {:,.0f} bytes sent", "typical"),
+    "received": Statistic(COUNT, "typically {:,.0f} bytes received", "typical"),
+    "duration": Statistic(COUNT, "flows typically lasting {:,.0f} ms", "typical"),
+    "gap": Statistic(COUNT, "a new flow every {:,.0f} ms", "typical", lag=1),
+    "steadiness": Statistic(SHARE, "gaps {:.0%} alike", "mean", lag=2),
+    "punctual": Statistic(SHARE, "{:.0%} of flows on a fixed beat", "mean", lag=2),
+    "repeats": Statistic(SHARE, "{:.0%} of requests the same size as the last", "mean", lag=1),
+    "sent_change": Statistic(COUNT, "request sizes changing by {:.0f}%", "typical", lag=1),
+    "received_change": Statistic(COUNT, "reply sizes changing by {:.0f}%", "typical", lag=1),
+    "overlap": Statistic(SHARE, "{:.0%} opened before the last one closed", "mean", lag=1),
+    "busy": Statistic(SHARE, "connections open {:.0%} of the time", "mean", lag=1),
+    "burstiness": Statistic(RATIO, "gaps changing by a factor of e^{:.1f}", "mean", lag=2),
+}
+
+CONTEXT = {
+    "client": {
+        "minute": "flows servers ports empty",
+        "hour": "flows servers ports unanswered unasked empty",
+    },
+    "server": {
+        "burst": "flows",
+        "minute": "flows clients ports empty",
+        "hour": "clients unanswered",
+    },
+    "pair": {
+        "burst": "ports",
+        "minute": "flows ports empty",
+        "hour": "flows ports src_ports unanswered empty",
+    },
+    "couple": {"minute": "clients ports"},
+    "service": {
+        "burst": "flows",
+        "minute": "flows clients empty sent_change",
+        "hour": "flows clients empty",
+    },
+    "sweep": {
+        "burst": "servers",
+        "minute": "flows servers empty",
+        "hour": "flows servers subnets unanswered unasked empty sent_change received",
+    },
+    "channel": {
+        "burst": "flows",
+        "minute": "flows gap steadiness sent_change received_change overlap",
+        "hour": "flows extent sizes empty sent received duration gap steadiness punctual burstiness "
+        "repeats sent_change received_change overlap busy",
+    },
+    "lookups": {"minute": "names domains dns_failed name_label name_vowels", "hour": "flows names domains"},
+    "domain": {"minute": "names", "hour": "flows names name_label dns_failed"},
+}
+
+CONTEXT_FEATURES = tuple(
+    Feature(
+        f"{group}_{name}_{span}",
+        STATISTICS[name].scale,
+        f"{STATISTICS[name].phrase} {GROUP_PHRASES[group]} {SPAN_PHRASES[span]}",
+    )
+    for group, spans in CONTEXT.items()
+    for span, names in spans.items()
+    for name in names.split()
+)
+
+
+def context_blocks(values: FlowValues, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """CONTEXT_FEATURES in order, a group at a time: the rows that have them, and their codes [k, rows]."""
+    keys = _Keys(values, timeline)
+    for name, spans in CONTEXT.items():
+        group = _Group(keys, *keys.grouping(name))
+        codes = []
+        for span, statistics in spans.items():
+            first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
+            codes += [group.statistic(statistic, first, last) for statistic in statistics.split()]
+        yield group.rows, np.stack(codes)
+
+
+class _Keys:
+    """What flows are grouped and told apart by, as dense ids for every row of the table."""
+
+    def __init__(self, values: FlowValues, timeline: Timeline) -> None:
+        self.values, self.timeline = values, timeline
+        self.clients, self.servers = timeline.clients, timeline.servers
+        # Exports disagree on where an ICMP type goes, so flows without ports differ by protocol alone.
+        self.ports = sliding.dense_ids(
+            values.protocol.astype(np.int32) << 16 | values.dst_port * values.has_ports
+        )
+        self.pairs = sliding.joint_ids(self.clients, self.servers)
+
+    def grouping(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's group, and the rows that take part, in time order."""
+        rows = self.timeline.rows
+        if name in ("lookups", "domain"):
+            asked = np.zeros(len(self.clients), bool)
+            asked[self.values.dns_rows] = True
+            rows = rows[asked[rows]]
+        match name:
+            case "client" | "lookups":
+                return self.clients, rows
+            case "server":
+                return self.servers, rows
+            case "pair":
+                return self.pairs, rows
+            case "couple":
+                parts = np.minimum(self.clients, self.servers), np.maximum(self.clients, self.servers)
+            case "service":
+                parts = self.servers, self.ports
+            case "sweep":
+                parts = self.clients, self.ports
+            case "channel":
+                parts = self.pairs, self.ports
+            case _:
+                parts = self.clients, self.ids("domains")
+        return sliding.joint_ids(*parts), rows
+
+    def ids(self, name: str) -> np.ndarray:
+        match name:
+            case "subnets":  # a /24, or an IPv6 /64
+                high, low = halves(self.values.flows["dst_ip"]).T
+                return sliding.dense_ids(np.where(self.values.ipv4, low >> 8, high))
+            case "src_ports":
+                return (self.values.src_port * self.values.has_ports).astype(np.int32)
+            case "sizes":
+                return sliding.dense_ids(pa.array(self.values.bytes["src"]))
+            case "names" | "domains":
+                ids = np.zeros(len(self.clients), np.int32)
+                ids[self.values.dns_rows] = sliding.dense_ids(self.values.dns[name.removesuffix("s")])
+                return ids
+        return getattr(self, name)
+
+
+class _Group:
+    """The flows sorted by one grouping, and then by time."""
+
+    def __init__(self, keys: _Keys, groups: np.ndarray, rows: np.ndarray) -> None:
+        self.keys, self.values = keys, keys.values
+        self.rows = sliding.by_group(groups, rows)
+        self.ids = groups[self.rows]
+        self.starts = keys.timeline.starts[self.rows]
+
+    def statistic(self, name: str, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+        statistic = STATISTICS[name]
+        match statistic.kind:
+            case "count":
+                values = last - first
+            case "extent":
+                values = (self.starts[last - 1] - self.starts[first]) / MICROSECONDS
+            case "distinct":
+                ids = self.keys.ids(name)[self.rows]
+                values = sliding.distinct(ids, first, last, int(ids.max(initial=0)) + 1)
+            case "mean":
+                values = sliding.mean(self._each(name).astype(np.float32), first, last, statistic.lag)
+            case _:
+                values = np.expm1(sliding.mean(np.log1p(self._each(name)), first, last, statistic.lag))
+        return statistic.scale.encode(values)
+
+    def _each(self, name: str) -> np.ndarray:
+        """The value that each flow gives to a mean. The means skip those that look past their span."""
+        values, rows = self.values, self.rows
+        match name:
+            case "unanswered" | "unasked":
+                return values.silent("dst" if name == "unanswered" else "src")[rows]
+            case "empty":
+                return values.empty[rows]
+            case "sent" | "received":
+                return values.bytes["src" if name == "sent" else "dst"][rows]
+            case "duration":
+                return values.milliseconds[rows]
+            case "gap":
+                return self.gaps
+            case "steadiness":
+                return _likeness(self.gaps)
+            case "punctual":
+                return _likeness(self.gaps) > 0.9
+            case "burstiness":
+                return -np.log(_likeness(self.gaps))
+            case "repeats":
+                return self._each("sent") == _previous(self._each("sent"))
+            case "sent_change" | "received_change":
+                return 100 * (1 - _likeness(self._each(name.removesuffix("_change"))))
+            case "overlap":
+                return np.maximum(np.sign(_previous(self._each("duration")) - self.gaps), 0)
+            case "busy":
+                return np.minimum((_previous(self._each("duration")) + 1) / (self.gaps + 1), 1)
+        return values.dns_column(name)[rows]
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """Milliseconds since the flow before."""
+        return (np.abs(self.starts - _previous(self.starts)) / 1000).astype(np.float32)
+
+
+def _previous(values: np.ndarray) -> np.ndarray:
+    return np.concatenate((values[:1], values[:-1]))
+
+
+def _likeness(values: np.ndarray) -> np.ndarray:
+    """The smaller of each value and the one before it, over the larger."""
+    before = _previous(values)
+    return (np.minimum(values, before) + 1) / (np.maximum(values, before) + 1)

@@ -1,0 +1,173 @@
+"""What one flow shows by itself."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.addresses import Network, halves, is_ipv4, within
+from flowguard.features import services
+from flowguard.features.names import NAME_MEASURES, measure_names
+from flowguard.features.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature
+from flowguard.flows import ACK, FIN, PSH, RST, SYN, TCP, numbers
+
+IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
+BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
+LOCAL_NAME_PORTS = (137, 5353, 5355)  # DNS-shaped, but they name neighbours, not domains
+SIDES = {"src": "client", "dst": "server"}
+FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
+
+FLOW_FEATURES = (
+    Feature("protocol", WHOLE, "over {}", services.PROTOCOLS),
+    Feature("service", WHOLE, "{} traffic", services.SERVICES),
+    Feature("low_src_port", WHOLE, "{:.0%} from a privileged port"),
+    Feature("same_ports", WHOLE, "{:.0%} with the same port at both ends"),
+    Feature("multicast", WHOLE, "{:.0%} multicast or broadcast"),
+    Feature("duration", COUNT, "flows lasting {:,.0f} ms"),
+    Feature("packet_gap", COUNT, "a packet every {:,.0f} ms"),
+    Feature("byte_share", SHARE, "{:.0%} of the bytes sent by the client"),
+    Feature("packet_share", SHARE, "{:.0%} of the packets sent by the client"),
+    Feature("empty", WHOLE, "{:.0%} carrying no data"),
+    *[
+        feature
+        for side, who in SIDES.items()
+        for feature in (
+            Feature(f"{side}_inside", WHOLE, f"{{:.0%}} with the {who} inside the home network"),
+            Feature(f"{side}_packets", COUNT, f"{{:,.0f}} packets per flow from the {who}"),
+            Feature(f"{side}_bytes", COUNT, f"{{:,.0f}} bytes per flow from the {who}"),
+            Feature(f"{side}_size", SIZE, f"packets of {{:,.0f}} bytes from the {who}"),
+            Feature(f"{side}_size_max", COUNT, f"no packet from the {who} over {{:,.0f}} bytes"),
+            Feature(f"{side}_size_spread", RATIO, f"the {who}'s packet sizes varying by {{:.0%}}"),
+            *[
+                Feature(f"{side}_{flag}", WHOLE, f"{{:.0%}} with {flag.upper()} from the {who}")
+                for flag in FLAGS
+            ],
+        )
+    ],
+    Feature("pause_share", SHARE, "the longest pause taking {:.0%} of a flow"),
+    Feature("gap_spread", RATIO, "gaps between packets varying by {:.0%}"),
+    Feature("dns_names", COUNT, "{:,.0f} different DNS names in one flow"),
+    Feature("dns_failed", SHARE, "{:.0%} of a flow's DNS questions failing"),
+    Feature("name_length", WHOLE, "DNS names of {:.0f} characters or more"),
+    Feature("name_label", WHOLE, "DNS labels of {:.0f} characters or more"),
+    Feature("name_entropy", RATIO, "DNS labels with {:.1f} bits of entropy per character"),
+    Feature("name_digits", SHARE, "DNS labels that are {:.0%} digits"),
+    Feature("name_vowels", SHARE, "DNS labels that are {:.0%} vowels"),
+)
+
+
+class FlowValues:
+    """A flow table's columns as the features see them: float32 with NaN for missing."""
+
+    def __init__(self, flows: pa.Table) -> None:
+        self.flows = flows
+        self.protocol = numbers(flows, "protocol", 255).astype(np.uint8)
+        self.src_port = numbers(flows, "src_port", 0).astype(np.uint16)
+        self.dst_port = numbers(flows, "dst_port", 0).astype(np.uint16)
+        self.has_ports = services.has_ports(self.protocol)
+        self.packets = {side: self.column(f"{side}_packets") for side in SIDES}
+        self.ipv4 = is_ipv4(halves(flows["dst_ip"])) | _nulls(flows["dst_ip"])
+        self.extra_bytes = np.where(self.ipv4, np.float32(0), np.float32(IPV6_EXTRA_BYTES))
+        self.bytes = {
+            side: np.maximum(self.column(f"{side}_bytes") - self.extra_bytes * np.fmax(packets, 0), 0)
+            for side, packets in self.packets.items()
+        }
+        self.milliseconds = self.column("duration") * 1000
+
+    def column(self, name: str) -> np.ndarray:
+        return self.flows[name].cast(pa.float32(), safe=False).to_numpy()
+
+    def silent(self, side: str) -> np.ndarray:
+        """1 where that side sent nothing."""
+        sent = np.fmax(self.packets[side], self.bytes[side])
+        return 1 - np.minimum(sent, 1)
+
+    @cached_property
+    def empty(self) -> np.ndarray:
+        """1 for a TCP flow of bare headers, and for any other that got no reply.
+
+        This stands for a failed attempt. It rests on counts, not flags, so that every format has it.
+        """
+        bare = np.ones(len(self.flows), bool)
+        for side in SIDES:
+            bare &= self.bytes[side] <= BARE_PACKET_BYTES * np.nan_to_num(self.packets[side], nan=3)
+        bare &= ~(self.packets["dst"] > 6)
+        return np.where(self.protocol == TCP, bare, self.silent("dst"))
+
+    @cached_property
+    def dns_rows(self) -> np.ndarray:
+        asked = (self.column("dns_queries") > 0) & ~_nulls(self.flows["hostname"])
+        rows = np.flatnonzero(asked)
+        return rows[~np.isin(self.dst_port[rows], LOCAL_NAME_PORTS)]
+
+    @cached_property
+    def dns(self) -> dict[str, np.ndarray]:
+        """Measures of the `dns_rows` alone."""
+        measures, (name, domain) = measure_names(self.flows["hostname"].take(self.dns_rows).combine_chunks())
+        queries, names, failures = (
+            self.column(column)[self.dns_rows] for column in ("dns_queries", "dns_names", "dns_failures")
+        )
+        return dict(zip(NAME_MEASURES, measures, strict=True)) | {
+            "dns_names": names,
+            "dns_failed": np.minimum(failures / queries, 1),
+            "name": name,
+            "domain": domain,
+        }
+
+    def dns_column(self, name: str) -> np.ndarray:
+        values = np.full(len(self.flows), np.nan, np.float32)
+        values[self.dns_rows] = self.dns[name]
+        return values
+
+    def features(self, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
+        """Each of FLOW_FEATURES, by name."""
+        packets = self.packets["src"] + self.packets["dst"]
+        yield "protocol", services.protocol_kind(self.protocol)
+        yield "service", services.service(self.protocol, self.src_port, self.dst_port)
+        yield "low_src_port", self.has_ports & (self.src_port > 0) & (self.src_port < 1024)
+        yield "same_ports", self.has_ports & (self.src_port > 0) & (self.src_port == self.dst_port)
+        yield "multicast", self._is_multicast()
+        yield "duration", self.milliseconds
+        yield "packet_gap", self.milliseconds / np.maximum(packets - 1, 1)
+        yield "byte_share", self.bytes["src"] / np.maximum(self.bytes["src"] + self.bytes["dst"], 1)
+        yield "packet_share", self.packets["src"] / np.maximum(packets, 1)
+        yield "empty", self.empty
+        for side in SIDES:
+            yield from self._side_features(side, home)
+        enough = np.where(self.packets["src"] > 2, np.float32(1), np.float32(np.nan))
+        yield (
+            "pause_share",
+            enough * np.minimum(self.column("src_gap_max") * 1000 / (self.milliseconds + 1), 1),
+        )
+        yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
+        for name in ("dns_names", "dns_failed", *NAME_MEASURES):
+            yield name, self.dns_column(name)
+
+    def _side_features(self, side: str, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
+        address = self.flows[f"{side}_ip"]
+        size = self.bytes[side] / np.maximum(self.packets[side], 1)
+        size[size == 0] = np.nan
+        sent = size * 0  # added to a statistic, it blanks those of a side that sent nothing
+        yield f"{side}_inside", np.where(_nulls(address), np.nan, within(halves(address), home))
+        yield f"{side}_packets", self.packets[side]
+        yield f"{side}_bytes", self.bytes[side]
+        yield f"{side}_size", size
+        yield f"{side}_size_max", self.column(f"{side}_size_max") - self.extra_bytes + sent
+        yield f"{side}_size_spread", self.column(f"{side}_size_std") / size
+        flags = numbers(self.flows, f"{side}_flags", 0).astype(np.uint8)
+        unknown = np.where(_nulls(self.flows[f"{side}_flags"]) | (self.protocol != TCP), np.nan, 0)
+        unknown = unknown.astype(np.float32)
+        for name, bit in FLAGS.items():
+            yield f"{side}_{name}", unknown + (flags & bit > 0)
+
+    def _is_multicast(self) -> np.ndarray:
+        high, low = halves(self.flows["dst_ip"]).T
+        # Without the netmask, an unanswered datagram to x.x.x.255 is the best sign of a broadcast.
+        broadcast = (low & 0xFF == 0xFF) & (self.protocol != TCP) & (self.silent("dst") != 0)
+        return np.where(self.ipv4, (low >> 28 & 0xF == 0xE) | broadcast, high >> 56 == 0xFF)
+
+
+def _nulls(column: pa.ChunkedArray) -> np.ndarray:
+    return pc.is_null(column).to_numpy()

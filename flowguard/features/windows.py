@@ -1,0 +1,79 @@
+"""Windows: for each flow, the rows the network sees. int32 [flows, length], the judged flow last."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.compiled import kernel
+from flowguard.features import sliding
+from flowguard.flows import MICROSECONDS, numbers
+
+PADDING = -1
+WINDOW_REACH = 600  # seconds: a client's older flows are left out of the window
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Who talked to whom, and when."""
+
+    rows: np.ndarray  # the flows that have both addresses and a start, in time order
+    starts: np.ndarray  # microseconds, for every row of the table
+    clients: np.ndarray  # host ids, for every row of the table
+    servers: np.ndarray
+
+    @classmethod
+    def of(cls, flows: pa.Table) -> "Timeline":
+        placed = pc.and_(
+            flows["start"].is_valid(), pc.and_(flows["src_ip"].is_valid(), flows["dst_ip"].is_valid())
+        )
+        rows = np.flatnonzero(placed.to_numpy()).astype(np.int32)
+        starts = numbers(flows, "start", 0)
+        ends = pa.chunked_array(flows["src_ip"].chunks + flows["dst_ip"].chunks, flows["src_ip"].type)
+        clients, servers = np.split(sliding.dense_ids(ends.combine_chunks()), 2)
+        return cls(rows[np.argsort(starts[rows], kind="stable")], starts, clients, servers)
+
+
+def lone_windows(count: int, length: int) -> np.ndarray:
+    """Windows that hold only the judged flow."""
+    windows = np.full((count, length), PADDING, np.int32)
+    windows[:, -1] = np.arange(count)
+    return windows
+
+
+def input_order_windows(count: int, length: int) -> np.ndarray:
+    """Each flow after the rows before it, as the paper has it."""
+    windows = np.arange(count, dtype=np.int32)[:, None] + np.arange(1 - length, 1, dtype=np.int32)
+    return np.maximum(windows, PADDING)
+
+
+def client_windows(timeline: Timeline, length: int) -> np.ndarray:
+    """Each flow after its own client's latest ones, so that unrelated traffic changes nothing."""
+    windows = lone_windows(len(timeline.clients), length)
+    order = sliding.by_group(timeline.clients, timeline.rows)
+    _fill(windows, order, timeline.clients[order], timeline.starts[order])
+    return windows
+
+
+def compact(windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that these windows hold, ascending, and the windows as positions among those rows."""
+    held = np.zeros(int(windows.max(initial=0)) + 2, bool)  # the spare last entry stands for the padding
+    held[windows] = True
+    held[PADDING] = False
+    positions = np.cumsum(held, dtype=np.int32) - 1
+    positions[PADDING] = PADDING
+    return np.flatnonzero(held), positions[windows]
+
+
+@kernel
+def _fill(windows: np.ndarray, order: np.ndarray, clients: np.ndarray, starts: np.ndarray) -> None:
+    length = windows.shape[1]
+    for at in range(len(order)):
+        for back in range(1, min(length, at + 1)):
+            if (
+                clients[at - back] != clients[at]
+                or starts[at] - starts[at - back] > WINDOW_REACH * MICROSECONDS
+            ):
+                break
+            windows[order[at], length - 1 - back] = order[at - back]

@@ -1,0 +1,17 @@
+"""What turns a model's logits into scores and verdicts. It is fitted after training and saved with it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Calibration:
+    # Class probabilities are softmax((logits + bias) / temperature).
+    bias: list[float] = field(default_factory=list)
+    temperature: float = 1.0
+    # The score is sigmoid(slope * log-odds of any attack + intercept).
+    slope: float = 1.0
+    intercept: float = 0.0
+    # The score above which a flow is flagged, by sensitivity. Without them the likeliest class wins.
+    thresholds: dict[str, float] = field(default_factory=dict)
+    # A flagged flow is `suspicious` unless one class has this share of the attack probability.
+    clear_share: float = 0.0

@@ -1,0 +1,323 @@
+"""Ordinary traffic that people cause: irregular in time, and varied in size."""
+
+import numpy as np
+
+from flowguard.flows import ACK, FIN, ICMP, PSH, RST, SYN
+from flowguard.training.simulation import domains, wire
+from flowguard.training.simulation.rows import join, take
+from flowguard.training.simulation.site import Site
+
+WEB_PORTS = (80, 80, 80, 443, 443, 443, 8080, 8000, 8443, 3128)
+SERVER_PORTS = (*WEB_PORTS, 25, 993, 445, 389, 88, 3306, 5432, 6379, 1883, 22, 3389)
+
+
+def browsing(site: Site) -> np.ndarray:
+    """One user's page loads or, with many pages, a NAT gateway's; at times through a proxy."""
+    client = site.client()
+    pages = site.arrivals(site.count(1, 150))
+    visits = _bursts(site, pages, site.wide(1.5, 25), site.wide(0.2, 5))
+    variety = site.count(1 + len(visits) ** 0.5, 2 + len(visits))
+    chosen = site.among(np.arange(variety), len(visits), site.wide(0.1, 2))
+    visit = np.repeat(np.arange(len(visits)), site.rng.geometric(site.rng.uniform(0.3, 0.9), len(visits)))[
+        : site.limit
+    ]
+    starts = visits[visit] + site.around(site.wide(0.003, 0.3), 1.5, len(visit))
+    plain = site.rng.random(variety) < site.pick((0.03, 0.2, 0.5, 0.95))
+    servers, ports = site.outside(variety)[chosen[visit]], np.where(plain, 80, 443)[chosen[visit]]
+    if site.chance(0.06):
+        return _pages(site, wire.flows(site, starts, client, site.server(), site.pick((3128, 8080))))
+    rows = wire.flows(site, starts, client, servers, ports)
+    quic = (ports == 443) & (site.rng.random(len(rows)) < site.pick((0, 0, 0.1, 0.5)))
+    names = domains.ordinary(site, len(visits), 2 * variety)
+    parts = [_pages(site, take(rows, ~quic)), _quic(site, take(rows, quic))]
+    return join([*parts, _resolve(site, visits, client, site.resolver, names)][: site.pick((2, 3, 3, 3))])
+
+
+def one_site(site: Site) -> np.ndarray:
+    """A web application in use, or files fetched from a mirror: many connections to one server."""
+    starts = _bursts(site, site.arrivals(site.count(1, 60)), site.wide(1.2, 20), site.wide(0.02, 2))
+    return _pages(site, wire.flows(site, starts, site.client(), site.server(0.5), site.port(WEB_PORTS)))
+
+
+def busy_server(site: Site) -> np.ndarray:
+    """Many clients of one server, and at times that server's own calls to a back end."""
+    server, port = site.server(0.8), site.port(SERVER_PORTS, 0.1)
+    sessions = site.arrivals(site.count(20, site.limit), site.wide(0.002, 10))
+    clients = site.among(site.hosts(site.count(4, len(sessions)), 0.4), len(sessions), site.wide(0.1, 3))
+    session = np.repeat(
+        np.arange(len(sessions)), site.rng.geometric(site.rng.uniform(0.25, 1), len(sessions))
+    )[: site.limit]
+    starts = sessions[session] + site.around(0.1, 1.5, len(session))
+    front = _pages(site, wire.flows(site, starts, clients[session], server, port))
+    if site.chance(0.5):
+        return front
+    backends = site.among(site.inside(site.count(1, 4)), len(starts))
+    back = wire.flows(
+        site, starts + 0.01, server, backends, site.port((80, 8080, 9000, 3306, 5432, 6379, 443))
+    )
+    sent, received = (
+        site.around(site.wide(100, high), site.wide(0.3, 1.5), len(back)) for high in (2e3, 5e4)
+    )
+    duration = site.around(site.wide(0.002, 0.3), 1, len(back))
+    return join([front, wire.tcp(site, back, sent, received, duration, site.count(1, 8))])
+
+
+def busy_resolver(site: Site) -> np.ndarray:
+    """Clients asking a DNS server, which asks its forwarders or the domains' own servers."""
+    server = site.server(0.85)
+    starts = site.arrivals(site.count(30, site.limit), site.wide(0.001, 5))
+    clients = site.among(site.hosts(site.count(1, len(starts) / 3), 0.7), len(starts), site.wide(0.1, 3))
+    names = domains.ordinary(site, len(starts), site.count(3, 2 * len(starts)))
+    if site.chance(0.12):
+        names = domains.reverse(site, len(starts))
+    missed = site.rng.random(len(starts)) < site.pick((0, 0.2, 0.6, 1))
+    upstream = site.among(site.outside(site.pick((1, 2, 4, 1 + len(starts) // 5))), int(missed.sum()), 1)
+    asked = _resolve(site, starts, clients, server, names)
+    return join([asked, _resolve(site, starts[missed], server, upstream, names[missed])])
+
+
+def stub_resolver(site: Site) -> np.ndarray:
+    """A client that asks every question from one port, which makes one long flow."""
+    rows = wire.flows(site, site.arrivals(site.count(1, 8)), site.client(), site.resolver, 53)
+    asked = site.around(site.wide(3, 600), 0.7, len(rows))
+    size = site.wide(30, 55)
+    duration = asked * site.wide(0.3, 30)
+    wire.datagrams(
+        site,
+        rows,
+        size,
+        size + site.wide(20, 200),
+        duration,
+        asked,
+        site.pick((1, 1, 0.95, 0)),
+        0.5,
+        paced=False,
+    )
+    return wire.named(
+        rows, domains.ordinary(site, len(rows), 99), asked * site.wide(0.02, 0.9), site.wide(0.005, 0.4)
+    )
+
+
+def peer_to_peer(site: Site) -> np.ndarray:
+    """File sharing, calls and block chains: many scattered peers, and many of them gone."""
+    starts = site.arrivals(site.count(15, site.limit), site.wide(0.02, 10))
+    count, client = len(starts), site.client()
+    peers = site.count(count / 3, 2 * count)
+    usual = site.port((6881, 6346, 30303, 51413, 443), 0.4)
+    ports = np.where(
+        site.rng.random(peers) < site.pick((0.05, 0.3, 0.6, 0.9)),
+        usual,
+        site.rng.integers(1024, 65536, peers),
+    )
+    peer = site.rng.integers(peers, size=count)
+    rows = wire.flows(site, starts, client, site.outside(peers)[peer], ports[peer])
+    alive = site.rng.random(count) < site.rng.uniform(0.08, 0.9)
+    over_udp = site.rng.random(count) < site.pick((0, 0.3, 0.7, 1))
+    udp, talking, gone = take(rows, over_udp), take(rows, ~over_udp & alive), take(rows, ~over_udp & ~alive)
+    sent, received = (site.around(site.wide(20, high), site.wide(0.05, 0.7), len(udp)) for high in (200, 500))
+    packets = site.rng.geometric(site.rng.uniform(0.3, 0.95), len(udp))
+    wire.datagrams(
+        site, udp, sent, received, site.around(0.2, 1, len(udp)) * packets**2, packets, alive[over_udp], 0.3
+    )
+    if site.chance(0.8):
+        udp["src_port"] = site.odd_port()
+    inbound = site.rng.random(len(udp)) < site.pick((0, 0, 0.2, 0.6))
+    udp["src_ip"][inbound], udp["dst_ip"][inbound] = udp["dst_ip"][inbound], client
+    udp["src_port"][inbound], udp["dst_port"][inbound] = udp["dst_port"][inbound], udp["src_port"][inbound]
+    sent, received = (site.around(site.wide(100, 5e3), 2, len(talking)) for _ in range(2))
+    wire.tcp(site, talking, sent, received, site.around(5, 1.5, len(talking)), site.count(1, 10))
+    return join([udp, talking, _fail(site, gone)])
+
+
+def long_transfers(site: Site) -> np.ndarray:
+    """Backups, streams, calls and VPNs: a few flows of very many packets."""
+    starts = site.arrivals(site.count(1, 12))
+    count = len(starts)
+    duration = site.around(site.wide(2, 1500), 0.7, count)
+    if site.chance(0.5):
+        port = site.port((443, 443, 80, 22, 445, 873, 2049, 3389, 5900, 1935, 3306), 0.3)
+        rows = wire.flows(site, starts, site.client(), site.server(0.5), port)
+        bulk = duration * site.wide(2e3, 5e7)
+        sizes = (bulk, bulk * site.wide(1e-5, 0.3) + 500)
+        return wire.tcp(
+            site,
+            rows,
+            *sizes[:: site.pick((1, -1, -1))],
+            duration,
+            duration * site.wide(0.05, 50) + 1,
+            site.chance(0.5),
+        )
+    rows = wire.flows(
+        site, starts, site.client(), site.server(0.3), site.port((443, 3478, 4500, 1194, 51820, 19302), 0.5)
+    )
+    replies = site.pick((0, 1, 1, site.wide(0.02, 1), site.wide(1, 20)))
+    rate = site.wide(5, 3000 if replies else 300)
+    protocol = site.pick((17,) * 12 + (47, 50))
+    return wire.datagrams(
+        site,
+        rows,
+        site.wide(40, 1300),
+        site.wide(40, 1300),
+        duration,
+        duration * rate,
+        replies,
+        site.pick((0, 0.3, 1, 3)),
+        protocol,
+    )
+
+
+def logins(site: Site) -> np.ndarray:
+    """Remote sessions, with the odd mistyped password; FTP opens a connection per file."""
+    client, server, port = (
+        site.client(0.75),
+        site.server(),
+        site.port((22, 22, 22, 21, 21, 23, 3389, 445, 3306), 0.1),
+    )
+    rows = wire.flows(site, site.arrivals(site.count(1, 7)), client, server, port)
+    turns = site.around(site.wide(8, 300), 1, len(rows))
+    opening = 0 if port in (21, 23) else 2500
+    sent, received = (
+        opening + turns * site.wide(10, 90),
+        opening + turns * site.around(site.wide(30, 900), 1, len(rows)),
+    )
+    wire.tcp(site, rows, sent, received, turns * site.wide(0.05, 5), turns)
+    if port != 21:
+        return rows
+    starts = rows["start"][0] + np.cumsum(site.around(site.wide(0.05, 20), 1, site.count(1, 200)))
+    files = wire.flows(site, starts, client, server, site.rng.integers(1024, 65536, len(starts)))
+    sizes = (0, site.around(site.wide(500, 1e6), 2, len(files)))[:: site.pick((1, -1))]
+    return join([rows, wire.tcp(site, files, *sizes, site.around(0.05, 1.5, len(files)))])
+
+
+def windows_domain(site: Site) -> np.ndarray:
+    """Workstations signing in and refreshing policy: bursts of Kerberos, LDAP, SMB and RPC."""
+    server, parts = site.server(0.95), []
+    moments = site.arrivals(site.count(1, 60))
+    clients = site.among(site.fleet(site.count(1, 30)), len(moments))
+    for port, often, size, turns in (
+        (88, 3, 1200, 1), (389, 2.5, 2500, 5), (445, 1, 5000, 20), (135, 1, 350, 2),
+        (49666 + site.count(1, 12), 1, 2000, 5), (3268, 0.2, 2500, 5),
+    ):  # fmt: skip
+        moment = np.repeat(np.arange(len(moments)), site.rng.poisson(often * site.wide(0.4, 2), len(moments)))
+        count = len(moment)
+        rows = wire.flows(site, moments[moment] + site.around(0.5, 1.5, count), clients[moment], server, port)
+        duration = site.around(0.005 if port == 88 else site.wide(0.02, 40), 1.2, count)
+        parts.append(
+            wire.tcp(
+                site, rows, site.around(size, 0.6, count), site.around(size, 0.8, count), duration, turns
+            )
+        )
+    return join([*parts, _resolve(site, moments, clients, server, domains.ordinary(site, len(moments), 12))])
+
+
+def traceroute(site: Site) -> np.ndarray:
+    client = site.client()
+    starts = site.arrivals(site.count(8, 60), site.wide(0.005, 1))
+    hops = site.among(site.outside(site.count(4, 20)), len(starts))
+    expired = wire.datagrams(
+        site,
+        wire.flows(site, starts, hops, client, 0),
+        site.pick((28, 60, 68)),
+        0,
+        1,
+        site.count(1, 30),
+        0,
+        protocol=ICMP,
+    )
+    expired["src_port"] = site.pick((11, 11, 3))
+    if site.chance(0.6):
+        return expired
+    sent = wire.flows(site, starts, client, site.outside(1), 33434 + np.arange(len(starts)))
+    return join([expired, wire.datagrams(site, sent, site.pick((12, 24, 32)), 0, 0, replies=0)])
+
+
+def leftovers(site: Site) -> np.ndarray:
+    """The last packets of connections that are older than the recording, or that timed out."""
+    starts = _bursts(site, site.arrivals(site.count(1, 10)), site.wide(1, 12), site.wide(0.001, 5))
+    servers = site.among(site.outside(site.count(1, len(starts))), len(starts))
+    rows = wire.flows(
+        site, starts, site.client(), servers, site.among((443, 443, 80, site.odd_port()), len(starts), 1)
+    )
+    flags = site.pick((ACK, ACK | FIN, ACK | RST, RST, ACK | PSH | FIN))
+    wire.probes(
+        site,
+        rows,
+        site.rng.random(len(rows)) < site.pick((0, 0.5, 1)),
+        site.count(1, 6),
+        flags,
+        site.pick((40, 41, 52, 83)),
+    )
+    rows["dst_flags"] = (rows["dst_packets"] > 0) * site.pick((ACK, ACK | FIN, RST))
+    return rows
+
+
+def _bursts(site: Site, moments: np.ndarray, size: float, width: float) -> np.ndarray:
+    starts = np.repeat(moments, site.rng.geometric(1 / size, len(moments)))[: site.limit]
+    return starts + site.around(width, 1.2, len(starts))
+
+
+def _pages(site: Site, rows: np.ndarray) -> np.ndarray:
+    """Requests of every size; some connections are opened ahead and never used, and a few fail."""
+    lost = site.rng.random(len(rows)) < site.wide(0.001, 0.15)
+    failed, rows = take(rows, lost), take(rows, ~lost)
+    count = len(rows)
+    used = site.rng.random(count) > site.wide(0.002, 0.3)
+    turns = np.ceil(site.around(site.wide(0.4, 5), site.wide(0.2, 1.2), count)) + 2 * (
+        rows["dst_port"] == 443
+    )
+    sent = turns * site.around(site.wide(200, 900), site.wide(0.03, 0.7), count)
+    received = site.around(site.wide(1e3, 4e4), site.wide(0.9, 2.2), count) + 200 * turns
+    duration = site.around(site.wide(0.02, 100), site.wide(0.5, 1.8), count)
+    return join([wire.tcp(site, rows, sent * used, received * used, duration, turns), _fail(site, failed)])
+
+
+def _quic(site: Site, rows: np.ndarray) -> np.ndarray:
+    count = len(rows)
+    packets = 4 + site.around(10, 1.3, count)
+    sent, received = site.around(400, 0.5, count), site.around(700, 0.4, count)
+    return wire.datagrams(
+        site,
+        rows,
+        sent,
+        received,
+        site.around(2, 2, count),
+        packets,
+        site.around(1.3, 0.5, count),
+        2,
+        paced=False,
+    )
+
+
+def _fail(site: Site, rows: np.ndarray) -> np.ndarray:
+    answers = site.rng.random(len(rows)) < site.wide(0.03, 0.7)
+    return wire.probes(
+        site,
+        rows,
+        answers,
+        site.rng.integers(1, site.count(2, 7) + 1, len(rows)),
+        SYN,
+        site.pick((48, 52, 60, 64)),
+    )
+
+
+def _resolve(
+    site: Site, starts: np.ndarray, clients: np.ndarray, servers: np.ndarray, names: np.ndarray
+) -> np.ndarray:
+    failed = site.rng.random(len(starts)) < site.wide(0.003, 0.35)
+    answered = site.rng.random(len(starts)) > site.wide(0.001, 0.1)
+    return wire.questions(site, wire.flows(site, starts, clients, servers, 53), names, failed, answered)
+
+
+ACTIVITIES = {
+    browsing: 5,
+    one_site: 2.5,
+    busy_server: 3,
+    busy_resolver: 2,
+    stub_resolver: 1,
+    peer_to_peer: 3,
+    long_transfers: 3,
+    logins: 2,
+    windows_domain: 1.5,
+    traceroute: 0.7,
+    leftovers: 1.5,
+}

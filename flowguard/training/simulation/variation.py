@@ -1,0 +1,140 @@
+"""Changes that leave a flow's class as it was: other hosts, ports, speeds, sizes and input formats."""
+
+import numpy as np
+
+from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
+from flowguard.flows import ICMP, ICMPV6, TCP
+from flowguard.training.simulation.rows import BENIGN, BOTNET, DNS, FLAGS, SCAN, STATISTICS, TUNNEL, take
+from flowguard.training.simulation.site import Site
+
+ENDS = ("src_ip", "dst_ip")
+SIDES = ("src", "dst")
+
+
+def excerpt(site: Site, rows: np.ndarray, anchor: int, most: int) -> np.ndarray:
+    """The flows around one of a recording's, which is in time order, moved onto the site's clock."""
+    starts = rows["start"]
+    if np.isnan(starts[anchor]):
+        return take(rows, np.arange(max(anchor - most // 2, 0), min(anchor + most // 2, len(rows))))
+    reach = site.length / 2 if site.chance(0.4) else 3600
+    first, last = np.searchsorted(starts, (starts[anchor] - reach, starts[anchor] + reach))
+    first = max(first, min(anchor - most // 2, last - most))
+    rows = take(rows, np.arange(first, min(last, first + most)))
+    rows["start"] = site.placed(rows["start"])
+    return rows
+
+
+def vary(site: Site, rows: np.ndarray) -> np.ndarray:
+    """Slow a recording down or speed it up, thin it, and change the size of what it carries."""
+    if site.chance(0.5):
+        stretch = site.wide(0.3, 3 if site.chance(0.8) else 30)
+        rows["start"] = site.placed(rows["start"] * stretch)
+        for name in ("duration", *(name for name in STATISTICS if "_gap_" in name)):
+            rows[name] *= min(stretch, 3)
+    if site.chance(0.2) and len(rows) > 60:
+        rows = take(rows, site.rng.random(len(rows)) < site.wide(max(40 / len(rows), 0.05), 1))
+    for side in SIDES:
+        if site.chance(0.6):
+            _resize(rows, side, site.around(1, 0.3, 1)[0])
+    return rows
+
+
+def relocate(site: Site, rows: np.ndarray) -> None:
+    """Give a recorded attack's main client and server places in this site, and at times another port."""
+    attack = take(rows, rows["label"] > BENIGN)
+    if not len(attack):
+        return
+    infected = attack["label"][0] in (BOTNET, TUNNEL)
+    places = site.client(0.95 if infected else 0.6), site.server(0.25 if infected else 0.8)
+    for end, place in zip(ENDS, places, strict=True):
+        host = commonest(attack[end])
+        if (attack[end] == host).all(axis=1).mean() > 0.3 and not (places[0] == places[1]).all():
+            move_host(rows, host, place)
+    port = np.bincount(attack["dst_port"]).argmax()
+    if site.chance(0.25) and attack["label"][0] not in (SCAN, TUNNEL) and port != 53:
+        moved = (rows["dst_port"] == port) & (rows["label"] > BENIGN)
+        rows["dst_port"][moved] = site.port((80, 443, 8080), 0.6) if port in (80, 443) else site.odd_port()
+
+
+def commonest(hosts: np.ndarray) -> np.ndarray:
+    _, first, counts = np.unique(hosts[:, 0] ^ hosts[:, 1], return_index=True, return_counts=True)
+    return hosts[first[counts.argmax()]].copy()
+
+
+def move_host(rows: np.ndarray, host: np.ndarray, place: np.ndarray) -> None:
+    """Give a host another IPv4 address. An IPv6 host stays, as its packets have another size."""
+    if is_ipv4(host[None])[0]:
+        for end in ENDS:
+            rows[end][(rows[end] == host).all(axis=1)] = place
+
+
+def to_ipv6(rows: np.ndarray) -> None:
+    """Each /24 becomes a /64, private or public as it was. Multicast flows stay."""
+    moved = is_ipv4(rows["dst_ip"]) & (rows["dst_ip"][:, 1] & 0xFFFFFFFF < 0xE0000000)
+    for end, side in zip(ENDS, SIDES, strict=True):
+        old = rows[end][moved]
+        prefix = np.where(within(old, PRIVATE_NETWORKS), np.uint64(0xFD00 << 48), np.uint64(0x20010DB8 << 32))
+        rows[end][moved] = np.stack([prefix | old[:, 1] >> 8 & 0xFFFFFF, old[:, 1] & 0xFF], axis=1)
+        rows[f"{side}_bytes"] += 20 * moved * np.nan_to_num(rows[f"{side}_packets"])
+        for name in (f"{side}_size_min", f"{side}_size_max"):
+            rows[name] += 20 * moved
+    rows["protocol"][moved & (rows["protocol"] == ICMP)] = ICMPV6
+
+
+def drop(rows: np.ndarray, names: tuple[str, ...]) -> None:
+    for name in names:
+        rows[name] = np.nan
+
+
+def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
+    """Lose what some sensor or export would lose, for benign and attack flows alike."""
+    if site.chance(0.13):
+        rows = _one_sided(site, rows)
+    if site.chance(0.45):
+        return rows
+    if site.chance(0.9):
+        drop(rows, STATISTICS)
+    if site.chance(0.65):
+        drop(rows, DNS)
+    if site.chance(0.25):
+        drop(rows, FLAGS)
+    elif site.chance(0.1):
+        known = ~np.isnan(rows["src_flags"] + rows["dst_flags"])
+        rows["src_flags"][known] = rows["src_flags"][known].astype(int) | rows["dst_flags"][known].astype(int)
+        drop(rows, ("dst_flags",))
+    if site.chance(0.04):
+        drop(rows, ("src_packets", "dst_packets"))
+    if site.chance(0.5):
+        tick = site.pick((1, 1, 0.001))
+        rows["start"] = np.floor(rows["start"] / tick) * tick
+        tick = site.pick((tick, 0.001))
+        rows["duration"] = np.rint(rows["duration"] / tick) * tick
+    if site.chance(0.06):
+        drop(rows, site.pick((("start",), ("start", "duration"))))
+    return rows
+
+
+def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
+    """A sensor that sees no replies, or only what enters or leaves the network."""
+    if site.chance(0.4):
+        lost = {"src": np.zeros(len(rows), bool), "dst": np.ones(len(rows), bool)}
+    else:
+        inside = within(rows["src_ip"], PRIVATE_NETWORKS) ^ site.chance(0.3)
+        lost = {"src": inside, "dst": ~inside}
+    for side in SIDES:
+        for name in (f"{side}_packets", f"{side}_bytes", f"{side}_flags"):
+            rows[name][lost[side]] *= 0
+    rows["dns_failures"][lost["dst"]] *= 0
+    rows["dns_queries"][lost["src"]] = np.nan
+    return take(rows, rows["src_bytes"] + rows["dst_bytes"] != 0)
+
+
+def _resize(rows: np.ndarray, side: str, factor: float) -> None:
+    header = np.where(rows["protocol"] == TCP, 56, 28)
+    packets = rows[f"{side}_packets"]
+    payload = np.nan_to_num(rows[f"{side}_bytes"] - header * packets)
+    resized = (payload > 8 * packets) & (payload < 1000 * packets) & ~(rows["dns_queries"] > 0)
+    rows[f"{side}_bytes"] += resized * np.rint(payload * (factor - 1))
+    largest = rows[f"{side}_size_max"]
+    largest += resized * (largest < 1300) * (largest - header) * (factor - 1)
+    rows[f"{side}_size_std"] *= np.where(resized, factor, 1)
