@@ -1,25 +1,35 @@
 """Read any mix of captures and exports as one timeline of flows."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA
+from flowguard.readers.batches import concat
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
 
+if TYPE_CHECKING:
+    from flowguard.readers.capture.naming import Namer
+
 
 def read_flows(
-    sources: Sequence[Source], options: ReadOptions, progress: Progress | None = None
+    sources: Sequence[Source],
+    options: ReadOptions,
+    progress: Progress | None = None,
+    namer: "Namer | None" = None,
 ) -> Iterator[pa.Table]:
     """Flow tables of bounded size, client first, in no particular order.
 
     Fills in each source's report. An input that cannot be read sets its error and stops no other.
     """
     by_index = {source.index: source for source in sources}
-    for flows in _batches([source for source in sources if not source.report.error], options, progress):
+    for flows in _batches(
+        [source for source in sources if not source.report.error], options, progress, namer
+    ):
         counts = np.bincount(flows["input"].to_numpy())
         for index in np.flatnonzero(counts):
             by_index[int(index)].report.flows += int(counts[index])
@@ -31,18 +41,20 @@ def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, li
     """All the flows of some inputs, in memory."""
     with open_sources(paths) as sources:
         batches = list(read_flows(sources, options))
-    flows = pa.concat_tables(batches or [SCHEMA.empty_table()], promote_options="default")
+    flows = concat(batches or [SCHEMA.empty_table()])
     return flows, [source.report for source in sources]
 
 
-def _batches(sources: list[Source], options: ReadOptions, progress: Progress | None) -> Iterator[pa.Table]:
+def _batches(
+    sources: list[Source], options: ReadOptions, progress: Progress | None, namer: "Namer | None"
+) -> Iterator[pa.Table]:
     # Each reader is imported only when an input needs it, to keep a small job quick to start.
     from flowguard.readers.capture.reader import is_capture, read_captures
 
     captures = [source for source in sources if is_capture(source.head)]
     exports = [source for source in sources if not is_capture(source.head)]
     if captures:
-        yield from map(orient, read_captures(captures, options, progress))
+        yield from map(orient, read_captures(captures, options, progress, namer))
     if exports:
         from flowguard.readers.exports.reader import read_exports
 

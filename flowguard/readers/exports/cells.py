@@ -1,0 +1,133 @@
+"""One block of an export, looked up by role, with a note of each cell that made no sense."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard import addresses
+from flowguard.readers.exports import values
+from flowguard.readers.exports.dialects import Column, Dialect
+from flowguard.readers.exports.times import Clock
+
+DAMAGED = "damaged row"
+EXAMPLES = 10  # damaged rows that are described
+_LATEST = 7.3e15  # microseconds since 1970: the year 2200
+
+
+@dataclass
+class Export:
+    """What is known about one input. Its first block settles `habits`, and the others follow them."""
+
+    index: int
+    dialect: Dialect
+    columns: Mapping[str, Column]
+    clock: Clock
+    fields: Mapping[
+        str, str
+    ]  # the file's own columns that are carried along -> their names in the flow table
+    typed: bool  # Parquet, whose columns state their types
+    habits: dict[str, object] = field(default_factory=dict)
+
+
+class Cells:
+    def __init__(self, table: pa.Table, export: Export) -> None:
+        self.table, self.export, self.count = table, export, len(table)
+        self.kept = np.ones(self.count, bool)
+        self.skipped: dict[str, np.ndarray] = {}
+        self.damage: dict[int, str] = {}  # row -> what is wrong, for the first few
+        self.impossible: dict[str, np.ndarray] = {}
+        self.notices: list[str] = []
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.export.columns
+
+    def column(self, name: str) -> pa.Array:
+        chunks = self.table[name]
+        cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        kind = cells.type
+        typed = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)
+        return (
+            cells if typed or pa.types.is_boolean(kind) or pa.types.is_null(kind) else cells.cast(pa.string())
+        )
+
+    def raw(self, role: str) -> pa.Array:
+        names = self.export.columns[role].names if role in self else ()
+        filled = [self.column(name) for name in names if self.table[name].null_count < self.count]
+        if len(filled) < 2:
+            return filled[0] if filled else pa.nulls(self.count, pa.float64())
+        filled = [values.without_blanks(cells) for cells in filled]
+        # Where IPv4 and IPv6 have a column each, the unused one holds zeros.
+        real = [pc.if_else(pc.is_in(cells, pa.array(["0.0.0.0", "::"])), None, cells) for cells in filled]
+        return pc.coalesce(*real, *filled)
+
+    def text(self, role: str) -> pa.Array:
+        return values.without_blanks(self.raw(role))
+
+    def coded(self, role: str, parse: Callable[[str], float | None]) -> np.ndarray:
+        """A column with few distinct values. One that is not understood is missing."""
+        parsed, unknown = values.by_value(self.raw(role), parse)
+        return self.possible(role, parsed, ~unknown)
+
+    def number(self, role: str, limit: float = 2.0**53, whole: bool = False) -> np.ndarray:
+        if role not in self:
+            return np.full(self.count, np.nan)
+        parsed = self._checked(role, values.numbers(self.raw(role), whole))
+        if unit := self.export.columns[role].unit:
+            parsed /= round(1 / unit)
+        return self.possible(role, parsed, ~((parsed < 0) | (parsed > limit)))
+
+    def time(self, role: str) -> np.ndarray:
+        if role not in self:
+            return np.full(self.count, np.nan)
+        cells = self.raw(role)
+        if "date" in self and values.is_text(cells):
+            clock_only = pc.match_substring_regex(cells, r"^\s*\d\d?:\d\d")
+            cells = pc.if_else(clock_only, pc.binary_join_element_wise(self.text("date"), cells, " "), cells)
+        parsed = self._checked(role, self.export.clock.read(cells, self.export.columns[role].unit))
+        return self.possible(role, parsed, ~((parsed < 0) | (parsed > _LATEST)))
+
+    def address(self, role: str) -> pa.Array:
+        cells = self.raw(role)
+        parsed = addresses.from_text(cells)
+        if parsed.null_count:
+            text = values.without_blanks(cells)
+            if not self.export.dialect.row_is_flow:
+                self.skip("not IP", values.mask(pc.match_substring_regex(text, r"^(\w\w[:-]){5}\w\w$")))
+                self.skip("no addresses", values.mask(text.is_null()))
+            self.reject(role, values.mask(pc.and_(parsed.is_null(), text.is_valid())))
+        return parsed
+
+    def possible(self, role: str, parsed: np.ndarray, valid: np.ndarray) -> np.ndarray:
+        """The values, missing and counted where they are not valid."""
+        if valid.all():
+            return parsed
+        self.impossible[role] = self.impossible.get(role, False) | ~valid
+        return np.where(valid, parsed, np.nan)
+
+    def skip(self, reason: str, rows: np.ndarray) -> None:
+        """The first reason given for a row is the one that counts."""
+        rows = rows & self.kept
+        if rows.any():
+            self.skipped[reason] = self.skipped.get(reason, False) | rows
+            self.kept &= ~rows
+
+    def reject(self, role: str, rows: np.ndarray) -> None:
+        if not rows.any():
+            return
+        cells, name = self.raw(role), self.export.columns[role].names[0]
+        for row in np.flatnonzero(rows & self.kept)[:EXAMPLES].tolist():
+            self.damage[row] = f"{name[:40]!r} is {str(cells[row].as_py() or '')[:40]!r}"
+        self.skip(DAMAGED, rows)
+
+    def impossible_counts(self) -> Counter[str]:
+        return +Counter({role: int((rows & self.kept).sum()) for role, rows in self.impossible.items()})
+
+    def _checked(self, role: str, parsed: values.Parsed) -> np.ndarray:
+        self.reject(role, parsed[1])
+        return parsed[0]

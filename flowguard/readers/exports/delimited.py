@@ -1,0 +1,179 @@
+"""Delimited text: find the header and the separator, then parse blocks of lines."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from flowguard.readers.exports.dialects import Dialect, UserMapping, built_in, recognise, simplified
+from flowguard.readers.exports.rows import MAX_LINE, Block, Rows, head_text, line_blocks, open_text
+from flowguard.readers.inputs import Progress
+from flowguard.readers.sources import Source
+
+SEPARATORS = ",\t;| "
+HEADER_WITHIN = 50  # lines
+_ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
+_IOT23_TAB = "   "  # that data set separates its label columns with three spaces
+
+
+@dataclass
+class Delimited:
+    source: Source
+    dialect: Dialect
+    names: list[str]
+    first_line: int
+    separator: str
+    spaced_labels: bool = False
+    line_word: str = "line"
+
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+        with open_text(self.source, progress) as stream:
+            for _ in range(self.first_line - 1):
+                stream.readline()
+            for text in line_blocks(stream):
+                yield partial(self._parse, text, wanted)
+
+    def _parse(self, text: str, wanted: Sequence[str]) -> Rows:
+        if self.spaced_labels:
+            text = text.replace(_IOT23_TAB, "\t")
+        if self.separator == " " and ("  " in text or "\t" in text):
+            text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+        try:
+            table = self._table(text, wanted)
+        except pa.ArrowInvalid:
+            return self._parse_untidy(text, wanted)
+        # A stray quote would swallow the lines after it.
+        lost_lines = '"' in text and len(table) != text.count("\n") + (not text.endswith("\n"))
+        if lost_lines or self._has_other_lines(table):
+            return self._parse_untidy(text, wanted)
+        return Rows(table, np.arange(len(table)), len(table))
+
+    def _table(self, text: str, wanted: Sequence[str]) -> pa.Table:
+        raw = text.encode()
+        return arrow_csv.read_csv(
+            pa.BufferReader(raw),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(raw) + 1, column_names=self.names),
+            arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+            ),
+        )
+
+    def _has_other_lines(self, table: pa.Table) -> bool:
+        """Blank rows, footers and repeated headers, padded to full width, have no digit where a count is."""
+        bound = self.dialect.bind(table.column_names)
+        roles = [role for role in ("src_bytes", "total_bytes", "bytes", "dst_port") if role in bound]
+        counts = table[bound[roles[0]].names[0]]
+        if pc.all(pc.ascii_is_decimal(counts)).as_py():
+            return False
+        return not pc.all(pc.match_substring_regex(counts, r"^\s*\d")).as_py()
+
+    def _parse_untidy(self, text: str, wanted: Sequence[str]) -> Rows:
+        lines = text.removesuffix("\n").split("\n")
+        column = pa.array(lines, pa.large_string())
+        is_row = ~pc.match_substring_regex(column, self._not_a_row(), ignore_case=True).to_numpy(False)
+        odd = pc.or_(
+            pc.not_equal(pc.count_substring(column, self.separator), len(self.names) - 1),
+            pc.match_substring(column, '"'),
+        )
+        damaged = {}
+        for line in np.flatnonzero(is_row & odd.to_numpy(False)).tolist():
+            cells = _cells(lines[line], self.separator)
+            if self._fits(cells, wanted):
+                cells = (cells + [""] * len(self.names))[: len(self.names)]
+                lines[line] = self.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+            else:
+                is_row[line] = False
+                damaged[line] = f"{len(cells)} of {len(self.names)} fields"
+        kept = np.flatnonzero(is_row)
+        if not len(kept):
+            return Rows(
+                pa.table({name: pa.array([], pa.string()) for name in wanted}), kept, len(lines), damaged
+            )
+        return Rows(self._table("\n".join(lines[line] for line in kept), wanted), kept, len(lines), damaged)
+
+    def _not_a_row(self) -> str:
+        named = [simplified(name) for name in self.names if not name.startswith(_UNNAMED)]
+        header = r"[\W_]*".join("".join(named)[:24]) + ".*"
+        footer = f"|{self.dialect.footer}" if self.dialect.footer else ""
+        return rf'^[\s"]*#|^\W*({header}{footer}|)\W*$'
+
+    def _fits(self, cells: list[str], wanted: Sequence[str]) -> bool:
+        """People leave off a last, optional cell. A tool's short row was cut, and its last value may be."""
+        if len(cells) >= len(self.names):
+            return not "".join(cells[len(self.names) :]).strip()
+        absent = self.names[len(cells) :]
+        if all(name.startswith(_UNNAMED) for name in absent):
+            return True
+        lacking = self.dialect.bind(absent).keys() - {
+            "flags",
+            "src_flags",
+            "dst_flags",
+            "application",
+            "hostname",
+        }
+        return self.dialect.name == "table" and not lacking
+
+
+_UNNAMED = "unnamed: "
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " " and '"' not in line:
+        return line.split()
+    try:
+        return next(csv.reader([line[:MAX_LINE]], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+
+
+def _unique(cells: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for place, cell in enumerate(cells):
+        name = cell.strip() or f"{_UNNAMED}{place}"
+        names[f"{name}.{place}" if name in names else name] = None
+    return list(names)
+
+
+def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
+    """Take the line and separator under which the most columns are known. None if nothing is a table."""
+    lines = head_text(source).split("\n")[:HEADER_WITHIN]
+    best, best_score = None, (False, 0, 1)
+    for number, line in enumerate(lines, 1):
+        spaced = bool(_ZEEK_HEADER.match(line)) and "\t" in line and _IOT23_TAB in line
+        line = _ZEEK_HEADER.sub("", line.replace(_IOT23_TAB, "\t") if spaced else line)
+        for separator in SEPARATORS:
+            cells = _cells(line, separator)
+            if len(cells) < 2:
+                continue
+            supplied = _names_for_row(cells, mapping)
+            names = _unique(supplied or cells)
+            dialect = recognise(names, mapping)
+            bound = dialect.bind(names)
+            complete = not dialect.missing(bound)
+            score = (complete, len(bound), 2 if separator != " " else 1)
+            if score > best_score:
+                best_score = score
+                best = Delimited(source, dialect, names, number + (not supplied), separator, spaced)
+        # A title may happen to name a few columns, so only a rich header ends the search at once.
+        if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
+            break
+    return best
+
+
+def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
+    """The names that a header would have given, if this line is a row of a known headerless layout."""
+    if len(cells) == len(mapping.header) and any(cell.strip().isdigit() for cell in cells):
+        return mapping.header
+    row = ",".join(cell.strip().replace(",", " ") for cell in cells)
+    for dialect in built_in().values():
+        for pattern, names in dialect.headerless.items():
+            if len(cells) == len(names.split()) and re.fullmatch(pattern, row):
+                return names.split()
+    return ()

@@ -1,0 +1,178 @@
+"""JSON records: one to a line, or pretty-printed, or in an array."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from flowguard.readers.exports import rows
+from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise, simplified
+from flowguard.readers.exports.rows import MAX_LINE, Block, Rows, head_text, line_blocks, open_text
+from flowguard.readers.inputs import Progress
+from flowguard.readers.sources import Source
+
+SAMPLE = 2000  # records that the keys are learnt from
+MAX_DEPTH = 3  # of the keys that are looked at
+_BLOCK_RECORDS = 1 << 14
+_NOT_JSON = "not a JSON object"
+_BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
+_WRAPPER = re.compile(r'\s*\{\s*"[^"]{1,40}"\s*:\s*(?=\[\s*\{)')  # {"flows": [
+_NEXT_RECORD = re.compile(r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)")
+
+KeyPath = tuple[str, ...]
+Found = tuple[int, dict[str, Any] | None]  # a line, and the record that starts there unless it is damaged
+
+
+@dataclass
+class JsonRecords:
+    source: Source
+    dialect: Dialect
+    names: list[str]
+    paths: dict[str, KeyPath]
+    types: dict[str, pa.DataType]  # as last seen; a block that disagrees is parsed the slow way
+    one_per_line: bool
+    first_line: int = 1
+    line_word: str = "line"
+
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+        with open_text(self.source, progress) as stream:
+            if self.one_per_line:
+                for text in line_blocks(stream):
+                    yield partial(self._parse_lines, text, wanted)
+                return
+            records = _records_of_document(stream)
+            while found := list(islice(records, _BLOCK_RECORDS)):
+                yield partial(self._rows, found, wanted, 0)  # their lines count from the file's start
+
+    def _parse_lines(self, text: str, wanted: Sequence[str]) -> Rows:
+        span = text.count("\n") + (not text.endswith("\n"))
+        raw = text.encode()
+        schema = pa.schema(_fields({self.paths[name]: self.types.get(name, pa.null()) for name in wanted}))
+        try:
+            table = arrow_json.read_json(
+                pa.BufferReader(raw),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(raw) + 1),
+                arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+        except pa.ArrowException:
+            table = None
+        if table is None or len(table) != span:
+            return self._rows(list(_records_of_lines(text)), wanted, span)
+        for _ in range(MAX_DEPTH):
+            table = table.flatten()
+        return Rows(table, np.arange(span), span)
+
+    def _rows(self, found: list[Found], wanted: Sequence[str], span: int) -> Rows:
+        records = [record for _, record in found if record is not None]
+        columns = {name: _column(records, self.paths[name]) for name in wanted}
+        self.types |= {name: column.type for name, column in columns.items() if column.type != pa.null()}
+        lines = np.array([line for line, record in found if record is not None], np.int64)
+        return Rows(
+            pa.table(columns), lines, span, {line: _NOT_JSON for line, record in found if record is None}
+        )
+
+
+def _fields(types: dict[KeyPath, pa.DataType]) -> list[pa.Field]:
+    nested: dict[str, dict[KeyPath, pa.DataType]] = {}
+    for (key, *rest), kind in types.items():
+        nested.setdefault(key, {})[tuple(rest)] = kind
+    return [
+        pa.field(key, below[()] if () in below else pa.struct(_fields(below)))
+        for key, below in nested.items()
+    ]
+
+
+def _column(records: list[dict[str, Any]], path: KeyPath) -> pa.Array:
+    values: list[Any] = records
+    for key in path:
+        values = [value.get(key) if isinstance(value, dict) else None for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {float} or kinds == {bool}:
+        return pa.array(values)
+    text = [None if value is None else str(value).encode(errors="replace") for value in values]
+    return pa.array(text, pa.string())
+
+
+_DECODER = json.JSONDecoder(parse_int=float, strict=False)
+
+
+def _records_of_lines(text: str) -> Iterator[Found]:
+    for number, line in enumerate(text.split("\n")):
+        line = line.strip(" \t\ufeff,")
+        if line and not line.startswith(("#", "//")):
+            try:
+                record = _DECODER.decode(line)
+            except (ValueError, RecursionError):
+                record = None
+            yield number, record if isinstance(record, dict) else None
+
+
+def _records_of_document(stream: TextIO) -> Iterator[Found]:
+    """Each top-level object in turn, keeping at least MAX_LINE characters ahead in memory."""
+    text, more = stream.read(2 * MAX_LINE), True
+    wrapper = _WRAPPER.match(text)
+    line, counted, at = 0, 0, wrapper.end() if wrapper else 0
+    while True:
+        if more and len(text) - at < MAX_LINE:
+            following = stream.read(rows.BLOCK_CHARACTERS)
+            line += text.count("\n", counted, at)
+            text, more, counted, at = text[at:] + following, bool(following), 0, 0
+            continue
+        between = _BETWEEN.match(text, at)
+        if between and between.end() > at:
+            at = between.end()
+            continue
+        if at == len(text) or (wrapper and text[at] == "}"):
+            return
+        line, counted = line + text.count("\n", counted, at), at
+        try:
+            record, at = _DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError):
+            following_record = _NEXT_RECORD.search(text, at)
+            record, at = None, following_record.end() if following_record else len(text)
+        yield line, record if isinstance(record, dict) else None
+
+
+def _key_paths(record: dict[str, Any], above: KeyPath = ()) -> Iterator[KeyPath]:
+    for key, value in record.items():
+        if not key.isprintable():
+            continue
+        if not isinstance(value, dict):
+            yield (*above, key)
+        elif len(above) + 1 < MAX_DEPTH:
+            yield from _key_paths(value, (*above, key))
+
+
+def is_json(source: Source) -> bool:
+    """An object near the start will do, as the first line of a cut log may be the end of another."""
+    return bool(re.search(r'\A\s*\[\s*(\{|\]\s*\Z)|\A\s*\{|\A(.*\n){1,3}\s*\{"', head_text(source)))
+
+
+def open_json(source: Source, mapping: UserMapping) -> JsonRecords:
+    with open_text(source) as stream:
+        start = stream.read(MAX_LINE)
+    is_document = (
+        start.lstrip().startswith("[") or _WRAPPER.match(start) or re.match(r"\s*\{[^}\n]*\n\s+\"", start)
+    )
+    with open_text(source) as stream:
+        found = _records_of_document(stream) if is_document else _records_of_lines(start)
+        sample = [record for _, record in islice(found, SAMPLE) if record is not None]
+    seen = dict.fromkeys(path for record in sample for path in _key_paths(record))
+    paths = {".".join(path): path for path in seen}
+    dialect = recognise(list(paths), mapping)
+    # Tools leave out the keys that a record does not need, so some may first appear much later.
+    known = set(map(simplified, paths))
+    for name in dialect.optional_keys:
+        if simplified(name) not in known:
+            paths[name] = tuple(name.split("."))
+    bound = {name for column in dialect.bind(list(paths)).values() for name in column.names}
+    types = {name: _column(sample, paths[name]).type for name in bound}
+    return JsonRecords(source, dialect, list(paths), paths, types, not is_document)

@@ -1,0 +1,111 @@
+"""Read flow exports of any dialect as one timeline."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.errors import InputError
+from flowguard.flows import FIELD_PREFIX, flow_table
+from flowguard.readers.batches import in_threads
+from flowguard.readers.exports.accounting import describe, read_records
+from flowguard.readers.exports.cells import Export
+from flowguard.readers.exports.conversations import whole_conversations, with_buckets
+from flowguard.readers.exports.dialects import load_mapping
+from flowguard.readers.exports.joining import join
+from flowguard.readers.exports.recognition import open_export
+from flowguard.readers.exports.rows import Container
+from flowguard.readers.exports.times import check_zone
+from flowguard.readers.inputs import InputReport, Progress, ReadOptions
+from flowguard.readers.orientation import orient
+from flowguard.readers.sources import Source
+
+_KEY = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
+
+
+@dataclass(frozen=True)
+class _Input:
+    source: Source
+    container: Container
+    export: Export
+
+    @property
+    def joinable(self) -> bool:
+        return not self.export.dialect.row_is_flow and all(role in self.export.columns for role in _KEY)
+
+    def records(self, progress: Progress | None) -> Iterator[pa.Table]:
+        report = self.source.report
+        try:
+            yield from filter(len, read_records(self.container, self.export, report, progress))
+        except InputError as error:
+            if report.records_used:
+                report.partial = True
+                report.notice(f"read only in part: {error}")
+            else:
+                report.error = str(error)
+
+
+def read_exports(
+    sources: Sequence[Source], options: ReadOptions, progress: Progress | None = None
+) -> Iterator[pa.Table]:
+    """Oriented flow tables of bounded size. Records are paired and joined across all the sources."""
+    inputs = _open_all(sources, options)
+    for each in inputs:
+        if not each.joinable:
+            for records in each.records(progress):
+                flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
+                yield flows if each.export.dialect.saved else orient(flows)
+    reports = {source.index: source.report for source in sources}
+    records = (with_buckets(table) for each in inputs if each.joinable for table in each.records(progress))
+    for flows, orphans in in_threads(join, whole_conversations(records)):
+        for index, count in zip(*np.unique(orphans, return_counts=True), strict=True):
+            reports[index].records_used -= int(count)
+            reports[index].skip("no flow in conn.log", int(count))
+        yield flows
+    _flag_empty([each.source.report for each in inputs])
+
+
+def field_schemas(sources: Sequence[Source], options: ReadOptions) -> Iterator[pa.Schema]:
+    """The `field.` columns that each of these exports will carry, for a writer that must know in advance."""
+    mapping = load_mapping(options.mapping)
+    for source in sources:
+        with suppress(InputError):  # and reported when the source is read
+            container = open_export(source, mapping)
+            export = describe(source.index, container, options)
+            if export.fields:
+                with closing(read_records(container, export, InputReport(""), None)) as records:
+                    schema = next(records, pa.table({})).schema
+                yield pa.schema(field for field in schema if field.name.startswith(FIELD_PREFIX))
+
+
+def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
+    mapping = load_mapping(options.mapping)
+    check_zone(options.timezone)
+    inputs = []
+    for source in sources:
+        try:
+            container = open_export(source, mapping)
+            if container.dialect.name != "table":
+                source.report.format = container.dialect.name
+            inputs.append(_Input(source, container, describe(source.index, container, options)))
+            source.report.format = container.dialect.name
+        except InputError as error:
+            source.report.error = str(error)
+    if all(each.export.dialect.annotates for each in inputs):
+        for each in inputs:
+            each.source.report.error = "Zeek's dns.log holds no flows: give it together with its conn.log"
+        return []
+    return inputs
+
+
+def _flag_empty(reports: list[InputReport]) -> None:
+    """A quiet interval among rotated files is normal. Nothing at all must not pass for a clean result."""
+    anything = any(report.records_used for report in reports)
+    for report in reports:
+        if not report.records_read and not report.error:
+            if anything and not report.partial:
+                report.notice("the export holds no flow records")
+            else:
+                report.error = "the export holds no flow records"

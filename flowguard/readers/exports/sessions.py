@@ -1,0 +1,133 @@
+"""Decide which records make one flow, by the rules that a capture's packets follow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard import addresses
+from flowguard.flows import ACTIVE_TIMEOUT, FIN, ICMP, ICMPV6, IDLE_TIMEOUT, MICROSECONDS, RST, SYN, numbers
+from flowguard.readers.orientation import ICMP_REPLIES, PORT_RANK
+
+_IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
+_WORTH_COMPILING = 100_000  # records; fewer are done before numba has been imported
+NO_TIME = -1
+
+# What a record holds, as bits.
+_FROM_LOW, _FROM_HIGH, _OPENS, _CLOSES, _NOTE = 1, 2, 4, 8, 16
+
+
+@dataclass(frozen=True)
+class Sessions:
+    order: np.ndarray  # the records, flow by flow, each flow's first record first
+    firsts: np.ndarray  # where in `order` each flow begins
+    backwards: np.ndarray  # for each of `order`, whether it runs against its flow's first record
+    start: np.ndarray  # of each of `order`, in microseconds
+    end: np.ndarray
+    orphans: np.ndarray  # notes that no flow took
+
+
+def find_sessions(records: pa.Table, is_note: np.ndarray) -> Sessions:
+    """A note (a row of dns.log) joins the flow that is open at its time, but never starts or extends one."""
+    start = numbers(records, "start", NO_TIME)
+    end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
+    src_port, dst_port = numbers(records, "src_port", 0), numbers(records, "dst_port", 0)
+    conversation, from_high = _conversations(records, src_port, dst_port, start == NO_TIME)
+    order = _order(conversation, start, from_high, PORT_RANK[src_port] < PORT_RANK[dst_port])
+
+    flags = numbers(records, "src_flags", 0) | numbers(records, "dst_flags", 0)
+    forward, reply = numbers(records, "src_packets", 1) > 0, numbers(records, "dst_packets", 0) > 0
+    holds = np.where(from_high, reply, forward) * np.uint8(_FROM_LOW)
+    holds |= np.where(from_high, forward, reply) * np.uint8(_FROM_HIGH)
+    holds |= (flags & SYN > 0) * np.uint8(_OPENS) | (flags & (FIN | RST) > 0) * np.uint8(_CLOSES)
+    holds[is_note] = _NOTE
+
+    start, end = start[order], end[order]
+    scan = _compiled() if len(order) >= _WORTH_COMPILING else _mark_flows
+    begins, taken = scan(conversation[order], start, end, holds[order])
+    orphans = order[~taken]
+    if len(orphans):
+        order, begins, start, end = order[taken], begins[taken], start[taken], end[taken]
+    firsts, from_high = np.flatnonzero(begins), from_high[order]
+    backwards = from_high != from_high[firsts][np.cumsum(begins) - 1]
+    return Sessions(order, firsts, backwards, start, end, orphans)
+
+
+def _conversations(
+    records: pa.Table, src_port: np.ndarray, dst_port: np.ndarray, timeless: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A number for each distinct key, and whether the record's source is the higher of the two ends."""
+    src, dst = addresses.halves(records["src_ip"]), addresses.halves(records["dst_ip"])
+    protocol = numbers(records, "protocol", 256)
+    from_high = src_port > dst_port
+    for half in (1, 0):
+        from_high = np.where(src[:, half] == dst[:, half], from_high, src[:, half] > dst[:, half])
+    icmp = np.flatnonzero((protocol == ICMP) | (protocol == ICMPV6))
+    for (
+        number,
+        replies,
+    ) in ICMP_REPLIES.items():  # an error message is no reply to its like going the other way
+        rows = icmp[protocol[icmp] == number]
+        from_high[rows] &= np.isin(src_port[rows], [0, *replies, *replies.values()])
+    key = np.empty((len(records), 5), np.uint64)
+    for half in (0, 1):
+        key[:, half] = np.where(from_high, dst[:, half], src[:, half])
+        key[:, 2 + half] = np.where(from_high, src[:, half], dst[:, half])
+    ports = np.where(from_high, dst_port << 16 | src_port, src_port << 16 | dst_port)
+    key[:, 4] = ports << 16 | protocol << 1 | timeless
+    keys = pa.Array.from_buffers(pa.binary(key.strides[0]), len(key), [None, pa.py_buffer(key)])
+    return keys.dictionary_encode().indices.to_numpy().astype(np.int64), from_high
+
+
+def _order(
+    conversation: np.ndarray, start: np.ndarray, from_high: np.ndarray, serves: np.ndarray
+) -> np.ndarray:
+    """By conversation, then time. Records of the same instant take turns, the likelier client first.
+
+    With whole-second times, a reused port would otherwise put two requests before their two replies.
+    """
+    places = np.arange(len(start))
+    by_time = np.argsort(start, kind="stable")
+    order = by_time[np.sort(conversation[by_time] << 32 | places) & 0xFFFFFFFF]
+    tied = np.append(False, (np.diff(conversation[order]) == 0) & (np.diff(start[order]) == 0))
+    instant = np.maximum.accumulate(np.where(tied, 0, places))
+    high = from_high[order]
+    highs_before = np.cumsum(high) - high
+    highs_before -= highs_before[instant]
+    turn = np.where(high, highs_before, places - instant - highs_before)
+    return order[np.argsort(instant << 32 | turn << 1 | serves[order], kind="stable")]
+
+
+def _mark_flows(
+    conversation: np.ndarray, start: np.ndarray, end: np.ndarray, holds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For records in order: whether each begins a flow, and whether it belongs to one at all."""
+    begins, taken = np.zeros(len(start), np.bool_), np.ones(len(start), np.bool_)
+    current, first, last, seen, lead = -1, 0, 0, 0, 0
+    for at in range(len(start)):
+        record = int(holds[at])
+        ongoing = conversation[at] == current and start[at] - last < _IDLE
+        if record & _NOTE:
+            taken[at] = ongoing
+            continue
+        sides = record & (_FROM_LOW | _FROM_HIGH)
+        step = int(sides == _FROM_LOW) - int(sides == _FROM_HIGH)
+        repeats = (sides & seen) != 0
+        # The reply to a piece that the flow already holds stays with it, even just past the time-out.
+        awaited = step * lead < 0 and start[at] <= last + MICROSECONDS
+        expired = start[at] - first >= _ACTIVE and not awaited
+        reopened = (record & _OPENS) != 0 and (seen & _CLOSES) != 0
+        if not ongoing or expired or (repeats and (reopened or start[at] == NO_TIME)):
+            begins[at] = True
+            current, first, last, seen, lead = conversation[at], start[at], end[at], 0, 0
+        last, seen, lead = max(last, end[at]), seen | record, step if step * lead >= 0 else 0
+    return begins, taken
+
+
+@cache
+def _compiled() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+    from flowguard.compiled import kernel
+
+    return kernel(_mark_flows)

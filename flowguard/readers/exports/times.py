@@ -1,0 +1,138 @@
+"""Times, however they are spelled, as microseconds since 1970 in UTC."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.errors import InputError, UsageError
+from flowguard.flows import MICROSECONDS
+from flowguard.readers.exports import values
+from flowguard.readers.exports.values import Parsed, floats, mask
+
+_YEAR_LAST = (
+    r"^(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<year>\d{4}|\d\d)\b,?(?P<rest>.*)$"
+)
+_HAS_DATE = r"\d{4}|(?i)\d[- ][a-z]{3}[- ]\d\d"
+_HAS_ZONE = (
+    r"(?i)\d\s*([ap]m)?\s*(z|utc|gmt)\b|:\d\d([.,]\d+)?\s*([ap]m|utc|gmt)?\s*[+-]\d\d?(:?\d\d)?\b|T\d{6}[+-]"
+)
+_LATEST_SECOND = 1e10  # a larger count since 1970 is in a smaller unit
+
+
+@dataclass
+class Clock:
+    """How one input writes its times."""
+
+    zone: str
+    date_order: str | None = None  # learnt from the first date that shows it
+    time_format: str | None = None
+
+    def read(self, cells: pa.Array, unit: float | None = None) -> Parsed:
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return self._utc(cells), np.zeros(len(cells), bool)
+        first = cells.drop_null()[:1].cast(pa.string())
+        if values.is_text(cells) and not self.time_format and not _is_number(first).all():
+            for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+                with suppress(pa.ArrowInvalid):
+                    pc.replace_substring(first, "/", "-").cast(kind)
+                    slashed = "/" in first[0].as_py()
+                    iso = pc.replace_substring(cells, "/", "-") if slashed else cells
+                    return self._utc(iso.cast(kind)), np.zeros(len(cells), bool)
+        elif not self.time_format:
+            counts, unreadable = values.numbers(cells)
+            if not unreadable.any():
+                return _since_1970(counts, unit), unreadable
+        encoded = cells.cast(pa.string()).dictionary_encode(null_encoding="encode")
+        times, unreadable = self._read_any(values.without_blanks(encoded.dictionary), unit)
+        return times[encoded.indices.to_numpy()], unreadable[encoded.indices.to_numpy()]
+
+    def _utc(self, times: pa.Array) -> np.ndarray:
+        zone = getattr(times.type, "tz", None)
+        times = times.cast(pa.timestamp("us", zone), safe=False)
+        if zone is None and self.zone != "UTC":
+            times = pc.assume_timezone(times, self.zone, ambiguous="earliest", nonexistent="latest")
+        return floats(times.cast(pa.int64()))
+
+    def _read_any(self, text: pa.Array, unit: float | None) -> Parsed:
+        times = np.full(len(text), np.nan)
+        if self.time_format:
+            dated, zoned = mask(text.is_valid()), np.full(len(text), "%z" in self.time_format)
+            times[dated] = _parsed(text.filter(dated), self.time_format)
+        else:
+            counted = _is_number(text)
+            times[counted] = _since_1970(values.numbers(text.filter(counted))[0], unit)
+            text = self._year_first(pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2"))
+            text = pc.replace_substring_regex(text, r"(?i)(utc|gmt)\s*([+-])", r"\2")
+            dated = mask(pc.match_substring_regex(text, _HAS_DATE)) & ~counted
+            zoned = mask(pc.match_substring_regex(text, _HAS_ZONE))
+            for form in ("ISO8601", "mixed"):
+                left = dated & np.isnan(times)
+                times[left] = _parsed(text.filter(left), form)
+        local = dated & ~zoned & ~np.isnan(times)
+        times[local] = self._utc(pa.array(times[local].astype("datetime64[us]")))
+        return times, np.isnan(times) & mask(text.is_valid())
+
+    def _year_first(self, text: pa.Array) -> pa.Array:
+        parts = pc.extract_regex(text, _YEAR_LAST)
+        if parts.null_count == len(parts):
+            return text
+        first, mark, second, year, rest = parts.flatten()
+        day, month = first, second
+        if self._order(floats(first), floats(second), mark, text) == "month-first":
+            day, month = month, day
+        year = pc.if_else(
+            pc.equal(pc.utf8_length(year), 2), pc.binary_join_element_wise("20", year, ""), year
+        )
+        date = pc.binary_join_element_wise(year, pc.utf8_lpad(month, 2, "0"), pc.utf8_lpad(day, 2, "0"), "-")
+        return pc.coalesce(pc.binary_join_element_wise(date, rest, ""), text)
+
+    def _order(self, first: np.ndarray, second: np.ndarray, mark: pa.Array, text: pa.Array) -> str | None:
+        days_first, days_second = np.sum(first > 12), np.sum(second > 12)
+        # The dates themselves overrule what is usual for the tool: a spreadsheet may have respelled them.
+        if days_first != days_second:
+            self.date_order = "day-first" if days_first > days_second else "month-first"
+        elif self.date_order is None and mask(pc.equal(mark, ".")).any():
+            self.date_order = "day-first"
+        ambiguous = np.flatnonzero(np.abs(first - second) > 0)
+        if self.date_order is None and len(ambiguous):
+            raise InputError(
+                f"the date {text[int(ambiguous[0])].as_py()[:40]!r} could be day first or month first: give a "
+                '--mapping file that holds date_order = "day-first" or "month-first"'
+            )
+        return self.date_order
+
+
+def _is_number(text: pa.Array) -> np.ndarray:
+    return mask(pc.match_substring_regex(text, r"^\s*-?[\d,]+(\.\d*)?([eE]\+?\d+)?\s*$"))
+
+
+def _since_1970(counts: np.ndarray, unit: float | None) -> np.ndarray:
+    if unit is not None:
+        return np.round(counts * (unit * MICROSECONDS))
+    thousands = np.searchsorted(_LATEST_SECOND * np.array([1, 1e3, 1e6]), counts)
+    return np.round(counts * np.array([1e6, 1e3, 1, 1e-3])[thousands])
+
+
+def _parsed(text: pa.Array, form: str) -> np.ndarray:
+    """As written, if there is no zone."""
+    import pandas as pd  # slow to import, and tools' own exports never come this way
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            times = pd.to_datetime(text.to_pylist(), format=form, errors="coerce", utc=True)
+    except ValueError as error:
+        raise UsageError(f"time_format in the mapping file is wrong: {error}") from error
+    return floats(pa.array(times).cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()))
+
+
+def check_zone(zone: str) -> None:
+    try:
+        Clock(zone).read(pa.array([0], pa.timestamp("us")))
+    except pa.ArrowInvalid as error:
+        raise UsageError(
+            f"unknown time zone {zone!r}: give a name such as Europe/Paris, or +02:00"
+        ) from error
