@@ -110,7 +110,7 @@ class Pcapng:
 
 
 def read_frames(stream: Any, head: bytes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Blocks of bytes, each with the packets that lie in it. InputError ends them where reading cannot go on."""
+    """Blocks of bytes, each with the packets that lie in it. InputError if the rest is unreadable."""
     container = Pcapng() if container_format(head) == "pcapng" else Pcap()
     buffer = np.empty(2 * BLOCK_BYTES, np.uint8)
     packets = np.empty(BLOCK_PACKETS, PACKET)

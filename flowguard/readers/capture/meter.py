@@ -9,15 +9,27 @@ import pyarrow as pa
 from flowguard.addresses import from_halves
 from flowguard.flows import MICROSECONDS, flow_table
 from flowguard.readers.capture.hostnames import MAX_NAME_TEXT
-from flowguard.readers.capture.metering import ENTRY, FLOW, IDLE, SIDE, STATE, index_flows, meter_packets
+from flowguard.readers.capture.metering import (
+    ENTRY,
+    FLOW,
+    IDLE,
+    OPENED_BACKWARD,
+    SIDE,
+    STATE,
+    index_flows,
+    meter_packets,
+)
 from flowguard.readers.capture.packets import FLAGS_KNOWN, Block
 from flowguard.readers.capture.splicing import gather
+from flowguard.readers.orientation import swap_sides
 
 MIN_FLOWS = 1 << 16
 BATCH_FLOWS = 1 << 16
 _NAME_BYTES_PER_FLOW = 32
 
-FLOW_NUMBER = "number"  # an extra column, on request: the value of its packets' `flow`
+# Extra columns, on request.
+FLOW_NUMBER = "number"  # the value of its packets' `flow`
+TURNED = "turned"  # whether its first packet is from `dst`
 
 
 class Meter:
@@ -30,6 +42,10 @@ class Meter:
         self._flows, self._sides = np.zeros(0, FLOW), np.zeros((0, 2), SIDE)
         self._names = np.zeros(0, np.uint8)
         self._keep(np.arange(0))
+
+    @property
+    def flows_begun(self) -> int:
+        return int(self._state["begun"][0])
 
     def add(self, block: Block) -> Iterator[pa.Table]:
         """Meter a block, filling in each packet's `flow` and `rank`, and give any flows swept out."""
@@ -104,9 +120,11 @@ class Meter:
             columns[f"{name}_port"] = flows[f"{name}_port"]
             columns[f"{name}_flags"] = pa.array(side["flags"].astype(np.uint8), mask=flags_unseen)
             columns |= {f"{name}_{statistic}": values for statistic, values in _statistics(side).items()}
+        # A mirror port can deliver the answer to a SYN before the SYN, which ORed flags cannot show.
+        turned = flows["syn_senders"] == OPENED_BACKWARD
         if self._numbered:
-            columns[FLOW_NUMBER] = flows["number"].copy()
-        return flow_table(columns)
+            columns |= {FLOW_NUMBER: flows["number"].copy(), TURNED: turned}
+        return swap_sides(flow_table(columns), turned)
 
 
 def _taken(values: np.ndarray, rows: np.ndarray, capacity: int) -> np.ndarray:

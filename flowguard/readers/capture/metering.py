@@ -28,6 +28,7 @@ FLOW = np.dtype(
         ("name_at", np.int64),
         ("name_size", np.int16),
         ("in_hello", np.bool_),
+        ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
         ("next_extension", np.uint32),
         ("last_question", np.uint32),
         ("dns_queries", np.int32),
@@ -68,6 +69,7 @@ STATE = np.dtype(
 ENTRY = np.dtype([("hash", np.uint32), ("slot", np.int32)])  # slots count from 1; 0 is empty
 
 _FORWARD, _BACKWARD, _UNRELATED = 0, 1, -1
+OPENED_BACKWARD = 1 << _BACKWARD
 
 
 @checked_part
@@ -109,8 +111,13 @@ def _find(packet: Any, hashed: int, flows: np.ndarray, index: np.ndarray) -> tup
 
 
 @checked_part
+def _is_opening(packet: Any) -> bool:
+    return packet.flags & (SYN | ACK) == SYN
+
+
+@checked_part
 def _is_over(flow: Any, seen_flags: int, packet: Any, time: int) -> bool:
-    reopened = packet.flags & (SYN | ACK) == SYN and seen_flags & (FIN | RST) != 0
+    reopened = _is_opening(packet) and seen_flags & (FIN | RST) != 0
     return reopened or time - flow.end >= IDLE or time - flow.start >= ACTIVE
 
 
@@ -188,6 +195,7 @@ def meter_packets(
         flow = flows[slot]
         flow.start, flow.end = min(flow.start, time), max(flow.end, time)
         packet.flow, packet.rank = flow.number, sides[slot, 0].packets + sides[slot, 1].packets
+        flow.syn_senders |= _is_opening(packet) << direction
         _add(sides[slot, direction], packet, time)
         if packet.payload_at < packet.ip_end:
             _read_payload(data, packet, flow, names, state)

@@ -23,7 +23,7 @@ def read_captures(
     progress: Progress | None = None,
     namer: "Namer | None" = None,
 ) -> Iterator[pa.Table]:
-    """The flows of one timeline, each in the direction of its first packet. `namer` sees every packet."""
+    """The flows of one timeline, each from its SYN or else its first packet. `namer` sees every packet."""
     if not sources:
         return
     # Imported here, so that an export is read without loading the compiler.

@@ -12,6 +12,8 @@ from flowguard.readers.capture.words import be16, be32, le16, le32, u8
 MAX_RECORD = 16 << 20  # bytes in a pcap record or a pcapng block
 LAST_SECOND = 2**63 // NANOSECONDS - 1  # in the year 2262
 
+_BINARY_MICROSECONDS = 1 << 20
+
 # Why a walk stopped.
 NEED_BYTES, PACKETS_FULL, AT_HEADER, DAMAGED, TOO_LARGE = range(5)
 
@@ -49,7 +51,7 @@ def _note(packet: Any, link: int, at: int, captured: int, wire: int, time: int) 
 def walk_pcap(
     data: np.ndarray, at: int, big: bool, header: int, link: int, tick: int, packets: np.ndarray
 ) -> tuple[int, int, int]:
-    """Note the records from `at` on; `tick` is in nanoseconds. Gives the count, the place and why it stopped."""
+    """Note the records from `at` on, and give their count, their end and why that is. `tick` is in ns."""
     for count in range(len(packets)):
         if at + header > len(data):
             return count, at, NEED_BYTES
@@ -76,6 +78,8 @@ def _block_time(data: np.ndarray, at: int, big: bool, interface: Any) -> int:
     if not 0 <= np.float64(seconds) + interface.offset < LAST_SECOND:
         return -1
     fraction = (ticks - seconds * interface.ticks_per_second) * (NANOSECONDS / interface.ticks_per_second)
+    if interface.ticks_per_second == _BINARY_MICROSECONDS:  # they stand for the nearest decimal ones
+        fraction = np.rint(fraction / 1000) * 1000
     return (np.int64(seconds) + interface.offset) * NANOSECONDS + np.int64(fraction)
 
 

@@ -43,8 +43,8 @@ le16, le32 = (_reader(size, "little") for size in (2, 4))
 
 
 @checked_part
-def mix(state: np.uint64, value: int) -> np.uint64:
-    """Fold a value into a hash."""
+def mix(state: Any, value: Any) -> Any:
+    """Fold a value into a hash. Called from Python, it takes arrays."""
     state = (state ^ np.uint64(value)) * _ODD
     state = (state ^ (state >> _HALF)) * _ODD
     return state ^ (state >> _HALF)

@@ -1,0 +1,140 @@
+"""Build the benchmarks' large captures from a folder of real ones.
+
+    python -m benchmarks.inputs CAPTURES OUT [--packets N] [--flood-flows N] [--whole]
+
+mixed.pcap lays all the recordings over one another, hour after hour, each time at new offsets.
+flood.pcap repeats one of their SYN packets from random addresses and ports, one packet to a flow.
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from flowguard.flows import ACK, MICROSECONDS, SYN, TCP
+from flowguard.output import atomic_output
+from flowguard.readers.capture.meter import Meter
+from flowguard.readers.capture.plain import (
+    ETHERNET_HEADER,
+    FILE_HEADER,
+    RECORD_HEADER,
+    TAG,
+    has_own_headers,
+    plain_records,
+)
+from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.capture.splicing import gather, scatter
+from flowguard.readers.capture.timeline import read_blocks
+from flowguard.readers.sources import Source, open_sources
+
+HOUR = 3600 * MICROSECONDS
+START = 1_700_002_800 * MICROSECONDS
+FLOWS_PER_RECORDING = 500  # or a few scans and floods would be most of the mix
+FLOOD_RATE = 20_000  # packets a second
+_CHUNK = 1 << 16
+_ETHERNET_ADDRESSES = np.frombuffer(bytes.fromhex("020000000001020000000002"), TAG)
+
+
+@dataclass(frozen=True)
+class Recordings:
+    data: np.ndarray  # the packets' bytes
+    packets: np.ndarray  # whose `time` counts from their recording's start
+    recording: np.ndarray  # of each packet
+
+
+def load_recordings(folder: Path) -> Recordings:
+    """The first hour of every capture in the folder, up to FLOWS_PER_RECORDING flows of each."""
+    with open_sources([str(folder)]) as sources:
+        pieces = [
+            (source.index, *piece)
+            for source in sources
+            if container_format(source.head)
+            for piece in _start_of(source)
+        ]
+    if not pieces:
+        raise SystemExit(f"{folder} holds no captured IP packets")
+    indexes, data, packets = zip(*pieces, strict=True)
+    joined = np.concatenate(packets)
+    joined["at"] = np.cumsum(joined["captured"]) - joined["captured"]
+    return Recordings(np.concatenate(data), joined, np.repeat(indexes, [len(each) for each in packets]))
+
+
+def _start_of(source: Source) -> list[tuple[np.ndarray, np.ndarray]]:
+    meter, pieces, first = Meter(), [], None
+    for block in read_blocks([source]):
+        list(meter.add(block))
+        packets = block.packets[
+            has_own_headers(block.packets) & (block.packets["flow"] < FLOWS_PER_RECORDING)
+        ]
+        if len(packets):
+            first = packets["time"][0] if first is None else first
+            packets["time"] -= first
+            packets = packets[(packets["time"] >= 0) & (packets["time"] < 1000 * HOUR)]
+            pieces.append((gather(block.data, packets["at"], packets["captured"])[0], packets))
+    return pieces
+
+
+def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = False, seed: int = 0) -> None:
+    """With `whole`, packets that a snap length has cut are filled out with zeros."""
+    random = np.random.default_rng(seed)
+    times = recordings.packets["time"] // 1000
+    lengths = np.zeros(recordings.recording.max() + 1, np.int64)
+    np.maximum.at(lengths, recordings.recording, times)
+    with atomic_output(path) as stream:
+        stream.write(FILE_HEADER)
+        for hour, written in enumerate(range(0, packets, len(times))):
+            moved = START + hour * HOUR + random.integers(HOUR - lengths)[recordings.recording] + times
+            order = np.argsort(moved, kind="stable")[: packets - written]
+            for rows in np.array_split(order, 1 + len(order) // _CHUNK):
+                stream.write(_records(recordings.data, recordings.packets[rows], moved[rows], whole).data)
+
+
+def _records(data: np.ndarray, packets: np.ndarray, times: np.ndarray, whole: bool) -> np.ndarray:
+    if whole:
+        captured = packets["ip_end"] - packets["ip_at"]
+        padding = np.minimum(packets["size"], 0xFFFF - ETHERNET_HEADER).clip(captured) - captured
+        data, offsets = gather(data, packets["at"] + packets["ip_at"], captured, after=padding)
+        packets["at"], packets["ip_at"], packets["ip_end"] = offsets[:-1], 0, np.diff(offsets)
+    return plain_records(data, packets, packets["size"], times, _ETHERNET_ADDRESSES)
+
+
+def write_flood(recordings: Recordings, path: Path, flows: int, seed: int = 0) -> None:
+    random = np.random.default_rng(seed)
+    packets = recordings.packets
+    is_syn = (packets["protocol"] == TCP) & (packets["flags"] & (SYN | ACK) == SYN)
+    plain_ipv4 = recordings.data[packets["at"] + packets["ip_at"]] == 0x45
+    template = packets[is_syn & plain_ipv4][:1]
+    if not len(template):
+        raise SystemExit("the captures hold no IPv4 SYN packet")
+    with atomic_output(path) as stream:
+        stream.write(FILE_HEADER)
+        for first in range(0, flows, _CHUNK):
+            numbers = np.arange(first, min(first + _CHUNK, flows))
+            times = START + numbers * MICROSECONDS // FLOOD_RATE
+            records = _records(recordings.data, template.repeat(len(numbers)), times, whole=False)
+            ip_at = np.arange(0, len(records), len(records) // len(numbers)) + RECORD_HEADER.itemsize
+            # An odd multiplier never repeats an address; these lie from 32.0.0.0 to 95.255.255.255.
+            scatter(records, ip_at + 12, ((32 << 24) + numbers * 2_654_435_761 % (1 << 30)).astype(">u4"))
+            scatter(records, ip_at + 20, random.integers(1024, 1 << 16, len(numbers)).astype(">u2"))
+            stream.write(records.data)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("captures", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--packets", type=int, default=10_000_000)
+    parser.add_argument("--flood-flows", type=int, default=2_000_000)
+    parser.add_argument("--whole", action="store_true", help="fill cut packets out to their size with zeros")
+    arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    recordings = load_recordings(arguments.captures)
+    write_mixed(recordings, arguments.out / "mixed.pcap", arguments.packets, arguments.whole)
+    write_flood(recordings, arguments.out / "flood.pcap", arguments.flood_flows)
+
+
+if __name__ == "__main__":
+    main()

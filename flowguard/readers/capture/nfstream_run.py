@@ -1,0 +1,102 @@
+"""One run of nfstream, in a child process, over a plain capture that is written for it."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.errors import InputError
+from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT
+from flowguard.output import writing
+from flowguard.readers.capture.plain import FILE_HEADER, TAG, ForwardClock, plain_records
+
+_CHILD = Path(__file__).with_name("nfstream_child.py")
+_TEMPORARY = "a temporary capture for nfstream"
+_UNKNOWN_APPLICATION = "Unknown"
+
+
+class NfstreamRun:
+    """The child starts at once, so that it has loaded by the time the packets are written."""
+
+    def __init__(self, attributes: Sequence[str]) -> None:
+        self._clock = ForwardClock()
+        self._started = False
+        with ExitStack() as stack, writing(_TEMPORARY):
+            self._capture = stack.enter_context(tempfile.NamedTemporaryFile(prefix="flowguard-", buffering=0))
+            self._write(FILE_HEADER)
+            self._messages = stack.enter_context(tempfile.TemporaryFile())
+            arguments = [self._capture.name, str(IDLE_TIMEOUT), str(ACTIVE_TIMEOUT), "dst_mac", "src_mac"]
+            self._child: Any = subprocess.Popen(
+                [sys.executable, "-P", _CHILD, *arguments, "application_name", *attributes],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._messages,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+            stack.enter_context(self._child)
+            stack.callback(self._kill)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def add(self, data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, tags: np.ndarray) -> int:
+        """Append packets to the capture, and give the number of bytes that took."""
+        records = plain_records(data, packets, sizes, self._clock.show(packets["time"]), tags)
+        with writing(_TEMPORARY):
+            self._write(records.data)
+        return len(records)
+
+    def start(self) -> None:
+        """The capture is complete. nfstream reads it in the background."""
+        if not self._started:
+            self._started = True
+            with suppress(BrokenPipeError):  # `flows` tells why the child has gone
+                os.write(self._child.stdin.fileno(), b"\n")
+
+    def flows(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """nfstream's attributes and `application`, with the tag of each flow's first packet."""
+        self.start()
+        with suppress(pa.ArrowInvalid, OSError):  # a stream that is cut short: the exit status tells
+            while self._child.stdout.peek(1):
+                table = pa.ipc.open_stream(self._child.stdout).read_all()
+                yield table.append_column("application", _application(table)), _tags(table)
+        if status := self._child.wait():
+            self._messages.seek(0)
+            last_lines = self._messages.read().decode(errors="replace").strip().splitlines()[-1:]
+            raise InputError(f"nfstream failed: {''.join(last_lines) or f'exit status {status}'}")
+
+    def _write(self, data: bytes | memoryview) -> None:
+        while data:
+            data = data[self._capture.write(data) :]
+
+    def _kill(self) -> None:
+        if self._child.returncode != 0:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+
+def _application(table: pa.Table) -> pa.Array:
+    names = table["application_name"]
+    return pc.if_else(pc.is_in(names, pa.array(["", _UNKNOWN_APPLICATION])), None, names)
+
+
+def _tags(table: pa.Table) -> np.ndarray:
+    addresses = zip(table["dst_mac"].to_pylist(), table["src_mac"].to_pylist(), strict=True)
+    return np.frombuffer(bytes.fromhex("".join(map("".join, addresses)).replace(":", "")), TAG)

@@ -1,0 +1,79 @@
+"""Decoded packets as the plainest capture there is: pcap, Ethernet, no tags and no tunnels.
+
+The twelve bytes of Ethernet addresses hold a tag, which nfstream reports back from a flow's first packet.
+"""
+
+import struct
+
+import numpy as np
+
+from flowguard.flows import IDLE_TIMEOUT, MICROSECONDS
+from flowguard.readers.capture.internet import IPV6_HEADER
+from flowguard.readers.capture.links import IPV4, IPV6
+from flowguard.readers.capture.packets import LATER_FRAGMENT, USED
+from flowguard.readers.capture.signatures import MICROSECOND_MAGIC
+from flowguard.readers.capture.splicing import gather, scatter
+
+TAG = np.dtype([("wide", "<i8"), ("narrow", "<u4")])
+
+FILE_HEADER = struct.pack("<IHH8xII", MICROSECOND_MAGIC, 2, 4, 1 << 18, 1)
+RECORD_HEADER = np.dtype(
+    [
+        ("seconds", "<u4"),
+        ("fraction", "<u4"),
+        ("captured", "<u4"),
+        ("wire", "<u4"),
+        ("tag", TAG),
+        ("type", ">u2"),
+    ]
+)
+ETHERNET_HEADER = 14
+
+_MAX_SIZE = 0xFFFF - ETHERNET_HEADER  # nfstream holds a frame's size in 16 bits
+_IDLE = IDLE_TIMEOUT * MICROSECONDS
+
+
+def has_own_headers(packets: np.ndarray) -> np.ndarray:
+    """Which packets mean something alone."""
+    return (packets["status"] == USED) & (packets["fragment"] != LATER_FRAGMENT)
+
+
+def plain_records(
+    data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, times: np.ndarray, tags: np.ndarray
+) -> np.ndarray:
+    """The bytes of one record per packet. `sizes` go into the IP headers; `times` are in microseconds."""
+    starts = packets["at"] + packets["ip_at"]
+    sizes = np.minimum(sizes, _MAX_SIZE)
+    captured = np.minimum(packets["ip_end"] - packets["ip_at"], sizes)
+    is_ipv6 = data[starts] >> 4 == 6
+
+    headers = np.empty(len(packets), RECORD_HEADER)
+    headers["seconds"], headers["fraction"] = np.divmod(times, MICROSECONDS)
+    headers["captured"], headers["wire"] = ETHERNET_HEADER + captured, ETHERNET_HEADER + sizes
+    headers["tag"], headers["type"] = tags, np.where(is_ipv6, IPV6, IPV4)
+
+    records, offsets = gather(data, starts, captured, before=RECORD_HEADER.itemsize)
+    scatter(records, offsets[:-1], headers)
+    length_at = offsets[:-1] + RECORD_HEADER.itemsize + np.where(is_ipv6, 4, 2)
+    scatter(records, length_at, (sizes - IPV6_HEADER * is_ipv6).astype(">u2"))
+    return records
+
+
+class ForwardClock:
+    """Times that nfstream can follow: it cannot go back, nor past 2038.
+
+    The clock starts near 1970, and a jump of more than the idle time-out, either way, becomes a step forward
+    that is just long enough to close every flow. Fractions of a second are kept.
+    """
+
+    def __init__(self) -> None:
+        self._true = self._shown = 0
+
+    def show(self, nanoseconds: np.ndarray) -> np.ndarray:
+        true = nanoseconds // 1000
+        steps = np.diff(true, prepend=self._true)
+        steps = np.where(np.abs(steps) > _IDLE, 2 * _IDLE + steps % MICROSECONDS, steps)
+        shown = self._shown + np.cumsum(steps)
+        if len(true):
+            self._true, self._shown = true[-1], shown[-1]
+        return np.maximum(shown, 0)
