@@ -19,3 +19,7 @@ class ModelError(FlowguardError):
 
 class OutputError(FlowguardError):
     """A result or a temporary file cannot be written."""
+
+
+class ClusterError(FlowguardError):
+    """The cluster that was asked for cannot be reached, or cannot finish the work."""

@@ -1,0 +1,111 @@
+"""The trained modules themselves, run in blocks of one fixed shape: on a GPU, or for any network on the CPU.
+
+The fixed shape keeps a window's logits independent of the others, and lets CUDA replay a recorded graph.
+"""
+
+import copy
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from flowguard.errors import ModelError
+from flowguard.features.windows import compact
+from flowguard.model.network import FusionNet, gather_windows
+
+CPU_BLOCK, GPU_BLOCK, SMALLEST_BLOCK = 256, 16384, 64
+
+Step = Callable[[Tensor], Tensor]
+
+
+class BlockedNetwork:
+    """Called as FusionNet is, on arrays. Several threads may call it at once."""
+
+    def __init__(self, network: FusionNet, device: torch.device, dtype: torch.dtype) -> None:
+        self.device, self.dtype = device, dtype
+        self.block = CPU_BLOCK if device.type == "cpu" else GPU_BLOCK
+        self.batch = self.block * (16 if device.type == "cpu" else 8)  # windows worth giving it in one call
+        self.network = placed(network, device, dtype)
+        self._steps: tuple[Step, Step] | None = None
+        self._turn = threading.Lock()
+
+    @torch.inference_mode()
+    def __call__(self, rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
+        try:
+            # One thread converts and pins its rows while the device works on another's.
+            staged = self._staged(rows, self.dtype), self._staged(windows, torch.int32)
+            with nullcontext() if self.device.type == "cpu" else self._turn:
+                logits = self._run(*(tensor.to(self.device, non_blocking=True) for tensor in staged))
+                return logits.cpu().numpy()
+        except torch.OutOfMemoryError as error:
+            if self.block <= SMALLEST_BLOCK:
+                raise ModelError(
+                    f"the {self.device.type} device is out of memory; use --device cpu"
+                ) from error
+        self._shrink()
+        return np.concatenate([self._part(rows, half) for half in np.array_split(windows, 2) if len(half)])
+
+    def _part(self, rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
+        held, windows = compact(windows)
+        return self(rows[held], windows)
+
+    def _staged(self, values: np.ndarray, dtype: torch.dtype) -> Tensor:
+        staged = torch.empty(values.shape, dtype=dtype, pin_memory=self.device.type == "cuda")
+        return staged.copy_(torch.from_numpy(values))
+
+    def _shrink(self) -> None:
+        with self._turn:
+            self.block, self._steps = max(self.block // 2, SMALLEST_BLOCK), None
+            torch.cuda.empty_cache()
+
+    def _run(self, rows: Tensor, windows: Tensor) -> Tensor:
+        encode, classify = self._steps or self._record()
+        latent = torch.cat([encode(block) for block in self._blocks(rows)])
+        sequences = gather_windows(latent, windows)
+        return torch.cat([classify(block) for block in self._blocks(sequences)])[: len(windows)].float()
+
+    def _blocks(self, values: Tensor) -> list[Tensor]:
+        *whole, last = values.split(self.block)
+        return [*whole, torch.cat([last, last.new_zeros(self.block - len(last), *last.shape[1:])])]
+
+    def _record(self) -> tuple[Step, Step]:
+        encode: Step = self.network.encoder
+        classify: Step = self.network.classify
+        if self.device.type == "cuda":
+            config = self.network.config
+            blank = torch.zeros((), dtype=self.dtype, device=self.device)
+            encode = graphed(encode, blank.new_zeros(self.block, config.width))
+            classify = graphed(classify, blank.new_zeros(self.block, config.window, config.latent))
+        self._steps = encode, classify
+        return self._steps
+
+
+def placed(network: FusionNet, device: torch.device, dtype: torch.dtype) -> FusionNet:
+    """A copy for inference. Batch normalisation stays in float32, as its variances can underflow a half."""
+    network = copy.deepcopy(network).eval().requires_grad_(False).to(device)
+    for module in network.modules():
+        if isinstance(module, nn.Linear | nn.Conv1d | nn.LayerNorm):
+            module.to(dtype)
+    return network
+
+
+def graphed(step: Step, example: Tensor) -> Step:
+    """Record a step as a CUDA graph for inputs shaped like the example, which becomes its input buffer."""
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # libraries set themselves up at the first call, which cannot be recorded
+        step(example)
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        output = step(example)
+
+    def replay(values: Tensor) -> Tensor:
+        example.copy_(values)
+        graph.replay()
+        return output.clone()
+
+    return replay

@@ -1,0 +1,62 @@
+"""`flowguard.scan`: the command's scan, for Python."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from flowguard.errors import UsageError
+from flowguard.pipeline.scan import scan as run_scan
+from flowguard.pipeline.settings import AUTO, Settings, home_networks
+from flowguard.readers.inputs import ReadOptions
+
+if TYPE_CHECKING:
+    from flowguard.reports.result import Result
+
+AnyPath = str | os.PathLike[str]
+
+
+def scan(
+    inputs: AnyPath | Iterable[AnyPath],
+    *,
+    all: bool = False,
+    each: bool = False,
+    model: AnyPath = AUTO,
+    device: str = AUTO,
+    meter: Literal["builtin", "nfstream"] = "builtin",
+    sensitivity: str = "normal",
+    allow: AnyPath | None = None,
+    evidence: AnyPath | None = None,
+    home_net: str | Iterable[str] = (),
+    timezone: str = "UTC",
+    mapping: AnyPath | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+) -> "Result":
+    """Scan captures or flow exports. The options are those of `flowguard scan`.
+
+    The result's `flows` is a pandas DataFrame of the flagged flows, or with `all=True` of every flow. It
+    also has `incidents`, `inputs` and `notices`. A FlowguardError is raised if the model or every input is
+    unusable; if only some inputs are, their `error` or `partial` says so.
+    """
+    paths = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if not paths:
+        raise UsageError("no input was given")
+    settings = Settings(
+        reading=ReadOptions(meter, timezone, _path(mapping)),
+        model=model if isinstance(model, str) else Path(model),
+        device=device,
+        sensitivity=sensitivity,
+        home=home_networks([home_net] if isinstance(home_net, str) else list(home_net)),
+        keep_all=all,
+        each=each,
+        allow=_path(allow),
+        evidence=_path(evidence),
+        jobs=jobs,
+        cluster=cluster,
+    )
+    return run_scan(paths, settings)
+
+
+def _path(path: AnyPath | None) -> Path | None:
+    return None if path is None else Path(path)

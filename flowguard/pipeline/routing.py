@@ -1,0 +1,88 @@
+"""Which model judges each input, and which flows are judged together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.errors import ModelError
+from flowguard.features.fields import field_features
+from flowguard.flows import SCHEMA, numbers
+from flowguard.model.catalog import auto_choice, open_model
+from flowguard.model.folder import Model
+from flowguard.pipeline import slices
+from flowguard.pipeline.recording import Recording
+from flowguard.pipeline.slices import BY_ROW, BY_TIME, Slice
+from flowguard.pipeline.store import FlowStore
+from flowguard.readers.sources import Source
+
+
+@dataclass(eq=False)
+class Group:
+    """Flows of one recording that share a model and an order, and so can be each other's context."""
+
+    recording: Recording
+    model: Model
+    store: FlowStore
+    sources: dict[int, Source]
+
+    def slices(self, size: int) -> Iterator[Slice]:
+        if self.store.order is BY_TIME:
+            return slices.time_slices(self.store, size)
+        overlap = self.model.network.config.window - 1 if self.model.window_order == "input" else 0
+        return slices.row_slices(self.store, size, overlap)
+
+
+class Router:
+    """Gives every input the named model, or if there is none, the shipped model that suits it."""
+
+    def __init__(self, named: Model | None, sources: Sequence[Source]) -> None:
+        self._named = named
+        self._sources = {source.index: source for source in sources}
+        self._shipped: dict[str, Model] = {}
+        self._chosen: dict[int, Model | None] = {}  # by input; None if its model cannot judge it
+
+    def groups(self, recording: Recording, batches: Iterable[pa.Table]) -> list[Group]:
+        """Take in all of a recording's flows."""
+        groups: dict[tuple[str, bool], Group] = {}
+        for batch in batches:
+            for model, inputs, flows in self._by_model(batch):
+                timed = np.asarray(flows["start"].is_valid()) & (model.window_order != "input")
+                for in_time, part in ((True, timed), (False, ~timed)):
+                    if part.any():
+                        fresh = Group(recording, model, FlowStore(BY_TIME if in_time else BY_ROW), {})
+                        group = groups.setdefault((model.name, in_time), fresh)
+                        group.store.add(_where(flows, part))
+                        group.sources.update({index: self._sources[index] for index in inputs})
+        return [groups[key] for key in sorted(groups, key=lambda key: (not key[1], key[0]))]
+
+    def _by_model(self, batch: pa.Table) -> Iterator[tuple[Model, list[int], pa.Table]]:
+        inputs = numbers(batch, "input", 0)
+        shares: dict[str, tuple[Model, list[int]]] = {}
+        for index in np.flatnonzero(np.bincount(inputs)).tolist():
+            if index not in self._chosen:
+                self._chosen[index] = self._choose(self._sources[index], _where(batch, inputs == index))
+            if model := self._chosen[index]:
+                shares.setdefault(model.name, (model, []))[1].append(index)
+        for model, indexes in shares.values():
+            flows = batch.select(SCHEMA.names) if model.inputs == "behaviour" else batch
+            yield model, indexes, _where(flows, np.isin(inputs, indexes))
+
+    def _choose(self, source: Source, flows: pa.Table) -> Model | None:
+        model = self._named
+        if model is None:
+            name = auto_choice(flows)
+            model = self._shipped[name] = self._shipped.get(name) or open_model(name)
+        source.report.model = model.name
+        if model.inputs == "fields":
+            try:
+                model.preprocessing.transform(field_features(flows.slice(0, 1), model.preprocessing))
+            except ModelError as error:
+                source.report.error = str(error)
+                return None
+        return model
+
+
+def _where(flows: pa.Table, chosen: np.ndarray) -> pa.Table:
+    return flows if chosen.all() else flows.filter(chosen)

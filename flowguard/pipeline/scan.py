@@ -1,0 +1,58 @@
+"""A whole scan. The inputs are read on one thread while PyTorch and the model load on another."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from flowguard.compiled import on_first_compile
+from flowguard.pipeline.ahead import Checkpoint, ahead
+from flowguard.pipeline.recording import Recording
+from flowguard.pipeline.settings import AUTO, Settings
+from flowguard.pipeline.watcher import Unwatched, Watcher
+from flowguard.readers.capture.naming import Namer
+from flowguard.readers.reading import read_flows
+from flowguard.readers.sources import open_sources
+
+if TYPE_CHECKING:
+    from flowguard.reports.result import Result
+
+BATCHES_AHEAD = 8
+COMPILING = "Compiling for this processor. It takes a little while, and happens only once."
+
+
+def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = None) -> "Result":
+    """Raises InputError if no input gives a flow. Otherwise each input's report tells of its own trouble."""
+    watch = watcher or Unwatched()
+    model = None
+    if settings.model != AUTO:  # it decides which columns are read, so it cannot load meanwhile
+        from flowguard.model.catalog import open_model
+
+        model = open_model(settings.model)
+        settings = replace(settings, reading=replace(settings.reading, keep_fields=model.inputs == "fields"))
+    with ExitStack() as stack:
+        stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
+        sources = stack.enter_context(open_sources(paths))
+        shares = [[source] for source in sources] if settings.each else [sources]
+        recordings = [Recording(share, stack.enter_context(Namer(share))) for share in shares]
+        watch.stage("Scanning" if len(recordings) > 1 else "Reading", sum(source.size for source in sources))
+        batches = stack.enter_context(
+            ahead(lambda checkpoint: _read(recordings, settings, watch, checkpoint), BATCHES_AHEAD)
+        )
+        from flowguard.pipeline.analysis import analyse
+
+        return analyse(recordings, batches, model, settings, watch)
+
+
+def _read(
+    recordings: list[Recording], settings: Settings, watcher: Watcher, checkpoint: Checkpoint
+) -> Iterator[tuple[Recording, pa.Table]]:
+    def progress(size: int) -> None:
+        checkpoint()
+        watcher.advance(size)
+
+    for recording in recordings:
+        for flows in read_flows(recording.sources, settings.reading, progress, namer=recording.namer):
+            yield recording, flows

@@ -1,0 +1,46 @@
+"""What a scan is asked to do."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flowguard.addresses import PRIVATE_NETWORKS, Network
+from flowguard.errors import UsageError
+from flowguard.readers.inputs import ReadOptions
+
+AUTO = "auto"
+SENSITIVITIES = ("low", "normal", "high")
+
+
+@dataclass(frozen=True)
+class Settings:
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    model: str | Path = AUTO
+    device: str = AUTO
+    sensitivity: str = "normal"
+    home: tuple[Network, ...] = PRIVATE_NETWORKS
+    keep_all: bool = False  # report benign flows too
+    each: bool = False  # the inputs are unrelated recordings
+    allow: Path | None = None
+    evidence: Path | None = None
+    jobs: int | None = None  # threads that score; by default one per core
+    cluster: str | None = None  # the address of a Dask scheduler
+
+    def __post_init__(self) -> None:
+        if self.sensitivity not in SENSITIVITIES:
+            raise UsageError(f"unknown sensitivity {self.sensitivity!r}: use {', '.join(SENSITIVITIES)}")
+        if self.reading.meter not in ("builtin", "nfstream"):
+            raise UsageError(f"unknown meter {self.reading.meter!r}: use builtin or nfstream")
+        if self.jobs is not None and self.jobs < 1:
+            raise UsageError("--jobs must be at least 1")
+
+
+def home_networks(texts: Sequence[str] | None) -> tuple[Network, ...]:
+    """The ranges given to --home-net, each perhaps a list with commas. By default, the private ranges."""
+    if not texts:
+        return PRIVATE_NETWORKS
+    try:
+        return tuple(ipaddress.ip_network(part.strip(), False) for text in texts for part in text.split(","))
+    except ValueError as error:
+        raise UsageError(f"--home-net takes a range such as 10.0.0.0/8: {error}") from error

@@ -1,0 +1,67 @@
+"""Slices: as many flows as are scored at once, with the flows around them that their verdicts depend on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.features.behaviour import MARGIN
+from flowguard.flows import MICROSECONDS, numbers
+from flowguard.pipeline.store import FlowStore, Order, joined
+
+SLICE_ROWS = 1_000_000  # unless one hour holds more
+UNTIMED_SPAN = 1 << 16  # rows
+
+
+def _starts(flows: pa.Table) -> np.ndarray:
+    return numbers(flows, "start", 0)
+
+
+def _places(flows: pa.Table) -> np.ndarray:
+    """An export's row, after its input's index. A capture's flows have no row and keep the order given."""
+    return numbers(flows, "input", 0) << 40 | numbers(flows, "row", 0)
+
+
+BY_TIME = Order(_starts, 3600 * MICROSECONDS)  # incidents are built from whole hours
+BY_ROW = Order(_places, UNTIMED_SPAN)
+
+
+@dataclass(frozen=True)
+class Slice:
+    flows: pa.Table  # the margin before, the flows to judge, and the margin after
+    first: int
+    count: int
+
+    @property
+    def judged(self) -> pa.Table:
+        return self.flows.slice(self.first, self.count)
+
+
+def time_slices(store: FlowStore, size: int) -> Iterator[Slice]:
+    """Whole hours, with MARGIN on each side."""
+    margin = MARGIN * MICROSECONDS
+    assert margin <= BY_TIME.span  # so that the blocks on either side hold all of it
+    blocks = store.drain(size)
+    flows = next(blocks)
+    before = flows.slice(0, 0)
+    for following in blocks:
+        starts, later = _starts(flows), _starts(following)
+        after = following.slice(0, np.searchsorted(later, starts[-1] + margin, "right"))
+        yield _slice(before, flows, after)
+        before, flows = flows.slice(np.searchsorted(starts, later[0] - margin)), following
+    yield _slice(before, flows, flows.slice(0, 0))
+
+
+def row_slices(store: FlowStore, size: int, overlap: int) -> Iterator[Slice]:
+    """Rows in their files' order, each slice after the `overlap` rows before it."""
+    before = None
+    for flows in store.drain(size):
+        piece = _slice(flows.slice(0, 0) if before is None else before, flows, flows.slice(0, 0))
+        yield piece
+        before = piece.flows.take(np.arange(max(len(piece.flows) - overlap, 0), len(piece.flows)))
+
+
+def _slice(before: pa.Table, flows: pa.Table, after: pa.Table) -> Slice:
+    parts = [part for part in (before, flows, after) if len(part)]
+    return Slice(joined(parts), len(before), len(flows))
