@@ -1,6 +1,6 @@
 """An export's own columns as a model's inputs, which is how the paper uses its data sets."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ SPELLINGS = {
     "res_bdy_len": "response_body_len",
 }
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+OTHER = "other"
 BLANKS = ("", "-", "nan")
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -54,20 +55,25 @@ def layout_of(flows: pa.Table) -> str | None:
 
 
 def field_features(flows: pa.Table, preprocessing: Preprocessing) -> Features:
-    """The fields that a model was trained on. One that was sometimes missing then may be absent now."""
+    """The fields that a model was trained on. Levels are numbered as the model's, in every table alike."""
     fields = {name: pa.nulls(len(flows)) for name in preprocessing.optional} | fields_of(flows)
     names = [name for name in (*preprocessing.numbers, *preprocessing.levels) if name in fields]
-    return features_from({name: fields[name] for name in names}, preprocessing.levels, len(flows))
+    levels = {name: (*kept, OTHER) for name, kept in preprocessing.levels.items()}
+    return features_from({name: fields[name] for name in names}, levels, len(flows))
 
 
-def features_from(fields: dict[str, Column], categories: Collection[str], rows: int) -> Features:
+def features_from(
+    fields: dict[str, Column], categories: Mapping[str, tuple[str, ...]], rows: int
+) -> Features:
+    """`categories` gives a category's levels, the last standing for any other, or none to use those found."""
     values = np.empty((len(fields), rows), np.float32).T
     levels = {}
     for at, (name, column) in enumerate(fields.items()):
         if name in categories:
             encoded = as_levels(column)
-            levels[name] = tuple(encoded.dictionary.to_pylist())
-            values[:, at] = encoded.indices.to_numpy(zero_copy_only=False)
+            levels[name] = categories[name] or tuple(encoded.dictionary.to_pylist())
+            known = pc.index_in(encoded.dictionary, pa.array(levels[name], pa.string()))
+            values[:, at] = known.fill_null(len(levels[name]) - 1).take(encoded.indices).to_numpy(False)
         else:
             values[:, at] = as_numbers(column)
     return Features(tuple(fields), values, levels)

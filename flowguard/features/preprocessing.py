@@ -23,7 +23,7 @@ class Preprocessing:
     # A missing number becomes its mean. Numbers that go missing together share the first one's flag.
     flagged: list[str]
     levels: dict[str, list[str]]
-    optional: list[str] = field(default_factory=list)  # features that some training rows lacked
+    optional: list[str] = field(default_factory=list)  # fields that an input may lack altogether
     # Yes-or-no tests on numbers, as (feature, value). A network finds a sharp edge or one telling value,
     # such as an exploit's size in bytes, far sooner with these than from a z-score.
     above: list[tuple[str, float]] = field(default_factory=list)
@@ -49,8 +49,7 @@ class Preprocessing:
             deviations.append(float(logs.std()) if logs.std() > 1e-6 else 1.0)
             if not known.all():
                 patterns.setdefault(np.packbits(known).tobytes(), name)
-        optional = [features.names[at] for at in np.flatnonzero(~np.isfinite(values).all(axis=0))]
-        return cls(numbers, means, deviations, list(patterns.values()), levels, optional)
+        return cls(numbers, means, deviations, list(patterns.values()), levels)
 
     @classmethod
     def from_json(cls, state: dict[str, Any]) -> "Preprocessing":

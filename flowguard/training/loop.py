@@ -60,6 +60,7 @@ class Hooks:
     validate: Callable[[nn.Module], float] | None = None  # higher is better; the best epoch is kept
     progress: Callable[[int, History], None] | None = None  # after each step, with the steps done
     checkpoint: Checkpoint | None = None  # written after each epoch, and resumed from if it exists
+    after_epoch: Callable[[History], None] | None = None
 
 
 NO_HOOKS = Hooks()
@@ -155,6 +156,8 @@ def optimise(
             best.load_state_dict(candidate.state_dict())
         if hooks.checkpoint:
             hooks.checkpoint.save(everything, optimizer, asdict(history))
+        if hooks.after_epoch:
+            hooks.after_epoch(history)
 
     module.load_state_dict(best.state_dict())
     module.eval()

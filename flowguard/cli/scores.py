@@ -1,0 +1,34 @@
+"""A model's scores on stdout: a table on a terminal, otherwise JSON."""
+
+import json
+import sys
+from typing import Any
+
+
+def show_scores(metrics: dict[str, Any]) -> None:
+    if not sys.stdout.isatty():
+        print(json.dumps(metrics))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from flowguard.reports.text import printable
+
+    numbers = [Column(title, justify="right") for title in ("Precision", "Recall", "F1", "Rows")]
+    table = Table("Class", *numbers, box=None, header_style="bold")
+    macro = {**metrics, "f1": metrics["macro_f1"], "support": metrics["rows"]}
+    for name, row in [*metrics["per_class"].items(), ("macro average", macro)]:
+        if row["support"]:
+            ratios = (f"{row[key]:.3f}" for key in ("precision", "recall", "f1"))
+            table.add_row(
+                Text(printable(name)), *ratios, f"{row['support']:,}", style="bold" if row is macro else ""
+            )
+    console = Console(highlight=False)
+    console.print(table)
+    shares = {
+        "attack flows flagged": metrics["attacks_flagged"],
+        "benign flows flagged": metrics["benign_flagged"],
+    }
+    totals = [f"{name} {share:.2%}" for name, share in shares.items() if share is not None]
+    console.print(f"\naccuracy {metrics['accuracy']:.2%}", *totals, sep=", ")

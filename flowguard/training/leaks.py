@@ -1,0 +1,77 @@
+"""Three ways in which a good score can come from the data set and not from the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from flowguard.training.examples import Examples
+from flowguard.training.splits import spread
+
+SORTED_ABOVE = 0.5  # agreement between neighbours' labels: 0 by chance, 1 if fully sorted
+DUPLICATES_ABOVE = 0.05
+TELLING_ABOVE = 0.98  # balanced accuracy of attack against benign
+SAMPLE = 20_000
+
+
+@dataclass(frozen=True)
+class Leaks:
+    label_order: float
+    duplicate_share: float  # of the held-out rows
+    best_fields: dict[str, float]
+    warnings: list[str]
+
+
+def check_leaks(examples: Examples, train: np.ndarray, held_out: np.ndarray, window_order: str) -> Leaks:
+    """`train` and `held_out` are labelled rows."""
+    order = _label_order(examples.labels[examples.labels >= 0])
+    hashes = _row_hashes(examples.features.values)
+    duplicates = float(np.isin(hashes[spread(held_out, 10 * SAMPLE)], hashes[train]).mean())
+    fields = _best_fields(examples, spread(train, SAMPLE), spread(held_out, SAMPLE))
+
+    warnings = []
+    if order > SORTED_ABOVE:
+        effect = (
+            "windows in input order leak them, so the score is too high"
+            if window_order == "input"
+            else "this recipe's windows do not follow row order, so it gains nothing from that"
+        )
+        warnings.append(
+            f"the labels are sorted in blocks (neighbours agree {order:.0%} beyond chance): {effect}"
+        )
+    if duplicates > DUPLICATES_ABOVE:
+        warnings.append(f"{duplicates:.0%} of the held-out rows duplicate a training row")
+    if telling := [f"{name} ({score:.1%})" for name, score in fields.items() if score > TELLING_ABOVE]:
+        warnings.append(
+            f"a single field gives the label away, telling attack from benign alone: {', '.join(telling)}"
+        )
+    return Leaks(order, duplicates, fields, warnings)
+
+
+def _label_order(labels: np.ndarray) -> float:
+    """Cohen's kappa between each label and the next."""
+    chance = np.square(np.bincount(labels) / len(labels)).sum()
+    return float(((labels[1:] == labels[:-1]).mean() - chance) / (1 - chance))
+
+
+def _row_hashes(values: np.ndarray) -> np.ndarray:
+    hashes = np.zeros(len(values), np.uint64)
+    for column in values.view(f"u{values.itemsize}").T:
+        hashes ^= column
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= hashes >> np.uint64(32)
+    return hashes
+
+
+def _best_fields(examples: Examples, train: np.ndarray, held_out: np.ndarray) -> dict[str, float]:
+    """The five features from which a small tree best tells attack from benign, with its balanced accuracy."""
+    attack = examples.labels[held_out] > 0
+    if attack.all() or not attack.any():
+        return {}
+    seen, unseen = (examples.features.take(rows).decoded().clip(-1e30, 1e30) for rows in (train, held_out))
+    scores = {}
+    for at, name in enumerate(examples.features.names):
+        tree = DecisionTreeClassifier(max_leaf_nodes=16, class_weight="balanced", random_state=0)
+        flagged = tree.fit(seen[:, [at]], examples.labels[train] > 0).predict(unseen[:, [at]])
+        scores[name] = float(flagged[attack].mean() + 1 - flagged[~attack].mean()) / 2
+    return dict(sorted(scores.items(), key=lambda item: -item[1])[:5])

@@ -1,0 +1,88 @@
+"""A run's figures, as PNG files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from flowguard.output import atomic_output
+from flowguard.training.loop import History
+
+NAME_LENGTH = 32
+ANNOTATED_CLASSES = 20  # a larger matrix has no room for numbers
+
+
+@contextmanager
+def figure(path: Path, width: float, height: float, panels: int = 1) -> Iterator[list[Axes]]:
+    with matplotlib.rc_context({"text.parse_math": False}):  # a class's name is text, whatever is in it
+        drawing = Figure(figsize=(width, height), layout="constrained")
+        yield list(drawing.subplots(1, panels, squeeze=False)[0])
+        with atomic_output(path) as file:
+            drawing.savefig(file, format="png", dpi=100)
+
+
+def draw_bars(axes: Axes, classes: Sequence[str], series: Mapping[str, Sequence[float]]) -> None:
+    """One group of horizontal bars per class."""
+    height = 0.8 / len(series)
+    for at, (name, values) in enumerate(series.items()):
+        axes.barh(np.arange(len(classes)) + (at + 0.5) * height - 0.4, values, height, label=name)
+    axes.set_yticks(range(len(classes)), _short(classes))
+    axes.invert_yaxis()
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(series), frameon=False)
+
+
+def plot_classes(path: Path, classes: Sequence[str], parts: Mapping[str, Sequence[int]]) -> None:
+    with figure(path, 7, 1.5 + 0.35 * len(classes)) as (axes,):
+        draw_bars(axes, classes, parts)
+        axes.set(xscale="log", xlabel="rows")
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
+
+
+def plot_autoencoder(path: Path, history: History) -> None:
+    with figure(path, 6, 3.5) as (axes,):
+        _draw_curve(axes, history.losses, "training (with dropout)")
+        _draw_curve(axes, [-score for score in history.scores], "validation")
+        axes.set(ylabel="reconstruction loss", title="Autoencoder pre-training")
+        axes.legend()
+
+
+def plot_training(path: Path, history: History, final: History | None) -> None:
+    with figure(path, 9, 3.5, panels=2) as (loss, score):
+        _draw_curve(loss, history.losses, "training rows")
+        if final:
+            _draw_curve(loss, final.losses, "training and validation rows", len(history.losses))
+        loss.set(ylabel="loss")
+        loss.legend()
+        _draw_curve(score, history.scores, "validation")
+        score.set(ylabel="validation macro-F1")
+
+
+def plot_confusion(path: Path, classes: Sequence[str], counts: Sequence[Sequence[int]]) -> None:
+    """Shaded by each true class's share, so that rare classes show."""
+    matrix = np.array(counts)
+    shares = matrix / matrix.sum(axis=1, keepdims=True).clip(1)
+    side = 3 + 0.42 * min(len(classes), 60)
+    with figure(path, side, side) as (axes,):
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        axes.set_xticks(range(len(classes)), _short(classes), rotation=45, ha="right")
+        axes.set_yticks(range(len(classes)), _short(classes))
+        axes.set(xlabel="verdict", ylabel="label")
+        for row, column in np.argwhere(matrix) if len(classes) <= ANNOTATED_CLASSES else ():
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, str(matrix[row, column]), ha="center", va="center", color=colour, size=8)
+
+
+def _draw_curve(axes: Axes, values: Sequence[float], name: str, after: int = 0) -> None:
+    axes.plot(np.arange(len(values)) + after + 1, values, marker="o", label=name)
+    axes.set(xlabel="epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+
+
+def _short(classes: Sequence[str]) -> list[str]:
+    return [name[:NAME_LENGTH] for name in classes]
