@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from flowguard.flows import SCHEMA
 from flowguard.readers.batches import concat
+from flowguard.readers.capture.reader import is_capture, read_captures
+from flowguard.readers.exports.zeek_folders import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
@@ -45,17 +47,34 @@ def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, li
     return flows, [source.report for source in sources]
 
 
+def recordings(sources: Sequence[Source]) -> list[list[Source]]:
+    """The sources as unrelated timelines: each alone, except that Zeek's logs stay with their conn.log."""
+    owners = companions(sources)
+    groups = {source.index: [source] for source in sources if source.index not in owners}
+    for source in sources:
+        if source.index in owners:
+            groups[owners[source.index]].append(source)
+    return list(groups.values())
+
+
+def field_schemas(sources: Sequence[Source], options: ReadOptions) -> list[pa.Schema]:
+    """The `field.` columns that the flows will carry, for a writer that must know in advance."""
+    exports = [source for source in sources if source.head and not is_capture(source.head)]
+    if not exports:
+        return []
+    from flowguard.readers.exports.reader import export_fields
+
+    return list(export_fields(exports, options))
+
+
 def _batches(
     sources: list[Source], options: ReadOptions, progress: Progress | None, namer: "Namer | None"
 ) -> Iterator[pa.Table]:
-    # Each reader is imported only when an input needs it, to keep a small job quick to start.
-    from flowguard.readers.capture.reader import is_capture, read_captures
-
     captures = [source for source in sources if is_capture(source.head)]
     exports = [source for source in sources if not is_capture(source.head)]
     if captures:
         yield from map(orient, read_captures(captures, options, progress, namer))
-    if exports:
+    if exports:  # imported only now, to keep the scan of a small capture quick to start
         from flowguard.readers.exports.reader import read_exports
 
         yield from read_exports(exports, options, progress)

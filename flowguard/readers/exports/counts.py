@@ -89,16 +89,15 @@ def _estimate(cells: Cells, what: str, total: np.ndarray, known: Columns) -> np.
 
 
 def _layer_shown(cells: Cells, record: Columns, protocol: np.ndarray, ipv6: np.ndarray) -> str:
-    """The smallest packets give the layer away: a TCP frame is never under 54 bytes, nor its IP packet under 40."""
+    """The smallest packets give it away: with TCP, no frame is under 54 bytes and no IP packet under 40."""
     rows = ((protocol == TCP) | (protocol == UDP)) & cells.kept
     network = np.where(ipv6, IPV6_HEADER, IPV4_HEADER)
     transport = np.where(protocol == TCP, TCP_HEADER, UDP_HEADER)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        sizes = [
-            record.get(f"{side}_size_min", record[f"{side}_bytes"] / record[f"{side}_packets"])
-            for side in SIDES
-        ]
-    smallest = np.fmin(*sizes)
+    smallest = np.full(cells.count, np.nan)
+    for side in SIDES:
+        packets = np.where(record[f"{side}_packets"] > 0, record[f"{side}_packets"], np.nan)
+        size = np.fmin(record.get(f"{side}_size_min", np.nan), record[f"{side}_bytes"] / packets)
+        smallest = np.fmin(smallest, np.where(packets > 0, size, np.nan))
     for layer, floor in (("payload", transport), ("transport", transport + network)):
         if np.any(rows & (smallest < floor)):
             return layer

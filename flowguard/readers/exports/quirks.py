@@ -45,9 +45,9 @@ def finish(cells: Cells, record: Columns) -> None:
 
 
 def dns_question(cells: Cells, record: Columns) -> Columns:
-    """A row of Zeek's dns.log, as a record without packets that will find its flow when records are joined."""
+    """A row of Zeek's dns.log, as a record without packets that finds its flow when records are joined."""
     # Zeek logs NetBIOS names there too, which a capture does not count as DNS.
-    cells.skip("not DNS", (record["dst_port"] == 137) & ~np.isin(record["src_port"], _DNS_PORTS))
+    cells.skip("not DNS", ~np.isin(record["dst_port"], _DNS_PORTS) & ~np.isin(record["src_port"], _DNS_PORTS))
     name = record.get("hostname", pa.nulls(cells.count, pa.string()))
     return record | {
         "start": record["start"] + 1,  # just after the flow that it opens

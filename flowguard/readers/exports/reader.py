@@ -18,6 +18,7 @@ from flowguard.readers.exports.joining import join
 from flowguard.readers.exports.recognition import open_export
 from flowguard.readers.exports.rows import Container
 from flowguard.readers.exports.times import check_zone
+from flowguard.readers.exports.zeek_folders import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source
@@ -67,8 +68,8 @@ def read_exports(
     _flag_empty([each.source.report for each in inputs])
 
 
-def field_schemas(sources: Sequence[Source], options: ReadOptions) -> Iterator[pa.Schema]:
-    """The `field.` columns that each of these exports will carry, for a writer that must know in advance."""
+def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[pa.Schema]:
+    """The `field.` columns of each export that carries any, as its first block shows them."""
     mapping = load_mapping(options.mapping)
     for source in sources:
         with suppress(InputError):  # and reported when the source is read
@@ -83,7 +84,7 @@ def field_schemas(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
 def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
     mapping = load_mapping(options.mapping)
     check_zone(options.timezone)
-    inputs = []
+    inputs, beside_conn_log = [], companions(sources)
     for source in sources:
         try:
             container = open_export(source, mapping)
@@ -92,7 +93,12 @@ def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
             inputs.append(_Input(source, container, describe(source.index, container, options)))
             source.report.format = container.dialect.name
         except InputError as error:
-            source.report.error = str(error)
+            if source.in_folder and source.index in beside_conn_log:
+                source.report.format = "zeek-other"
+                conn_log = next(each for each in sources if each.index == beside_conn_log[source.index])
+                conn_log.report.notice("of the Zeek logs beside it, only dns.log is used")
+            else:
+                source.report.error = str(error)
     if all(each.export.dialect.annotates for each in inputs):
         for each in inputs:
             each.source.report.error = "Zeek's dns.log holds no flows: give it together with its conn.log"

@@ -52,7 +52,7 @@ def open_export(source: Source, mapping: UserMapping) -> Container:
         raise InputError("not a packet capture or a flow export in any known format")
     if not table.dialect.bind(table.names) and any(name.isdigit() for name in table.names):
         raise InputError(
-            f"the table has {len(table.names)} columns but no header, and is in no known layout: name them with "
-            f"`header` in a --mapping file. From nProbe, export with: {built_in()['nprobe'].command}"
+            f"the table has {len(table.names)} columns but no header, and is in no known layout: name them "
+            f"with `header` in a --mapping file. From nProbe, export with: {built_in()['nprobe'].command}"
         )
     return table

@@ -13,6 +13,7 @@ from flowguard.readers.exports.cells import Cells
 from flowguard.readers.exports.counts import Columns
 
 FORMAT_VERSION = 1
+VERSION_COLUMN = "flow_table_version"
 
 # In CSV, text that a spreadsheet would run, or a line reader would split, is percent-encoded.
 _UNSAFE = r"^[=+\-@ ]| $|[%\x00-\x1f\x7f]"

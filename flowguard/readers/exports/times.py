@@ -100,8 +100,8 @@ class Clock:
         ambiguous = np.flatnonzero(np.abs(first - second) > 0)
         if self.date_order is None and len(ambiguous):
             raise InputError(
-                f"the date {text[int(ambiguous[0])].as_py()[:40]!r} could be day first or month first: give a "
-                '--mapping file that holds date_order = "day-first" or "month-first"'
+                f"the date {text[int(ambiguous[0])].as_py()[:40]!r} could be day first or month first: "
+                'give a --mapping file that holds date_order = "day-first" or "month-first"'
             )
         return self.date_order
 

@@ -19,7 +19,8 @@ Parsed = tuple[np.ndarray, np.ndarray]
 BLANKS = ["", "-", "--", "(empty)", "null", "none", "na", "n/a", "#n/a", "nan", "<na>", "nat", "\\n", "?"]
 NOT_IP = -1  # as a protocol
 
-_IANA_PROTOCOLS = """hopopt icmp igmp ggp ipv4 st tcp cbt egp igp bbn-rcc nvp pup argus emcon xnet chaos udp mux
+_IANA_PROTOCOLS = """
+    hopopt icmp igmp ggp ipv4 st tcp cbt egp igp bbn-rcc nvp pup argus emcon xnet chaos udp mux
     dcn hmp prm xns-idp trunk-1 trunk-2 leaf-1 leaf-2 rdp irtp iso-tp4 netblt mfe-nsp merit-inp dccp 3pc idpr
     xtp ddp idpr-cmtp tp++ il ipv6 sdrp ipv6-route ipv6-frag idrp rsvp gre dsr bna esp ah i-nlsp swipe narp
     mobile tlsp skip ipv6-icmp ipv6-nonxt ipv6-opts any-host cftp any-net sat-expak kryptolan rvd ippc any-fs

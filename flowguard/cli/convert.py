@@ -1,0 +1,91 @@
+"""The `convert` command."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowguard.cli import options
+from flowguard.cli.options import Meter
+from flowguard.cli.progress import fail, progress_display, say, warn
+from flowguard.cli.status import Status, reading_status
+from flowguard.errors import UsageError
+from flowguard.output import atomic_output, writing
+from flowguard.readers.inputs import InputReport
+
+if TYPE_CHECKING:
+    from flowguard.readers.flow_file import Kind
+
+STDOUT = Path("-")
+
+
+def convert(
+    inputs: options.Inputs,
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Where to save the table: a .parquet or .csv file, or - for CSV on stdout.",
+            show_default=False,
+        ),
+    ],
+    meter: options.MeterOption = Meter.builtin,
+    timezone: options.TimezoneOption = "UTC",
+    mapping: options.MappingOption = None,
+) -> None:
+    """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
+    from flowguard.readers.capture.naming import Namer
+    from flowguard.readers.flow_file import save_flows
+    from flowguard.readers.reading import field_schemas, read_flows
+    from flowguard.readers.sources import open_sources
+
+    kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
+    with open_sources(inputs) as sources:
+        reports = [source.report for source in sources]
+        if output.is_file() and any(source.size and output.samefile(source.file) for source in sources):
+            raise UsageError(f"{output} is an input; the flow table would replace it")
+        with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:
+            with progress_display() as display, Namer(sources) as namer, writing(output):
+                display.stage("Reading", sum(source.size for source in sources))
+                flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
+                paths = [report.path for report in reports]
+                save_flows(flows, paths, field_schemas(sources, reading), stream, kind)
+            _show_trouble(reports)
+            if not any(report.flows for report in reports) and any(report.error for report in reports):
+                raise typer.Exit(Status.UNUSABLE)  # inside the block, so that no file is left
+    say(_closing_line(reports))
+    raise typer.Exit(reading_status(reports))
+
+
+def _kind(output: Path) -> "Kind":
+    suffix = output.suffix.lower()
+    if output == STDOUT or suffix == ".csv":
+        return "csv"
+    if suffix in (".parquet", ".pq"):
+        return "parquet"
+    raise UsageError(f"the name of {output} must end in .parquet or .csv")
+
+
+def _show_trouble(reports: list[InputReport]) -> None:
+    for report in reports:
+        if report.error:
+            fail(f"{report.path}: {report.error}")
+        for notice in report.notices:
+            warn(f"{report.path}: {notice}")
+
+
+def _closing_line(reports: list[InputReport]) -> str:
+    total = InputReport("", records_used=sum(report.records_used for report in reports))
+    for report in reports:
+        for reason, count in report.skipped.items():
+            total.skip(reason, count)
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in total.skipped.items())
+    return (
+        f"Flows saved: {sum(report.flows for report in reports):,}. Records read: {total.records_read:,}, "
+        f"used: {total.records_used:,}, skipped: {total.records_read - total.records_used:,}"
+        + (f" ({reasons})." if reasons else ".")
+    )

@@ -1,0 +1,75 @@
+"""Save the flow table as Parquet or CSV. The export reader opens both."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import BinaryIO, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyarrow import csv as arrow_csv
+
+from flowguard import addresses
+from flowguard.flows import ADDRESS, SCHEMA
+from flowguard.readers.batches import common_schema, conform, in_threads
+from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped
+
+Kind = Literal["parquet", "csv"]
+
+
+def save_flows(
+    batches: Iterable[pa.Table],
+    paths: Sequence[str],
+    fields: Iterable[pa.Schema],
+    stream: BinaryIO,
+    kind: Kind,
+) -> None:
+    """`paths` are what the `input` column counts, and `fields` every `field.` column of any batch."""
+    schema = common_schema([SCHEMA, *fields])
+    names = pa.array([path.encode(errors="replace") for path in paths], pa.string())
+    spell = partial(_spelled, schema=schema, paths=names)
+    empty = spell(schema.empty_table())
+    if kind == "csv":
+        stream.write(_csv(empty, header=True))
+        for text in in_threads(lambda flows: _csv(spell(flows), header=False), batches):
+            stream.write(text)
+        return
+    text = [
+        field.name
+        for field in empty.schema
+        if field.type == pa.string() or pa.types.is_dictionary(field.type)
+    ]
+    with pq.ParquetWriter(
+        stream, empty.schema, use_dictionary=text, write_statistics=["start"], store_schema=False
+    ) as writer:
+        for table in in_threads(spell, batches):
+            writer.write_table(table)
+
+
+def _spelled(flows: pa.Table, schema: pa.Schema, paths: pa.Array) -> pa.Table:
+    """Inputs and addresses as text, each distinct value spelled once."""
+    flows = conform(flows, schema)
+    columns = {
+        field.name: addresses.to_text_dictionary(column) if field.type == ADDRESS else column
+        for field, column in zip(schema, flows.columns, strict=True)
+    }
+    columns["input"] = pa.DictionaryArray.from_arrays(flows["input"].combine_chunks(), paths)
+    return pa.table(columns | {VERSION_COLUMN: np.full(len(flows), FORMAT_VERSION, np.int8)})
+
+
+def _csv(flows: pa.Table, header: bool) -> pa.Buffer:
+    columns = {}
+    for name, column in zip(flows.column_names, flows.columns, strict=True):
+        column = column.combine_chunks()
+        if pa.types.is_dictionary(column.type):
+            column = escaped(column.dictionary).take(column.indices)
+        elif column.type == pa.string():
+            column = escaped(column)
+        elif pa.types.is_timestamp(column.type):
+            column = pc.replace_substring(column.cast(pa.timestamp("us")).cast(pa.string()), " ", "T")
+            column = pc.binary_join_element_wise(column, "Z", "")
+        columns[name] = column
+    text = pa.BufferOutputStream()
+    arrow_csv.write_csv(pa.table(columns), text, arrow_csv.WriteOptions(include_header=header))
+    return text.getvalue()
