@@ -1,0 +1,133 @@
+"""An incident: who did what to whom, when, how much it matters and why it was flagged."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from flowguard.addresses import Network
+from flowguard.detection.classes import SEVERITIES, Technique, attack_class
+from flowguard.detection.profiles import Profile, Tally
+from flowguard.detection.reasons import Reason, failures, seconds_of
+from flowguard.detection.wording import counted, protocol_name, service_name, span, volume
+from flowguard.readers.capture.selection import Selection
+
+SUSTAINED_FLOWS, SUSTAINED_PACKETS = 100, 10_000
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+DIRECTIONS = {
+    (True, True): "internal",
+    (True, False): "outbound",
+    (False, True): "inbound",
+    (False, False): "external",
+}
+
+
+@dataclass(frozen=True)
+class Incident:
+    id: str
+    verdict: str
+    severity: str
+    score: float  # the mean of its flows' scores
+    start: datetime | None
+    end: datetime | None
+    flows: int
+    summary: str
+    explanation: list[Reason]
+    selection: Selection | None  # its packets; None without addresses
+    filter_exact: bool | None  # whether the selection holds no other flow; None unless packets were read
+    verdicts: dict[str, int]  # its flows' own
+    direction: str | None
+    applications: list[str]
+    profile: Profile
+    number: int  # its place in order of first flow; flows and samples point to it by this
+
+    @property
+    def reasons(self) -> list[str]:
+        return [reason.text for reason in self.explanation]
+
+    @property
+    def filter(self) -> str | None:
+        """A display filter for Wireshark."""
+        return self.selection.display_filter() if self.selection else None
+
+    @property
+    def technique(self) -> Technique | None:
+        return attack_class(self.verdict).technique
+
+    @property
+    def sources(self) -> list[str]:
+        """The busiest; `profile.sources.distinct` counts them all. So for targets, ports and host names."""
+        return list(self.profile.sources.top)
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.profile.targets.top)
+
+    @property
+    def ports(self) -> list[str]:
+        return [service_name(service) for service in self.profile.services.top]
+
+    @property
+    def hostnames(self) -> list[str]:
+        return list(self.profile.hostnames.top)
+
+
+def moment(microseconds: int | None) -> datetime | None:
+    return None if microseconds is None else EPOCH + timedelta(microseconds=microseconds)
+
+
+def total(profile: Profile, unit: str) -> int | None:
+    """The packets or bytes of both directions."""
+    known = [count for side in ("src", "dst") if (count := profile.counters[f"{side}_{unit}"]) is not None]
+    return sum(known) if known else None
+
+
+def severity_of(verdict: str, profile: Profile) -> str:
+    """The class's own severity, a step higher if the incident is sustained."""
+    sustained = profile.flows >= SUSTAINED_FLOWS or (total(profile, "packets") or 0) >= SUSTAINED_PACKETS
+    return SEVERITIES[SEVERITIES.index(attack_class(verdict).severity) + sustained]
+
+
+def direction_of(profile: Profile, home: Sequence[Network]) -> str | None:
+    """By the busiest source and target."""
+    if profile.sources.first is None or profile.targets.first is None:
+        return None
+    source, target = (
+        any(address in network for network in home)
+        for address in map(ipaddress.ip_address, (profile.sources.first, profile.targets.first))
+    )
+    return DIRECTIONS[source, target]
+
+
+def summarise(verdict: str, profile: Profile) -> str:
+    """`Scan from 10.0.0.5 to 10.0.0.9 on 1,000 ports: 1,000 flows, 84 kB in 2 s, 99% refused`"""
+    words = [attack_class(verdict).title]
+    if profile.sources.distinct and profile.targets.distinct:
+        source, target = who(profile.sources), who(profile.targets)
+        # In a reflected flood only replies are seen, so the victim is the flows' client.
+        reflected = 2 * profile.unasked > profile.flows
+        words.append(f"by replies from {target} to {source}" if reflected else f"from {source} to {target}")
+    if where := services_of(profile):
+        words.append(f"{'on' if profile.services.distinct else 'over'} {where}")
+    amounts = [counted(profile.flows, "flow")]
+    if size := total(profile, "bytes"):
+        amounts.append(volume(size))
+    if seconds := seconds_of(profile):
+        amounts[-1] += f" in {span(seconds)}"
+    if failed := failures(profile):
+        amounts.append(failed)
+    return f"{' '.join(words)}: {', '.join(amounts)}"
+
+
+def who(hosts: Tally) -> str:
+    return _few(hosts, hosts.top, "host")
+
+
+def services_of(profile: Profile) -> str:
+    if profile.services.distinct:
+        return _few(profile.services, map(service_name, profile.services.top), "port")
+    return _few(profile.protocols, map(protocol_name, profile.protocols.top), "protocol")
+
+
+def _few(tally: Tally, names: Iterable[str], noun: str) -> str:
+    return " and ".join(names) if tally.distinct <= 2 else counted(tally.distinct, noun)

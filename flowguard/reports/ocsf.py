@@ -1,0 +1,118 @@
+"""OCSF 1.3.0 Detection Findings (class 2004)."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.detection.classes import attack_class
+from flowguard.reports.events import SEVERITY_ORDER, Events, milliseconds
+from flowguard.reports.lines import Piece, Plain, encoded, json_object
+from flowguard.reports.text import Column
+from flowguard.version import __version__
+
+FINDINGS, DETECTION_FINDING, CREATE = 2, 2004, 1
+LEARNING = 4  # the kind of analytic
+DIRECTIONS = {"inbound": 1, "outbound": 2, "internal": 3}  # 0 is unknown
+HOST_NAME = r"^([a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?\.)*[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?$"
+
+
+def line(events: Events) -> list[Piece]:
+    hostname = events["hostname"]
+    return json_object(
+        {
+            "class_uid": DETECTION_FINDING,
+            "class_name": "Detection Finding",
+            "category_uid": FINDINGS,
+            "activity_id": CREATE,
+            "type_uid": DETECTION_FINDING * 100 + CREATE,
+            "time": milliseconds(events.start),
+            "start_time": milliseconds(events["start"]),
+            "end_time": milliseconds(events.end),
+            "severity_id": events.by_severity(1, 2, 3, 4, 5),
+            "severity": Plain(events.by_severity(*map(str.title, SEVERITY_ORDER))),
+            "confidence_score": pc.round(pc.multiply(events["score"], 100)).cast(pa.int64()),
+            "count": events.detail(lambda record: record["flows"], pa.int64()),
+            "message": events.message,
+            "metadata": {
+                "version": "1.3.0",
+                "product": {"name": "flowguard", "vendor_name": "flowguard", "version": __version__},
+                "uid": Plain(events["event_id"]),
+                "log_name": events["input"],
+                "correlation_uid": Plain(events["incident"]),
+            },
+            "finding_info": {
+                "uid": Plain(events["event_id"]),
+                "title": events.by_class(lambda kind: kind.title),
+                "types": [events["verdict"]],
+                "analytic": {"name": "ATC-FusionNet", "type_id": LEARNING},
+                "desc": events.detail(lambda record: "; ".join(record["reasons"])),
+                "attacks": encoded(events["verdict"], _attacks),
+            },
+            "evidences": [
+                {
+                    "connection_info": {
+                        "direction_id": events.detail(
+                            lambda record: DIRECTIONS.get(record["direction"]), pa.int64()
+                        ).fill_null(0),
+                        "protocol_num": events["protocol"],
+                        "protocol_name": Plain(events.transport()),
+                        "uid": Plain(events["community_id"]),
+                    },
+                    "src_endpoint": _endpoint(events, "src"),
+                    # OCSF only takes well-formed names here. `data` has the name in any case.
+                    "dst_endpoint": _endpoint(events, "dst") | {"hostname": _well_formed(hostname)},
+                    "data": {
+                        "score": events["score"],
+                        # "In" runs from the destination to the source.
+                        "traffic": {
+                            "bytes_in": events["dst_bytes"],
+                            "bytes_out": events["src_bytes"],
+                            "packets_in": events["dst_packets"],
+                            "packets_out": events["src_packets"],
+                        },
+                        "application": events["application"],
+                        "hostname": hostname,
+                        "incident": events.detail_json(_incident),
+                    },
+                }
+            ],
+        }
+    )
+
+
+def _endpoint(events: Events, side: str) -> dict[str, Any]:
+    # An endpoint must have an address or a name; a port cannot stand alone.
+    address = events[f"{side}_ip"]
+    return {"ip": Plain(address), "port": pc.if_else(address.is_valid(), events.port(side), None)}
+
+
+def _well_formed(names: Column) -> Plain:
+    distinct = names.unique()
+    valid = pc.if_else(pc.match_substring_regex(distinct, HOST_NAME), distinct, None)
+    return Plain(valid.take(pc.index_in(names, distinct)))
+
+
+def _attacks(verdict: str) -> list[dict[str, Any]] | None:
+    if (technique := attack_class(verdict).technique) is None:
+        return None
+    return [
+        {
+            "technique": {"uid": technique.id, "name": technique.name},
+            "tactic": {"uid": technique.tactic_id, "name": technique.tactic},
+        }
+    ]
+
+
+def _incident(record: dict[str, Any]) -> dict[str, Any]:
+    names = (
+        "sources",
+        "source_count",
+        "targets",
+        "target_count",
+        "ports",
+        "port_count",
+        "hostnames",
+        "filter",
+    )
+    return {name: record[name] for name in names if record[name]}

@@ -1,0 +1,66 @@
+"""What the terminal view and the page both say about a scan as a whole."""
+
+from collections import Counter
+from datetime import datetime
+
+from flowguard.detection.classes import SEVERITIES
+from flowguard.detection.incidents import moment
+from flowguard.detection.wording import counted, span
+from flowguard.flows import MICROSECONDS
+from flowguard.readers.inputs import InputReport
+from flowguard.reports.result import Result
+
+CAPTURE_FORMATS = ("pcap", "pcapng")
+
+
+def headline(result: Result) -> str:
+    """Nothing read must never look like nothing found."""
+    if not result.findings.flows:
+        return "Nothing was examined: no flows were read"
+    if not result.incidents:
+        return "No incidents in what could be read" if _troubled(result) else "No incidents"
+    counts = Counter(incident.severity for incident in result.incidents)
+    by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(SEVERITIES) if counts[name])
+    return f"{counted(len(result.incidents), 'incident')}: {by_severity}"
+
+
+def extent(result: Result) -> str:
+    """How much was examined, and how much of it was flagged or allowed."""
+    findings = result.findings
+    text = f"{counted(findings.flows, 'flow')} examined"
+    if findings.activity.first is not None and findings.activity.end is not None:
+        text += f" over {span((findings.activity.end - findings.activity.first) / MICROSECONDS)}"
+    text += f", {findings.alerts:,} flagged" if findings.alerts else ", none flagged"
+    if allowed := sum(hits for _, hits in findings.allowed):
+        text += f", {allowed:,} allowed"
+    if troubled := _troubled(result):
+        text += f"; {counted(troubled, 'input')} unusable or only partly read"
+    return text
+
+
+def account(report: InputReport) -> str:
+    """What was read from one input."""
+    record = "packet" if report.format in CAPTURE_FORMATS else "row"
+    parts = [report.format, counted(report.records_read, record), counted(report.flows, "flow")]
+    return ", ".join(filter(None, [*parts, report.model and f"model {report.model}"]))
+
+
+def skipped(report: InputReport) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in Counter(report.skipped).most_common())
+
+
+def period(start: datetime | None, end: datetime | None) -> str:
+    if start is None or end is None:
+        return ""
+    first, last = f"{start:%Y-%m-%d %H:%M:%S}", f"{end:%Y-%m-%d %H:%M:%S}"
+    if first == last:
+        return f"{first} UTC"
+    return f"{first} to {last[11:] if start.date() == end.date() else last} UTC"
+
+
+def whole_period(result: Result) -> str:
+    return period(moment(result.findings.activity.first), moment(result.findings.activity.end))
+
+
+def _troubled(result: Result) -> int:
+    return sum(bool(report.error or report.partial) for report in result.inputs)

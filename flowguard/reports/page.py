@@ -1,0 +1,129 @@
+"""The HTML report: one file that loads nothing from outside.
+
+Text from traffic reaches the page only as JSON, and its script only ever sets it as text.
+"""
+
+import base64
+import hashlib
+from collections import Counter
+from importlib.resources import files
+from typing import Any, BinaryIO
+
+import jinja2
+
+from flowguard.detection.classes import attack_class
+from flowguard.detection.incidents import Incident, services_of, who
+from flowguard.detection.wording import PROTOCOL_NAMES, volume
+from flowguard.reports import overview
+from flowguard.reports.lines import compact_json, spelled
+from flowguard.reports.records import flow_records, incident_record
+from flowguard.reports.result import Result
+from flowguard.reports.text import printable
+from flowguard.version import __version__
+
+FLOW_BUDGET, FLOWS_PER_INCIDENT = 20_000, 500  # the page's size does not grow with the flagged flows
+TIMELINE_BINS = 160
+TOP_HOSTS = 8
+FLOW_COLUMNS = (
+    *("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "duration", "src_bytes", "dst_bytes"),
+    *("verdict", "score", "application", "hostname", "row"),
+)
+
+
+def write_page(result: Result, stream: BinaryIO) -> None:
+    assets = files("flowguard.reports") / "assets"
+    template, style, script = (
+        (assets / name).read_text("utf-8") for name in ("report.html.jinja", "report.css", "report.js")
+    )
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {"printable": printable, "number": "{:,}".format}
+    page = environment.from_string(template).render(
+        result=result,
+        overview=overview,
+        version=__version__,
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=compact_json(_printable(_data(result))).replace("<", "\\u003c"),
+        sources=_top_hosts(result.incidents, "sources"),
+        targets=_top_hosts(result.incidents, "targets"),
+    )
+    stream.write(page.encode())
+
+
+def _data(result: Result) -> dict[str, Any]:
+    activity, paths = result.findings.activity, result.paths.to_pylist()
+    flows = _flows(result)
+    timeline = None
+    if activity.first is not None and activity.end is not None:
+        every, flagged = activity.binned(TIMELINE_BINS).tolist()
+        timeline = {
+            "start": activity.first / 1000,
+            "end": activity.end / 1000,
+            "all": every,
+            "flagged": flagged,
+        }
+    return {
+        "timeline": timeline,
+        "protocols": PROTOCOL_NAMES,
+        "columns": list(FLOW_COLUMNS),
+        "incidents": [
+            incident_record(incident, paths) | _headings(incident) | {"sample": flows[incident.number]}
+            for incident in result.incidents
+        ],
+    }
+
+
+def _headings(incident: Incident) -> dict[str, Any]:
+    profile, technique = incident.profile, incident.technique
+    return {
+        "title": attack_class(incident.verdict).title,
+        "from": who(profile.sources),
+        "to": who(profile.targets),
+        "on": services_of(profile),
+        "period": overview.period(incident.start, incident.end),
+        "volume": ", ".join(
+            f"{volume(size)} {verb}"
+            for verb, size in (
+                ("sent", profile.counters["src_bytes"]),
+                ("received", profile.counters["dst_bytes"]),
+            )
+            if size is not None
+        ),
+        "hostname_count": profile.hostnames.distinct,
+        "attack": technique and f"{technique.id} {technique.name} ({technique.tactic})",
+    }
+
+
+def _flows(result: Result) -> list[list[list[Any]]]:
+    """By incident number, its first flows, each a list of FLOW_COLUMNS."""
+    samples = result.findings.samples
+    shown: list[list[list[Any]]] = [[] for _ in result.incidents]
+    if samples is not None:
+        rows, owners = samples.leading(min(FLOWS_PER_INCIDENT, FLOW_BUDGET // len(shown)))
+        records = flow_records(result.findings.label(owners, samples.flows.take(rows)), result.paths)
+        columns = [spelled(records[name]) if name == "start" else records[name] for name in FLOW_COLUMNS]
+        for owner, *flow in zip(owners.tolist(), *(column.to_pylist() for column in columns), strict=True):
+            shown[owner].append(flow)
+    return shown
+
+
+def _top_hosts(incidents: list[Incident], side: str) -> list[tuple[str, int, int]]:
+    """Hosts with their flagged flows and their incidents."""
+    flows: Counter[str] = Counter()
+    involved: Counter[str] = Counter()
+    for incident in incidents:
+        hosts = getattr(incident.profile, side).top
+        flows.update(hosts)
+        involved.update(hosts.keys())
+    return [(host, count, involved[host]) for host, count in flows.most_common(TOP_HOSTS)]
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _printable(member) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_printable(member) for member in value]
+    return printable(value) if isinstance(value, str) else value

@@ -1,0 +1,120 @@
+"""flowguard's own records: of a flow, an incident and an input. records.schema.json describes them."""
+
+import binascii
+import hashlib
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard import addresses
+from flowguard.detection.incidents import Incident, total
+from flowguard.detection.keys import combine, flow_keys, text_keys
+from flowguard.flows import SCHEMA
+from flowguard.readers.inputs import InputReport
+from flowguard.reports.community_id import community_ids, fixed_text
+
+SCHEMA_VERSION = 1
+SCORE_DIGITS = 4
+
+FLOW_RECORD = pa.schema(
+    [
+        ("input", pa.string()),
+        SCHEMA.field("start"),
+        SCHEMA.field("duration"),
+        ("src_ip", pa.string()),
+        ("src_port", pa.int64()),
+        ("dst_ip", pa.string()),
+        *[
+            (name, pa.int64())
+            for name in ("dst_port", "protocol", "src_packets", "src_bytes", "dst_packets", "dst_bytes")
+        ],
+        ("verdict", pa.string()),
+        ("score", pa.float64()),
+        *[(name, pa.string()) for name in ("community_id", "application", "hostname", "incident")],
+        ("row", pa.int64()),
+        ("event_id", pa.string()),
+        ("allowed_by", pa.int64()),
+    ]
+)
+
+
+def flow_records(flows: pa.Table, paths: pa.Array) -> pa.Table:
+    """Scored flows with their incidents, as records."""
+    duration = flows["duration"]
+    made = {
+        "input": paths.take(flows["input"]),
+        "duration": pc.if_else(pc.is_finite(duration), _rounded(duration, 6), None),
+        "src_ip": addresses.to_text(flows["src_ip"]),
+        "dst_ip": addresses.to_text(flows["dst_ip"]),
+        "score": _rounded(flows["score"], SCORE_DIGITS),
+        "community_id": community_ids(flows),
+        "event_id": _event_ids(flows, paths),
+    }
+    columns = [made[name] if name in made else flows[name] for name in FLOW_RECORD.names]
+    return pa.table(columns, FLOW_RECORD.names).cast(FLOW_RECORD)
+
+
+def _rounded(values: pa.ChunkedArray, digits: int) -> pa.Array:
+    return pa.array(np.round(values.to_numpy().astype(np.float64), digits), from_pandas=True)
+
+
+def _event_ids(flows: pa.Table, paths: pa.Array) -> pa.Array:
+    """128 bits that say which flow this is, whatever its verdict and wherever its file lies.
+
+    A flow without a time is only a row of some file, so that file's name counts too.
+    """
+    halves = [flow_keys(flows, seed) for seed in (1, 2)]
+    if flows["start"].null_count:
+        names = text_keys(pa.array([PurePath(path).name for path in paths.to_pylist()]))
+        untimed, name = np.asarray(flows["start"].is_null()), names[flows["input"].to_numpy()]
+        halves = [np.where(untimed, combine(half, name), half) for half in halves]
+    digits = binascii.hexlify(np.stack(halves, axis=1).astype(">u8").tobytes())
+    return fixed_text(np.frombuffer(digits, np.uint8).reshape(-1, 32))
+
+
+def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
+    profile = incident.profile
+    inputs = [paths[index] for index in sorted(profile.inputs.top)]
+    origin = "" if incident.start else PurePath(inputs[0]).name
+    return {
+        "id": incident.id,
+        "verdict": incident.verdict,
+        "severity": incident.severity,
+        "score": incident.score,
+        "start": timestamp(incident.start),
+        "end": timestamp(incident.end),
+        "flows": incident.flows,
+        "packets": total(profile, "packets"),
+        "bytes": total(profile, "bytes"),
+        "summary": incident.summary,
+        "reasons": incident.reasons,
+        "attribution": [asdict(reason) for reason in incident.explanation if reason.feature],
+        "technique": incident.technique and incident.technique.id,
+        "verdicts": incident.verdicts,
+        "direction": incident.direction,
+        "sources": incident.sources,
+        "source_count": profile.sources.distinct,
+        "targets": incident.targets,
+        "target_count": profile.targets.distinct,
+        "ports": incident.ports,
+        "port_count": profile.services.distinct,
+        "applications": incident.applications,
+        "hostnames": incident.hostnames,
+        "inputs": inputs,
+        "filter": incident.filter,
+        "filter_exact": incident.filter_exact,
+        "event_id": hashlib.sha256(f"{incident.id} {origin}".encode()).hexdigest()[:32],
+    }
+
+
+def input_record(report: InputReport, path: str) -> dict[str, Any]:
+    return {**asdict(report), "path": path, "records_read": report.records_read}
+
+
+def timestamp(moment: datetime | None) -> str | None:
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z") if moment else None

@@ -1,0 +1,53 @@
+"""The result of a scan. Every format is rendered from this."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from flowguard.detection.findings import Findings
+from flowguard.detection.incidents import Incident
+from flowguard.readers.inputs import InputReport
+from flowguard.reports.records import FLOW_RECORD, flow_records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: Findings = field(repr=False)
+    inputs: list[InputReport]  # in the order of the flow table's `input`
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for index, report in enumerate(self.inputs):
+            report.flows = self.findings.flows_by_input[index]
+            report.alerts = self.findings.alerts_by_input[index]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """Most severe first."""
+        return self.findings.incidents
+
+    @cached_property
+    def paths(self) -> pa.Array:
+        # A file name need not be valid UTF-8, but every format is.
+        return pa.array(
+            [report.path.encode(errors="backslashreplace").decode() for report in self.inputs], pa.string()
+        )
+
+    def records(self) -> Iterator[pa.Table]:
+        """The flow records, in batches."""
+        return (flow_records(flows, self.paths) for flows in self.findings.reported())
+
+    @cached_property
+    def flows(self) -> "pd.DataFrame":
+        """The flow records: flagged flows, or all if all were asked for."""
+        import pandas as pd
+
+        table = pa.concat_tables([FLOW_RECORD.empty_table(), *self.records()])
+        return table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
