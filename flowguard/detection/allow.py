@@ -1,5 +1,6 @@
 """The allow-list: traffic that the user knows to be normal."""
 
+import codecs
 import ipaddress
 import re
 import shlex
@@ -76,11 +77,11 @@ def load_allow_list(path: Path, classes: Collection[str]) -> AllowList:
         raise UsageError(f"the allow-list {path} is larger than {MAX_BYTES >> 20} MiB")
     known = {name.lower() for name in (*classes, SUSPICIOUS)}
     rules = []
-    for number, line in enumerate(content.splitlines(), 1):
-        text, _, comment = line.decode("utf-8-sig", "replace").partition("#")
+    # PowerShell's redirection writes UTF-16.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    for number, line in enumerate(re.split(r"\r\n?|\n", content.decode(encoding, "replace")), 1):
+        text, _, comment = line.partition("#")
         try:
-            if "\0" in text:
-                raise ValueError("this is not UTF-8 text; save the file as UTF-8")
             conditions = tuple(_conditions(shlex.split(text.lower()), known))
         except ValueError as error:
             raise UsageError(f"{path} line {number}: {error}") from error

@@ -104,7 +104,7 @@ class EventMaker:
         return Events(flow_records(flows, self._result.paths), severity)
 
     def of_incidents(self) -> Events:
-        """An incident has an address, port or name where its flows agree on one, and its first flow's Community ID."""
+        """Each has an address, port or name if its flows agree on one, and its first flow's Community ID."""
         result, paths = self._result, self._result.paths.to_pylist()
         samples = result.findings.samples
         assert samples is not None

@@ -124,8 +124,8 @@ def _inputs(reports: list[InputReport]) -> Iterator[Line]:
                 yield "  note", "yellow", notice, ""
     if hidden:
         flows, skips = sum(one.flows for one in hidden), sum(sum(one.skipped.values()) for one in hidden)
-        text = f"{counted(len(hidden), 'more input')}: {counted(flows, 'flow')}, {counted(skips, 'record')} skipped"
-        yield "Read", "bold", text, ""
+        amounts = f"{counted(flows, 'flow')}, {counted(skips, 'record')} skipped"
+        yield "Read", "bold", f"{counted(len(hidden), 'more input')}: {amounts}", ""
 
 
 def _timeline(activity: Activity, room: int) -> Iterator[Line]:

@@ -1,0 +1,233 @@
+import csv
+import io
+import ipaddress
+import json
+import re
+from datetime import datetime
+from importlib.resources import files
+
+import pytest
+from jsonschema import Draft202012Validator
+from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
+
+from flowguard.reports.formats import FORMATS
+from flowguard.reports.text import printable
+from tests.reports import scored
+from tests.reports.scored import HOSTILE, flows, records, rendered, result_of
+
+OWN_SCHEMA = json.loads((files("flowguard.reports") / "records.schema.json").read_text())
+ECS_TYPES = {
+    "ip": lambda value: ipaddress.ip_address(value),
+    "date": lambda value: datetime.fromisoformat(value).tzinfo,
+    "long": lambda value: type(value) is int,
+    "float": lambda value: type(value) in (int, float),
+}
+
+
+@pytest.fixture(scope="module", params=[scored.varied, scored.benchmark_rows])
+def result(request):
+    return result_of(request.param(), keep_all=True)
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    """One incident per name, so that the name is in both kinds of record."""
+    tables = [
+        flows(1, "botnet", f"10.0.0.{at}", f"198.51.100.{at}", 80, at=at, hostname=name, application=name)
+        for at, name in enumerate(HOSTILE)
+    ]
+    return result_of(scored.together(*tables), path=HOSTILE[1] + "\udcff")
+
+
+def both(result, format):
+    found = records(result, format) + records(result, format, incidents=True)
+    assert len(found) == result.findings.flows + len(result.incidents)
+    return found
+
+
+def cef_events(text):
+    """Parsed by the rules of the standard: bars split the header, and unescaped `key=` the extension."""
+    for line in text.removesuffix("\n").split("\n"):
+        header = re.match(r"((?:\\.|[^\\|])*\|){7}", line)
+        parts = re.split(r"(?:^| )(\w+)=", line[header.end() :])
+        assert len(set(parts[1::2])) == len(parts[1::2])
+        assert not any("=" in re.sub(r"\\.", "", value) for value in parts[2::2])
+        yield (
+            header[0],
+            {
+                key: re.sub(r"\\(.)", r"\1", value)
+                for key, value in zip(parts[1::2], parts[2::2], strict=True)
+            },
+        )
+
+
+def leaves(value, path=""):
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from leaves(member, f"{path}.{name}" if path else name)
+    else:
+        yield path, value
+
+
+def test_own_records_follow_their_schema(result):
+    Draft202012Validator.check_schema(OWN_SCHEMA)
+    document = json.loads(rendered(result, "json"))
+    for record in [document, *both(result, "jsonl")]:
+        Draft202012Validator(OWN_SCHEMA).validate(record)
+    for kind, record in {
+        "document": document,
+        **{kind: document[f"{kind}s"][0] for kind in ("flow", "incident", "input")},
+    }.items():
+        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"])
+    assert document["flows"] == records(result)
+    assert json.loads(rendered(result, "json", incidents=True)) == document | {"flows": []}
+
+
+def test_a_flow_record_has_the_flows_own_values():
+    (record,) = records(
+        result_of(flows(1, "web", "128.232.110.120", "66.35.250.204", 80, src_port=34855, row=7))
+    )
+    assert record | {"incident": None, "event_id": None} == {
+        **{"input": "office.pcap", "row": 7, "start": "2024-06-01T12:00:00.000000Z", "protocol": 6},
+        **{"src_ip": "128.232.110.120", "src_port": 34855, "dst_ip": "66.35.250.204", "dst_port": 80},
+        **scored.TALK,
+        **{"verdict": "web", "score": 0.97, "community_id": "1:LQU9qZlK+B5F3KDmev6m5PMibrg="},
+        **dict.fromkeys(["application", "hostname", "incident", "event_id", "allowed_by"]),
+    }
+
+
+def test_csv_and_the_data_frame_say_what_json_says(result):
+    rows = list(csv.DictReader(io.StringIO(rendered(result, "csv"))))
+    for row, record in zip(rows, records(result), strict=True):
+        expected = {name: "" if value is None else str(value) for name, value in record.items()}
+        assert row | {"hostname": ""} == expected | {"hostname": ""}
+    assert result.flows["event_id"].tolist() == [row["event_id"] for row in rows]
+
+
+def test_eve_follows_suricatas_schema(result, shared_data):
+    schema = json.loads((shared_data / "formats/schemas/suricata-eve-8.0.6.schema.json").read_text())
+    validator = Draft202012Validator(schema)
+    for event in both(result, "eve"):
+        validator.validate(event)
+
+
+def test_ecs_uses_only_ecs_fields_with_their_types(result, shared_data):
+    with (shared_data / "formats/schemas/ecs-9.4.0-fields.csv").open() as file:
+        fields = {row["Field"]: row for row in csv.DictReader(file)}
+    for name, value in (leaf for event in both(result, "ecs") for leaf in leaves(event)):
+        field = {"Type": "keyword", "Normalization": ""} if name.startswith("labels.") else fields[name]
+        assert isinstance(value, list) == (field["Normalization"] == "array"), name
+        check = ECS_TYPES.get(field["Type"], lambda value: isinstance(value, str))
+        assert all(map(check, value if isinstance(value, list) else [value])), name
+
+
+def test_ocsf_is_a_valid_detection_finding(result):
+    schema = OcsfJsonSchemaEmbedded(get_ocsf_schema(version="1.3.0")).get_class_schema(
+        "detection_finding", []
+    )
+    validator = Draft202012Validator(schema)
+    for event in both(result, "ocsf"):
+        validator.validate(event)
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+def test_each_siem_format_counts_bytes_its_own_way_round(incidents):
+    result = result_of(flows(1, "web", "10.0.0.5", "10.0.0.9", 80, src_bytes=111, dst_bytes=999))
+    (ecs,), (ocsf,), (eve,) = (records(result, format, incidents) for format in ("ecs", "ocsf", "eve"))
+    ((header, cef),) = cef_events(rendered(result, "cef", incidents))
+    evidence = ocsf["evidences"][0]
+    assert (ecs["source"]["bytes"], ecs["destination"]["bytes"]) == (111, 999)
+    assert (evidence["data"]["traffic"]["bytes_out"], evidence["data"]["traffic"]["bytes_in"]) == (111, 999)
+    assert (eve["flow"]["bytes_toserver"], eve["flow"]["bytes_toclient"]) == (111, 999)
+    assert (cef["in"], cef["out"]) == ("111", "999")
+    assert header.endswith("|web|Web attack|5|")
+    assert eve["alert"]["metadata"]["score"] == ["0.97"]
+    community = {
+        ecs["network"]["community_id"],
+        evidence["connection_info"]["uid"],
+        eve["community_id"],
+        cef["cs1"],
+    }
+    assert community == {records(result)[0]["community_id"]}
+    ids = {
+        ecs["event"]["id"],
+        ocsf["metadata"]["uid"],
+        *eve["alert"]["metadata"]["event_id"],
+        cef["externalId"],
+    }
+    assert ids == {records(result, incidents=incidents)[0]["event_id"]}
+
+
+def test_with_all_flows_only_the_flagged_are_alerts(result):
+    flagged = [record["verdict"] != "benign" for record in records(result)]
+    assert [
+        event["event_type"] == "alert" and "alert" in event for event in records(result, "eve")
+    ] == flagged
+    assert [event["event"]["kind"] == "alert" for event in records(result, "ecs")] == flagged
+
+
+def test_event_ids_are_distinct_and_outlast_a_move_or_another_verdict(result):
+    ids = [record["event_id"] for record in both(result, "jsonl")]
+    assert len(set(ids)) == len(ids)
+    here, there = (
+        result_of(scored.port_scan()),
+        result_of(scored.port_scan(verdict="dos"), path="moved/x.pcap"),
+    )
+    assert here.flows["event_id"].equals(there.flows["event_id"])
+
+
+def test_untimed_rows_of_different_files_have_different_ids():
+    one, other = (result_of(scored.benchmark_rows(), path=path) for path in ("monday.csv", "tuesday.csv"))
+    for incidents in (False, True):
+        ids = [{record["event_id"] for record in records(each, incidents=incidents)} for each in (one, other)]
+        assert not ids[0] & ids[1]
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+def test_a_clean_result_is_well_formed(incidents):
+    clean = result_of(flows(5, "benign", "10.0.0.5", "10.0.0.9", 80))
+    lines = {format: rendered(clean, format, incidents).splitlines() for format in FORMATS}
+    assert [len(lines[format]) for format in ("jsonl", "ecs", "ocsf", "eve", "cef", "csv")] == [
+        0,
+        0,
+        0,
+        0,
+        0,
+        1,
+    ]
+    assert json.loads("".join(lines["json"]))["inputs"][0]["flows"] == 5
+    assert clean.flows.empty and "verdict" in clean.flows
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+@pytest.mark.parametrize("format", FORMATS)
+def test_no_format_carries_a_control_character(hostile, format, incidents):
+    assert rendered(hostile, format, incidents).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+def test_hostile_names_stay_text(hostile, incidents):
+    def lines(format):
+        return records(hostile, format, incidents)
+
+    assert [event["destination"]["domain"] for event in lines("ecs")] == HOSTILE
+    assert [event["evidences"][0]["data"]["hostname"] for event in lines("ocsf")] == HOSTILE
+    assert [event["alert"]["metadata"]["hostname"][0] for event in lines("eve")] == HOSTILE
+    assert [
+        record["hostnames"][0] if incidents else record["hostname"] for record in lines("jsonl")
+    ] == HOSTILE
+
+    cef = [extension for _, extension in cef_events(rendered(hostile, "cef", incidents))]
+    assert [(event["src"], event["dhost"]) for event in cef] == [
+        (f"10.0.0.{at}", printable(name)) for at, name in enumerate(HOSTILE)
+    ]
+    text = rendered(hostile, "csv", incidents)
+    assert len(list(csv.DictReader(io.StringIO(text), strict=True))) == len(HOSTILE)
+    for separator in ",;":
+        cells = [cell for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
+        assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+
+
+def test_a_class_name_cannot_break_a_cef_header():
+    ((header, _),) = cef_events(rendered(result_of(flows(1, "a|b\\", "10.0.0.5", "10.0.0.9", 80)), "cef"))
+    assert header.endswith(r"|a\|b\\|a\|b\\|5|")
