@@ -11,7 +11,7 @@ import numpy as np
 
 from flowguard.detection.attribution import Influence
 from flowguard.detection.profiles import Profile
-from flowguard.detection.wording import counted, service_name, share, span
+from flowguard.detection.wording import counted, service_name, share, span, volume
 from flowguard.flows import MICROSECONDS
 
 MAX_REASONS = 4
@@ -95,7 +95,7 @@ def _measured(topic: str, seen: float, profile: Profile, starts: np.ndarray) -> 
     if count > 1 and count >= 0.7 * seen and seen > 1.5:
         return text.format(f"{count:,}")
     if topic == "failures" and (failed := failures(profile)):
-        return f"{failed}, of {counted(profile.flows, 'flow')}"
+        return failed.replace("% ", f"% of {counted(profile.flows, 'flow')} ", 1)
     if topic == "rhythm" and len(starts) >= 5 and seconds:
         low, middle, high = np.quantile(np.diff(np.sort(starts)), (0.1, 0.5, 0.9)) / MICROSECONDS
         if low >= 0.001 and high <= 3 * low:
@@ -108,9 +108,7 @@ def _measured(topic: str, seen: float, profile: Profile, starts: np.ndarray) -> 
         side, who = ("src", "client") if topic == "sent" else ("dst", "server")
         packets, size = (profile.counters[f"{side}_{unit}"] for unit in ("packets", "bytes"))
         if packets and size:
-            amount = (
-                f"{counted(size / profile.flows, 'byte')} in {counted(packets / profile.flows, 'packet')}"
-            )
+            amount = f"{volume(size / profile.flows)} in {counted(packets / profile.flows, 'packet')}"
             return f"{amount} from the {who}{' per flow' if profile.flows > 1 else ''}"
     return None
 

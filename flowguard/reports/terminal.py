@@ -32,7 +32,8 @@ BLANK: Line = ("", "", "", "")
 
 
 def closing_line(result: Result) -> str:
-    return f"{overview.headline(result)}. {overview.extent(result)}."
+    models = ", ".join(sorted({report.model for report in result.inputs if report.model}))
+    return printable(f"{overview.headline(result)}. {overview.extent(result)}. Model: {models or 'none'}.")
 
 
 def write_table(result: Result, stream: BinaryIO, every_incident: bool = False) -> None:

@@ -31,7 +31,10 @@ def test_a_clean_result_says_how_much_was_examined():
     result.inputs[0].skip("not IP", 17)
     text = rendered(result, "table")
     assert "1,217 packets" in text and "17 not IP" in text
-    assert closing_line(result) == "No incidents. 1,200 flows examined over 20 min, none flagged."
+    assert (
+        closing_line(result)
+        == "No incidents. 1,200 flows examined over 20 min, none flagged. Model: general."
+    )
 
 
 def test_nothing_read_does_not_look_like_nothing_found():

@@ -1,0 +1,87 @@
+"""Reasons follow what the model uses. A network that reads one chosen input makes that checkable."""
+
+import numpy as np
+import pytest
+import torch
+
+from flowguard.addresses import PRIVATE_NETWORKS
+from flowguard.detection.attribution import ModelInputs
+from flowguard.detection.collector import Collector
+from flowguard.features.behaviour import describe
+from flowguard.features.preprocessing import Preprocessing
+from flowguard.features.table import Features
+from flowguard.features.windows import lone_windows
+from flowguard.model.calibration import Calibration
+from flowguard.model.folder import Model
+from tests.reports import scored
+from tests.reports.scored import flows, hosts, port_scan, together
+
+BACKGROUND = flows(3000, "benign", hosts("10.1.0.0", 3000), hosts("93.0.0.0", 3000), 443, every=0.5)
+
+
+class Reading(torch.nn.Module):
+    """Its log-odds of attack are a weighted sum of the judged flow's inputs."""
+
+    def __init__(self, weights):
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.tensor(weights, dtype=torch.float32))
+
+    def forward(self, rows, windows):
+        odds = rows[windows[:, -1]] @ self.weights
+        return torch.stack([torch.zeros_like(odds), odds], dim=1)
+
+
+def explained(table, features, windows, **weights):
+    preprocessing = Preprocessing.fit(features)
+    network = Reading([weights.pop(name, 0) for name in preprocessing.sources])
+    assert not weights
+    model = Model("test", network, preprocessing, ("benign", "scan"), "behaviour", "client", Calibration())
+    collector = Collector()
+    collector.add(table, ModelInputs(model, features, windows))
+    return collector.finish().incidents
+
+
+def reasons(attack, **weights):
+    table = together(BACKGROUND, attack)
+    (incident,) = explained(table, *describe(table, PRIVATE_NETWORKS), **weights)
+    return incident.reasons
+
+
+def test_the_same_flows_get_different_reasons_from_models_that_use_different_inputs():
+    ports, refused = "1,000 ports on one host in 2 s", "100% of 1,000 flows refused"
+    assert reasons(port_scan(), pair_ports_minute=1) == [ports]
+    assert reasons(port_scan(), empty=1) == [refused]
+    assert reasons(port_scan(), pair_ports_minute=1, empty=2) == [refused, ports]
+
+
+def test_an_input_that_argues_for_benign_is_no_reason():
+    assert reasons(port_scan(), pair_ports_minute=-1, empty=1) == ["100% of 1,000 flows refused"]
+
+
+def test_a_beacons_period_comes_from_its_own_flows():
+    beacon = flows(40, "botnet", "10.0.0.7", "198.51.100.1", 443, every=60)
+    assert reasons(beacon, channel_flows_hour=1) == ["40 flows in 39 min"]
+    table = together(flows(500, "benign", "10.0.0.8", "10.0.0.1", 53, every=0.1), beacon)
+    (incident,) = explained(table, *describe(table, PRIVATE_NETWORKS), channel_gap_hour=1)
+    assert incident.reasons == ["a new flow every 60 s, give or take 0%"]
+
+
+def test_what_the_model_saw_beyond_the_flagged_flows_is_given_as_approximate():
+    (reason,) = reasons(port_scan(verdict=["scan"] * 10 + ["benign"] * 990), pair_ports_minute=1)
+    count = int(reason.split()[1].replace(",", ""))
+    assert reason.startswith("about ") and "ports from this client to this server" in reason
+    assert count == pytest.approx(1000, rel=0.12)
+
+
+def test_a_model_of_an_exports_own_fields_names_the_field():
+    table = scored.benchmark_rows()
+    values = np.where(table["verdict"].to_numpy() == "benign", 31.0, 254.0)[:, None]
+    incidents = explained(table, Features(("sttl",), values), lone_windows(len(table), 1), sttl=1)
+    assert [incident.reasons for incident in incidents] == [["sttl is 254"]] * 4
+
+
+def test_every_one_of_many_incidents_is_explained():
+    targets = hosts("12.0.0.0", 400 * 256).take(np.arange(400) * 256)
+    table = together(BACKGROUND, flows(400, "web", hosts("11.0.0.0", 400), targets, 80, src_bytes=90_000))
+    incidents = explained(table, *describe(table, PRIVATE_NETWORKS), src_bytes=1)
+    assert [one.reasons for one in incidents] == [["90 kB in 12 packets from the client"]] * 400
