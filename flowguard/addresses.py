@@ -87,15 +87,19 @@ def to_text_dictionary(addresses: pa.Array | pa.ChunkedArray) -> pa.DictionaryAr
 def from_text(text: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The inverse of `to_text`. What is no address becomes null."""
     encoded = _distinct(text.cast(pa.string()))
-    distinct = pc.utf8_trim_whitespace(encoded.dictionary)
-    dotted = pc.match_substring_regex(distinct, r"^(\d{1,3}\.){3}\d{1,3}$").to_numpy(zero_copy_only=False)
-    parts = pc.split_pattern(distinct.filter(dotted), ".").flatten()
-    octets = parts.cast(pa.uint16()).to_numpy().reshape(-1, 4)
+    distinct = pc.ascii_trim_whitespace(encoded.dictionary)
+    parts = pc.split_pattern(distinct, ".")
+    octets = parts.flatten()
+    plain = pc.and_(pc.ascii_is_decimal(octets), pc.less_equal(pc.binary_length(octets), 3))
+    if not pc.all(plain).as_py():
+        octets = pc.if_else(plain, octets, "256")
+    padded = np.append(octets.cast(pa.uint32()).to_numpy(), np.zeros(3, np.uint32))
+    offsets = parts.offsets.to_numpy()
+    first, second, third, last = (padded[offsets[:-1] + place] for place in range(4))
+    dotted = (np.diff(offsets) == 4) & (first | second | third | last < 256)
     words = np.zeros((len(distinct), 2), np.uint64)
-    words[dotted, 1] = octets.astype(np.uint8).view(">u4")[:, 0] | np.uint64(IPV4_MAPPED)
-    valid = dotted.copy()
-    valid[dotted] = (octets <= 255).all(axis=1)
-    addresses = pc.if_else(valid, from_halves(words), None)
+    words[:, 1] = (first << 24 | second << 16 | third << 8 | last) | np.uint64(IPV4_MAPPED)
+    addresses = from_halves(words)
     if not dotted.all():
         others = pa.array(map(_parse_ipv6, distinct.filter(~dotted).to_pylist()), pa.binary(16))
         addresses = pc.replace_with_mask(addresses, ~dotted, others)

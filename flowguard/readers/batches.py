@@ -35,6 +35,8 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:
+    if all(table.schema == tables[0].schema for table in tables):
+        return pa.concat_tables(tables)
     schema = common_schema(table.schema for table in tables)
     return pa.concat_tables(conform(table, schema) for table in tables)
 

@@ -35,16 +35,24 @@ def save_flows(
         for text in in_threads(lambda flows: _csv(spell(flows), header=False), batches):
             stream.write(text)
         return
-    text = [
-        field.name
-        for field in empty.schema
-        if field.type == pa.string() or pa.types.is_dictionary(field.type)
-    ]
-    with pq.ParquetWriter(
-        stream, empty.schema, use_dictionary=text, write_statistics=["start"], store_schema=False
-    ) as writer:
+    with _parquet_writer(stream, empty.schema) as writer:
         for table in in_threads(spell, batches):
             writer.write_table(table)
+
+
+def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    """Packed integers and dictionaries are as small as a compressed file, and quicker to write."""
+    packed = [field.name for field in SCHEMA if field.type in (pa.int64(), SCHEMA.field("start").type)]
+    varied = [field.name for field in SCHEMA if field.name == "src_port" or pa.types.is_floating(field.type)]
+    return pq.ParquetWriter(
+        stream,
+        schema,
+        use_dictionary=[name for name in schema.names if name not in packed + varied],
+        column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
+        compression="none",
+        write_statistics=["start"],
+        store_schema=False,
+    )
 
 
 def _spelled(flows: pa.Table, schema: pa.Schema, paths: pa.Array) -> pa.Table:

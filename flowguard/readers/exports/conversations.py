@@ -2,6 +2,8 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -10,26 +12,15 @@ import pyarrow as pa
 from flowguard import addresses
 from flowguard.flows import numbers
 from flowguard.output import writing
-from flowguard.readers.batches import concat
+from flowguard.readers.batches import concat, in_threads
 
 IN_MEMORY = 1 << 19  # records; more than this wait in a temporary file
-GROUP = 1 << 17  # records that are joined at once, where conversations allow
-BUCKET = "bucket"
-_BUCKETS = 256
-_DEPTH = 4  # a record's hash has this many bytes, and each level of splitting uses one
+RUN = 1 << 16  # the fewest records that are worked on at once; many more would not fit the processor's cache
+_BITS, _DEPTH = 6, 5  # of a record's hash that a level of splitting uses, and how many levels there are
+_BUCKETS = 1 << _BITS
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 Piece = tuple[pa.Schema, int, int, int]  # and its offset, length and rows
-
-
-def with_buckets(records: pa.Table) -> pa.Table:
-    """Add a hash that is the same for both directions of a conversation."""
-    total = np.zeros(len(records), np.uint64)
-    for side in ("src", "dst"):
-        words = addresses.halves(records[f"{side}_ip"])
-        end = (words[:, 0] * _MIX + words[:, 1]) * _MIX + numbers(records, f"{side}_port", 0).view(np.uint64)
-        total += (end ^ end >> np.uint64(29)) * _MIX
-    return records.append_column(BUCKET, pa.array((total >> np.uint64(32)).astype(np.uint32)))
 
 
 def whole_conversations(tables: Iterable[pa.Table], depth: int = 0) -> Iterator[pa.Table]:
@@ -37,27 +28,28 @@ def whole_conversations(tables: Iterable[pa.Table], depth: int = 0) -> Iterator[
 
     Only a single conversation of more than IN_MEMORY records is split, in the order its records came.
     """
-    runs = _runs(tables, IN_MEMORY)
-    first = next(runs, None)
+    tables = iter(tables)
+    first = next(_runs(tables, IN_MEMORY), None)
     if first is None:
         return
     if len(first) < IN_MEMORY or depth == _DEPTH:
         yield first
-        yield from runs
+        yield from _runs(tables, IN_MEMORY)
         return
+    tables = chain(iter([first.slice(start, RUN) for start in range(0, len(first), RUN)]), tables)
+    del first
     with writing("a temporary file of flow records"), tempfile.TemporaryFile(prefix="flowguard-") as file:
         buckets: list[list[Piece]] = [[] for _ in range(_BUCKETS)]
-        _spill(first, depth, file, buckets)
-        del first
-        for run in runs:
-            _spill(run, depth, file, buckets)
+        for schema, parts in in_threads(partial(_split, depth=depth), _runs(tables, RUN)):
+            for bucket, rows, part in parts:
+                buckets[bucket].append((schema, file.tell(), file.write(part), rows))
         small = []
         for pieces in buckets:
             if sum(rows for *_, rows in pieces) >= IN_MEMORY:
                 yield from whole_conversations(_load(pieces, file), depth + 1)
             elif pieces:
                 small.append(pieces)
-        yield from _runs((concat(list(_load(pieces, file))) for pieces in small), GROUP)
+        yield from _runs((concat(list(_load(pieces, file))) for pieces in small), RUN)
 
 
 def _runs(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
@@ -72,14 +64,25 @@ def _runs(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         yield concat(waiting)
 
 
-def _spill(run: pa.Table, depth: int, file: IO[bytes], buckets: list[list[Piece]]) -> None:
-    bucket = (run[BUCKET].to_numpy() >> 8 * (_DEPTH - 1 - depth)).astype(np.uint8)
-    (batch,) = run.take(np.argsort(bucket, kind="stable")).combine_chunks().to_batches()
-    start = 0
-    for pieces, rows in zip(buckets, np.bincount(bucket, minlength=_BUCKETS).tolist(), strict=True):
-        if rows:
-            pieces.append((run.schema, file.tell(), file.write(batch.slice(start, rows).serialize()), rows))
-            start += rows
+def _split(run: pa.Table, depth: int) -> tuple[pa.Schema, list[tuple[int, int, pa.Buffer]]]:
+    """For each bucket that has records: its number, how many, and their bytes."""
+    bucket = (_hashes(run) >> np.uint64(64 - _BITS * (depth + 1))).astype(np.uint8) % _BUCKETS
+    (batch,) = run.combine_chunks().take(np.argsort(bucket, kind="stable")).to_batches()
+    counts = np.bincount(bucket)
+    spans = enumerate(zip((np.cumsum(counts) - counts).tolist(), counts.tolist(), strict=True))
+    return run.schema, [
+        (number, rows, batch.slice(at, rows).serialize()) for number, (at, rows) in spans if rows
+    ]
+
+
+def _hashes(records: pa.Table) -> np.ndarray:
+    """The same for both directions of a conversation."""
+    total = np.zeros(len(records), np.uint64)
+    for side in ("src", "dst"):
+        words = addresses.halves(records[f"{side}_ip"])
+        end = (words[:, 0] * _MIX + words[:, 1]) * _MIX + numbers(records, f"{side}_port", 0).view(np.uint64)
+        total += (end ^ end >> np.uint64(29)) * _MIX
+    return total
 
 
 def _load(pieces: list[Piece], file: IO[bytes]) -> Iterator[pa.Table]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,23 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from flowguard.readers.exports.dialects import Dialect, UserMapping, built_in, recognise, simplified
-from flowguard.readers.exports.rows import MAX_LINE, Block, Rows, head_text, line_blocks, open_text
+from flowguard.readers.exports.rows import (
+    MAX_LINE,
+    Block,
+    Rows,
+    count_lines,
+    head_text,
+    line_blocks,
+    valid_utf8,
+)
+from flowguard.readers.exports.values import mask
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
 SEPARATORS = ",\t;| "
 HEADER_WITHIN = 50  # lines
+_CACHED_BYTES = 1 << 20  # the parser is fastest on what fits in the processor's cache
+_UNNAMED = "unnamed: "
 _ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
 _IOT23_TAB = "   "  # that data set separates its label columns with three spaces
 
@@ -33,32 +45,28 @@ class Delimited:
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
-        with open_text(self.source, progress) as stream:
-            for _ in range(self.first_line - 1):
-                stream.readline()
-            for text in line_blocks(stream):
-                yield partial(self._parse, text, wanted)
+        for block in line_blocks(self.source, progress, skip=self.first_line - 1):
+            yield partial(self._parse, block, wanted)
 
-    def _parse(self, text: str, wanted: Sequence[str]) -> Rows:
+    def _parse(self, block: bytes, wanted: Sequence[str]) -> Rows:
+        block = valid_utf8(block)
         if self.spaced_labels:
-            text = text.replace(_IOT23_TAB, "\t")
-        if self.separator == " " and ("  " in text or "\t" in text):
-            text = re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]+", " ", text))
+            block = block.replace(_IOT23_TAB.encode(), b"\t")
+        if self.separator == " " and (b"  " in block or b"\t" in block):
+            block = b"".join(b" ".join(line.split()) + b"\n" for line in block.splitlines())
         try:
-            table = self._table(text, wanted)
+            table = self._table(block, wanted, _CACHED_BYTES)
         except pa.ArrowInvalid:
-            return self._parse_untidy(text, wanted)
+            return self._parse_untidy(block, wanted)
         # A stray quote would swallow the lines after it.
-        lost_lines = '"' in text and len(table) != text.count("\n") + (not text.endswith("\n"))
-        if lost_lines or self._has_other_lines(table):
-            return self._parse_untidy(text, wanted)
+        if (b'"' in block and len(table) != count_lines(block)) or self._has_other_lines(table):
+            return self._parse_untidy(block, wanted)
         return Rows(table, np.arange(len(table)), len(table))
 
-    def _table(self, text: str, wanted: Sequence[str]) -> pa.Table:
-        raw = text.encode()
+    def _table(self, block: bytes, wanted: Sequence[str], step: int) -> pa.Table:
         return arrow_csv.read_csv(
-            pa.BufferReader(raw),
-            arrow_csv.ReadOptions(use_threads=False, block_size=len(raw) + 1, column_names=self.names),
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(use_threads=False, block_size=step, column_names=self.names),
             arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
@@ -74,29 +82,32 @@ class Delimited:
             return False
         return not pc.all(pc.match_substring_regex(counts, r"^\s*\d")).as_py()
 
-    def _parse_untidy(self, text: str, wanted: Sequence[str]) -> Rows:
-        lines = text.removesuffix("\n").split("\n")
-        column = pa.array(lines, pa.large_string())
-        is_row = ~pc.match_substring_regex(column, self._not_a_row(), ignore_case=True).to_numpy(False)
-        odd = pc.or_(
-            pc.not_equal(pc.count_substring(column, self.separator), len(self.names) - 1),
-            pc.match_substring(column, '"'),
-        )
+    def _parse_untidy(self, block: bytes, wanted: Sequence[str]) -> Rows:
+        """Set aside the lines that are no rows, and mend or reject those of the wrong width."""
+        lines = block.splitlines()
+        column = pa.array(lines, pa.binary()).view(pa.string())
+        is_row = ~mask(pc.match_substring_regex(column, self._not_a_row(), ignore_case=True))
+        sound = mask(pc.match_substring_regex(column, self._sound_row()))
         damaged = {}
-        for line in np.flatnonzero(is_row & odd.to_numpy(False)).tolist():
-            cells = _cells(lines[line], self.separator)
-            if self._fits(cells, wanted):
+        for line in np.flatnonzero(is_row & ~sound).tolist():
+            cells = _cells(lines[line].decode(), self.separator)
+            if self._fits(cells):
                 cells = (cells + [""] * len(self.names))[: len(self.names)]
-                lines[line] = self.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
+                lines[line] = self.separator.join(
+                    '"' + cell.replace('"', '""') + '"' for cell in cells
+                ).encode()
             else:
                 is_row[line] = False
                 damaged[line] = f"{len(cells)} of {len(self.names)} fields"
         kept = np.flatnonzero(is_row)
-        if not len(kept):
-            return Rows(
-                pa.table({name: pa.array([], pa.string()) for name in wanted}), kept, len(lines), damaged
-            )
-        return Rows(self._table("\n".join(lines[line] for line in kept), wanted), kept, len(lines), damaged)
+        block = b"\n".join(compress(lines, is_row.tolist()))
+        table = self._table(block, wanted, len(block) + 1) if block else pa.table({})
+        return Rows(table, kept, len(lines), damaged)
+
+    def _sound_row(self) -> str:
+        separator = f"\\x{ord(self.separator):02x}"
+        cell = f'(?:[^"{separator}]*|"(?:[^"]|"")*")'
+        return "^" + separator.join([cell] * len(self.names)) + "$"
 
     def _not_a_row(self) -> str:
         named = [simplified(name) for name in self.names if not name.startswith(_UNNAMED)]
@@ -104,7 +115,7 @@ class Delimited:
         footer = f"|{self.dialect.footer}" if self.dialect.footer else ""
         return rf'^[\s"]*#|^\W*({header}{footer}|)\W*$'
 
-    def _fits(self, cells: list[str], wanted: Sequence[str]) -> bool:
+    def _fits(self, cells: list[str]) -> bool:
         """People leave off a last, optional cell. A tool's short row was cut, and its last value may be."""
         if len(cells) >= len(self.names):
             return not "".join(cells[len(self.names) :]).strip()
@@ -119,9 +130,6 @@ class Delimited:
             "hostname",
         }
         return self.dialect.name == "table" and not lacking
-
-
-_UNNAMED = "unnamed: "
 
 
 def _cells(line: str, separator: str) -> list[str]:

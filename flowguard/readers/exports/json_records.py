@@ -14,7 +14,16 @@ from pyarrow import json as arrow_json
 
 from flowguard.readers.exports import rows
 from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise, simplified
-from flowguard.readers.exports.rows import MAX_LINE, Block, Rows, head_text, line_blocks, open_text
+from flowguard.readers.exports.rows import (
+    MAX_LINE,
+    Block,
+    Rows,
+    count_lines,
+    head_text,
+    line_blocks,
+    open_text,
+    valid_utf8,
+)
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
@@ -42,30 +51,29 @@ class JsonRecords:
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+        if self.one_per_line:
+            for block in line_blocks(self.source, progress):
+                yield partial(self._parse_lines, block, wanted)
+            return
         with open_text(self.source, progress) as stream:
-            if self.one_per_line:
-                for text in line_blocks(stream):
-                    yield partial(self._parse_lines, text, wanted)
-                return
             records = _records_of_document(stream)
             while found := list(islice(records, _BLOCK_RECORDS)):
                 yield partial(self._rows, found, wanted, 0)  # their lines count from the file's start
 
-    def _parse_lines(self, text: str, wanted: Sequence[str]) -> Rows:
-        span = text.count("\n") + (not text.endswith("\n"))
-        raw = text.encode()
+    def _parse_lines(self, block: bytes, wanted: Sequence[str]) -> Rows:
+        block, span = valid_utf8(block), count_lines(block)
         schema = pa.schema(_fields({self.paths[name]: self.types.get(name, pa.null()) for name in wanted}))
         try:
             table = arrow_json.read_json(
-                pa.BufferReader(raw),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(raw) + 1),
+                pa.BufferReader(block),
+                arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1),
                 arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )
             table.validate(full=True)
         except pa.ArrowException:
             table = None
         if table is None or len(table) != span:
-            return self._rows(list(_records_of_lines(text)), wanted, span)
+            return self._rows(list(_records_of_lines(block.decode())), wanted, span)
         for _ in range(MAX_DEPTH):
             table = table.flatten()
         return Rows(table, np.arange(span), span)
@@ -122,7 +130,7 @@ def _records_of_document(stream: TextIO) -> Iterator[Found]:
     line, counted, at = 0, 0, wrapper.end() if wrapper else 0
     while True:
         if more and len(text) - at < MAX_LINE:
-            following = stream.read(rows.BLOCK_CHARACTERS)
+            following = stream.read(rows.BLOCK_SIZE)
             line += text.count("\n", counted, at)
             text, more, counted, at = text[at:] + following, bool(following), 0, 0
             continue

@@ -12,7 +12,7 @@ from flowguard.flows import FIELD_PREFIX, flow_table
 from flowguard.readers.batches import in_threads
 from flowguard.readers.exports.accounting import describe, read_records
 from flowguard.readers.exports.cells import Export
-from flowguard.readers.exports.conversations import whole_conversations, with_buckets
+from flowguard.readers.exports.conversations import whole_conversations
 from flowguard.readers.exports.dialects import load_mapping
 from flowguard.readers.exports.joining import join
 from flowguard.readers.exports.recognition import open_export
@@ -59,7 +59,7 @@ def read_exports(
                 flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
                 yield flows if each.export.dialect.saved else orient(flows)
     reports = {source.index: source.report for source in sources}
-    records = (with_buckets(table) for each in inputs if each.joinable for table in each.records(progress))
+    records = (table for each in inputs if each.joinable for table in each.records(progress))
     for flows, orphans in in_threads(join, whole_conversations(records)):
         for index, count in zip(*np.unique(orphans, return_counts=True), strict=True):
             reports[index].records_used -= int(count)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol, TextIO
+from typing import IO, Any, AnyStr, BinaryIO, Protocol, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,9 @@ from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
-BLOCK_CHARACTERS = 8 << 20
+BLOCK_SIZE = 12 << 20
 MAX_LINE = 1 << 20
+_OVERLONG: dict[type, Any] = {str: "overlong", bytes: b"overlong"}
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,35 @@ def open_text(source: Source, progress: Progress | None = None) -> Iterator[Text
         yield _decoded(stream, source)
 
 
-def _decoded(stream: io.BytesIO | io.BufferedReader, source: Source) -> TextIO:
+def _decoded(stream: BinaryIO, source: Source) -> TextIO:
     return io.TextIOWrapper(stream, json.detect_encoding(source.head), errors="replace")
 
 
-def line_blocks(stream: TextIO) -> Iterator[str]:
-    """Whole lines, many at a time. A line far past MAX_LINE is replaced by one that reads as damaged."""
-    while text := stream.read(BLOCK_CHARACTERS):
+def line_blocks(source: Source, progress: Progress | None, skip: int = 0) -> Iterator[bytes]:
+    """Whole lines of UTF-8, many at a time, after the first `skip`. Bytes that are not UTF-8 remain."""
+    # Decoding text only to encode it again would take as long as parsing it.
+    as_it_is = json.detect_encoding(source.head) == "utf-8" and b"\r" not in source.head.replace(b"\r\n", b"")
+    with source.open(progress) if as_it_is else open_text(source, progress) as stream:
+        for _ in range(skip):
+            stream.readline()
+        yield from _whole_lines(stream, b"\n") if as_it_is else map(str.encode, _whole_lines(stream, "\n"))
+
+
+def _whole_lines(stream: IO[Any], newline: AnyStr) -> Iterator[AnyStr]:
+    """A line far past MAX_LINE is replaced by one that reads as damaged."""
+    while block := stream.read(BLOCK_SIZE):
         rest = stream.readline(MAX_LINE)
-        if len(rest) == MAX_LINE and not rest.endswith("\n"):
-            while rest and not rest.endswith("\n"):
+        if len(rest) == MAX_LINE and not rest.endswith(newline):
+            block = block[: block.rfind(newline) + 1] + _OVERLONG[type(newline)]
+            while rest and not rest.endswith(newline):
                 rest = stream.readline(MAX_LINE)
-            text, rest = text[: text.rfind("\n") + 1], "overlong\n"
-        yield text + rest
+            rest = newline
+        yield block + rest
+
+
+def valid_utf8(block: bytes) -> bytes:
+    return block if block.isascii() else block.decode(errors="replace").encode()
+
+
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + (not block.endswith(b"\n"))

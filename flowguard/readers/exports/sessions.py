@@ -12,7 +12,7 @@ from flowguard.flows import ACTIVE_TIMEOUT, FIN, ICMP, ICMPV6, IDLE_TIMEOUT, MIC
 from flowguard.readers.orientation import ICMP_REPLIES, PORT_RANK
 
 _IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
-_WORTH_COMPILING = 100_000  # records; fewer are done before numba has been imported
+_WORTH_COMPILING = 50_000  # records; fewer are done before numba has been imported
 NO_TIME = -1
 
 # What a record holds, as bits.
@@ -45,7 +45,7 @@ def find_sessions(records: pa.Table, is_note: np.ndarray) -> Sessions:
     holds[is_note] = _NOTE
 
     start, end = start[order], end[order]
-    scan = _compiled() if len(order) >= _WORTH_COMPILING else _mark_flows
+    scan = _compiled() if len(order) >= _WORTH_COMPILING or _compiled.cache_info().currsize else _mark_flows
     begins, taken = scan(conversation[order], start, end, holds[order])
     orphans = order[~taken]
     if len(orphans):
@@ -59,11 +59,12 @@ def _conversations(
     records: pa.Table, src_port: np.ndarray, dst_port: np.ndarray, timeless: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A number for each distinct key, and whether the record's source is the higher of the two ends."""
-    src, dst = addresses.halves(records["src_ip"]), addresses.halves(records["dst_ip"])
+    src, dst = (addresses.halves(records[name]).T for name in ("src_ip", "dst_ip"))
+    halves = [(ours, theirs) for ours, theirs in zip(src, dst, strict=True) if ours.any() or theirs.any()]
     protocol = numbers(records, "protocol", 256)
     from_high = src_port > dst_port
-    for half in (1, 0):
-        from_high = np.where(src[:, half] == dst[:, half], from_high, src[:, half] > dst[:, half])
+    for ours, theirs in halves:
+        from_high = (ours > theirs) | (from_high & (ours == theirs))
     icmp = np.flatnonzero((protocol == ICMP) | (protocol == ICMPV6))
     for (
         number,
@@ -71,12 +72,12 @@ def _conversations(
     ) in ICMP_REPLIES.items():  # an error message is no reply to its like going the other way
         rows = icmp[protocol[icmp] == number]
         from_high[rows] &= np.isin(src_port[rows], [0, *replies, *replies.values()])
-    key = np.empty((len(records), 5), np.uint64)
-    for half in (0, 1):
-        key[:, half] = np.where(from_high, dst[:, half], src[:, half])
-        key[:, 2 + half] = np.where(from_high, src[:, half], dst[:, half])
-    ports = np.where(from_high, dst_port << 16 | src_port, src_port << 16 | dst_port)
-    key[:, 4] = ports << 16 | protocol << 1 | timeless
+    key = np.empty((len(records), 2 * len(halves) + 1), np.uint64)  # shorter, and so quicker, without IPv6
+    for place, (ours, theirs) in enumerate(halves):
+        exchange = (ours ^ theirs) * from_high
+        key[:, 2 * place], key[:, 2 * place + 1] = ours ^ exchange, theirs ^ exchange
+    ports = (src_port << 16 | dst_port) ^ ((src_port ^ dst_port) * from_high * 0x10001)
+    key[:, -1] = ports << 16 | protocol << 1 | timeless
     keys = pa.Array.from_buffers(pa.binary(key.strides[0]), len(key), [None, pa.py_buffer(key)])
     return keys.dictionary_encode().indices.to_numpy().astype(np.int64), from_high
 
