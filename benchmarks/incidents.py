@@ -63,7 +63,7 @@ def main() -> int:
             print(f"  {incident.summary}", *incident.reasons, sep="\n      ")
 
     print("\n| Class | Recordings | Detected | One incident | At most three |\n|---|---|---|---|---|")
-    every = np.concatenate(list(counts.values()))
+    every = [count for found in counts.values() for count in found]
     for name, found in [*sorted(counts.items()), ("all", every)]:
         detected = [count for count in found if count]
         few = sum(count <= FEW for count in detected)

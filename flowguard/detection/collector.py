@@ -162,7 +162,6 @@ class Collector:
                 direction=direction_of(facts, self._home),
                 applications=list(dict.fromkeys([*facts.applications.top, *applications[at]])),
                 profile=facts,
-                timeline=int(timelines[at]),
                 number=at,
             )
 

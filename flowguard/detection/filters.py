@@ -102,7 +102,8 @@ def _broad(profile: Profile) -> Selection | None:
     return Selection(
         None if profile.start is None else profile.start - slack,
         None if profile.end is None else profile.end + slack,
-        *(tuple(side.top) if side.complete else () for side in (profile.sources, profile.targets)),
+        tuple(profile.sources.top) if profile.sources.complete else (),
+        tuple(profile.targets.top) if profile.targets.complete else (),
         {protocol: _ranges(own) for protocol, own in ports.items()} if profile.protocols.complete else {},
     )
 

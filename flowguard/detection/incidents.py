@@ -39,7 +39,6 @@ class Incident:
     direction: str | None
     applications: list[str]
     profile: Profile
-    timeline: int  # as its flows were given to the collector
     number: int  # its place in order of first flow; flows and samples point to it by this
 
     @property

@@ -35,11 +35,10 @@ def link(strands: Strands, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     shared = _has_accomplices(strands)
     side = np.where(shared, TARGET, strands.side)
     focus = np.where(shared, strands.peer_subnet, strands.focus)
-    peer = np.where(shared, 0, strands.peer)
     episode = _episodes(group(strands.timeline, side, focus), strands)
 
     verdict = np.where(
-        side == NOBODY, strands.votes.argmax(axis=1), _settle_verdicts(strands, names, episode, peer)
+        side == NOBODY, strands.votes.argmax(axis=1), _settle_verdicts(strands, names, episode)
     )
     incident = group(episode, verdict)
 
@@ -86,9 +85,9 @@ def _distinct(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(groups[firsts(group(groups, values))])[groups]
 
 
-def _settle_verdicts(strands: Strands, names: list[str], episode: np.ndarray, peer: np.ndarray) -> np.ndarray:
+def _settle_verdicts(strands: Strands, names: list[str], episode: np.ndarray) -> np.ndarray:
     """One verdict per strand, after the model's wavering within an attack has been voted down."""
-    flows = strands.votes.sum(axis=1)
+    flows, peer = strands.votes.sum(axis=1), strands.peer
     thread = group(episode, peer, strands.service)
     own = _sum_votes(thread, strands.votes)[thread]
     firm = (own.sum(axis=1) >= FIRM_FLOWS) & (own.max(axis=1) >= FIRM_SHARE * own.sum(axis=1))

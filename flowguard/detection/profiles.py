@@ -16,6 +16,7 @@ from flowguard.flows import RST, SCTP, SYN, TCP, UDP, numbers
 LISTED = 32  # values named per incident: hosts, ports, names
 SAMPLE_BUDGET = 400_000  # flows held for all incidents together
 SAMPLE_LIMIT = 2000  # for one incident
+LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
 VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
 COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes", "dns_queries", "dns_failures")
@@ -179,7 +180,7 @@ def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> t
             tallies.setdefault(name, Tallies(incidents)).add(incident, column)
         sampler.add(incident, flows)
 
-    total = {name: values.tolist() for name, values in sums.items()}
+    total = {name: np.minimum(values, LARGEST_SUM).tolist() for name, values in sums.items()}
     counted = {name: tally.finish() for name, tally in tallies.items()}
     profiles = [
         Profile(

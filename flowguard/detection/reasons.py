@@ -95,7 +95,9 @@ def _measured(topic: str, seen: float, profile: Profile, starts: np.ndarray) -> 
     if count > 1 and count >= 0.7 * seen and seen > 1.5:
         return text.format(f"{count:,}")
     if topic == "failures" and (failed := failures(profile)):
-        return failed.replace("% ", f"% of {counted(profile.flows, 'flow')} ", 1)
+        if profile.flows == 1:
+            return failed.replace("100%", "the flow was")
+        return failed.replace("% ", f"% of {profile.flows:,} flows ", 1)
     if topic == "rhythm" and len(starts) >= 5 and seconds:
         low, middle, high = np.quantile(np.diff(np.sort(starts)), (0.1, 0.5, 0.9)) / MICROSECONDS
         if low >= 0.001 and high <= 3 * low:

@@ -12,11 +12,19 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.detection.keys import firsts, group, host_keys, ranks, reduce, subnet_keys, totals
+from flowguard.detection.verdicts import SUSPICIOUS
 from flowguard.flows import MICROSECONDS, numbers
 
 HOUR = 3600 * MICROSECONDS
+# A damaged record may claim any time. These limits keep it printable in every format.
+LONGEST = 1e9  # seconds
+LATEST = 253_402_300_799 * MICROSECONDS  # the end of the year 9999
 CROWD = 10  # sources on one target
-SUBNET_CROWD = 100  # single-minded sources on one subnet
+SUBNET_  # A damaged record may claim any time. These limits keep it printable in every format.
+LONGEST = 1e9  # seconds
+LATEST = 253_402_300_799 * MICROSECONDS  # the end of the year 9999
+CROWD = 100  # single-minded sources on one subnet
+LONERS = 2  # sources that may stand apart from a crowd
 SWEEP = 8  # services probed by one source
 REPEATED = 8  # flows to one service that are more than a probe
 CONVERSATION = 3  # packets each way that are more than a probe
@@ -32,7 +40,7 @@ class Strands:
     timeline: np.ndarray
     side: np.ndarray
     focus: np.ndarray  # the source, or the target's subnet
-    peer: np.ndarray  # the target of a source
+    peer: np.ndarray  # the target
     peer_subnet: np.ndarray
     service: np.ndarray
     first: np.ndarray  # seconds
@@ -43,8 +51,9 @@ class Strands:
 def spans(flows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Each flow's start and end in microseconds; 0 stands in for a missing start or duration."""
     start = numbers(flows, "start", 0)
-    seconds = np.clip(np.nan_to_num(flows["duration"].to_numpy()), 0, 1e9)
-    return start, start + np.rint(seconds * MICROSECONDS).astype(np.int64)
+    seconds = np.clip(np.nan_to_num(flows["duration"].to_numpy()), 0, LONGEST)
+    end = start + np.rint(seconds * MICROSECONDS).astype(np.int64)
+    return np.minimum(start, LATEST), np.minimum(end, LATEST)
 
 
 def services(flows: pa.Table) -> np.ndarray:
@@ -59,14 +68,20 @@ def gather(
     start, end = spans(flows)
     hour = start // HOUR
     pair, source, target, subnet = _orient(flows, hour)
-    crowd = _in_crowd(firsts(pair), hour, source, target, subnet)[pair]
+    called_scan, unnamed = (np.equal(names, name)[verdict] for name in ("scan", SUSPICIOUS))
+    exchanged = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
+    talked = (exchanged >= CONVERSATION) & ~called_scan
+
+    at_target = group(hour, target)
+    crowd = _in_crowd(firsts(pair), at_target, hour, source, subnet)[pair]
+    if crowd.any():
+        crowd &= ~_stands_out(pair, at_target, verdict, unnamed, talked)
     side = np.where(crowd, TARGET, SOURCE)
     focus = np.where(crowd, subnet, source)
-    peer = np.where(crowd, 0, target)
-    service = services(flows) + 1
+    peer, service = target.copy(), services(flows) + 1
 
-    called_scan = np.array([name == "scan" for name in names])[verdict]
-    swept = _in_sweep(flows, called_scan, group(hour, side, focus), group(hour, side, focus, peer, service))
+    in_focus = group(hour, side, focus)
+    swept = _in_sweep(in_focus, group(in_focus, peer, service), called_scan, talked)
     peer[swept] = service[swept] = 0
 
     strand = group(hour, side, focus, peer, service)
@@ -113,21 +128,32 @@ def _orient(flows: pa.Table, hour: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
 
 
 def _in_crowd(
-    pairs: np.ndarray, hour: np.ndarray, source: np.ndarray, target: np.ndarray, subnet: np.ndarray
+    pairs: np.ndarray, at_target: np.ndarray, hour: np.ndarray, source: np.ndarray, subnet: np.ndarray
 ) -> np.ndarray:
     """Whether each pair, given by its first flow, says more about its target than about its source."""
     hour = hour[pairs]
     fan_out = totals(group(hour, source[pairs]))
-    fan_in = totals(group(hour, target[pairs]))
-    single_minded = fan_out <= 2
-    on_subnet = totals(group(hour, subnet[pairs]), single_minded)
-    return ((fan_in >= CROWD) & (fan_in > fan_out)) | (single_minded & (on_subnet >= SUBNET_CROWD))
+    fan_in = totals(at_target[pairs])
+    scattered = (fan_out <= 2) & (fan_in < CROWD)
+    on_subnet = totals(group(hour, subnet[pairs]), scattered)
+    return ((fan_in >= CROWD) & (fan_in > fan_out)) | (scattered & (on_subnet >= SUBNET_CROWD))
 
 
-def _in_sweep(flows: pa.Table, called_scan: np.ndarray, focus: np.ndarray, thread: np.ndarray) -> np.ndarray:
+def _stands_out(
+    pair: np.ndarray, at_target: np.ndarray, verdict: np.ndarray, unnamed: np.ndarray, talked: np.ndarray
+) -> np.ndarray:
+    """Whether each flow's source is one of a few that do something else, under cover of a crowd."""
+    flows = totals(pair)
+    sources_alike = totals(group(at_target, verdict), 1 / flows)
+    different = (2 * sources_alike < totals(at_target, 1 / flows)) & ~unnamed
+    apart = (totals(pair, different) > 0.8 * flows) & ((flows >= REPEATED) | (totals(pair, talked) > 0))
+    return apart & (totals(at_target, apart / flows) < LONERS + 0.5)
+
+
+def _in_sweep(
+    focus: np.ndarray, thread: np.ndarray, called_scan: np.ndarray, talked: np.ndarray
+) -> np.ndarray:
     """Whether each flow is one of many probes. A thread is the flows of one focus to one service."""
-    exchanged = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
-    talked = (exchanged >= CONVERSATION) & ~called_scan
     probe = (totals(thread) < REPEATED) & (totals(thread, talked) == 0)
     heads = firsts(thread)
     sweeping = np.bincount(focus[heads], probe[heads]) >= SWEEP

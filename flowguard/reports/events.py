@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from flowguard.detection.classes import AttackClass, attack_class
 from flowguard.detection.incidents import Incident
 from flowguard.detection.profiles import PORT_PROTOCOLS, Tally
+from flowguard.detection.strands import spans
 from flowguard.detection.wording import PROTOCOL_NAMES
-from flowguard.flows import MICROSECONDS
 from flowguard.reports.lines import Encoded, compact_json, mapped
 from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
 from flowguard.reports.result import Result
@@ -45,8 +45,8 @@ class Events:
 
     @cached_property
     def microseconds(self) -> Column:
-        seconds = np.clip(self["duration"].to_numpy(), 0, 1e9)
-        return pa.array(np.rint(seconds * MICROSECONDS), from_pandas=True).cast(pa.int64())
+        start, end = spans(self.records)
+        return pa.array(end - start, mask=np.asarray(self["duration"].is_null()))
 
     @cached_property
     def end(self) -> Column:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from flowguard.reports.text import Column, json_text
 
-Piece = str | Column
+Piece: TypeAlias = str | Column
 NOTHING = pa.nulls(1, pa.string())  # a value that no line has
 
 

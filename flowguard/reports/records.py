@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from flowguard import addresses
 from flowguard.detection.incidents import Incident, total
 from flowguard.detection.keys import combine, flow_keys, text_keys
+from flowguard.detection.strands import LONGEST
 from flowguard.flows import SCHEMA
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.community_id import community_ids, fixed_text
@@ -45,10 +46,9 @@ FLOW_RECORD = pa.schema(
 
 def flow_records(flows: pa.Table, paths: pa.Array) -> pa.Table:
     """Scored flows with their incidents, as records."""
-    duration = flows["duration"]
     made = {
         "input": paths.take(flows["input"]),
-        "duration": pc.if_else(pc.is_finite(duration), _rounded(duration, 6), None),
+        "duration": _rounded(pc.min_element_wise(flows["duration"], LONGEST, skip_nulls=False), 6),
         "src_ip": addresses.to_text(flows["src_ip"]),
         "dst_ip": addresses.to_text(flows["dst_ip"]),
         "score": _rounded(flows["score"], SCORE_DIGITS),

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WIDTH, MAX_WIDTH = 80, 120
 GUTTER = 10
 SHOWN_INPUTS, DETAILED, LISTED, SHOWN_FLOWS = 8, 8, 30, 200
-SHOWN_NAMES = 3
+SHOWN_NAMES, NAME_LENGTH = 3, 66
 BARS = " ▁▂▃▄▅▆▇█"
 STYLES = {"critical": "bold magenta", "high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
 
@@ -155,11 +155,16 @@ def _incident(incident: Incident) -> Iterator[Line]:
     ):
         if count > named_above:
             more = f" and {count - SHOWN_NAMES:,} more" if count > SHOWN_NAMES else ""
-            yield f"  {label}", "dim", ", ".join(names[:SHOWN_NAMES]) + more, ""
+            yield f"  {label}", "dim", ", ".join(map(_shortened, names[:SHOWN_NAMES])) + more, ""
     if incident.start:
         yield "  when", "dim", overview.period(incident.start, incident.end), ""
     technique = f", ATT&CK {incident.technique.id}" if incident.technique else ""
     yield "  id", "dim", f"{incident.id}, score {incident.score:.2f}{technique}", ""
+
+
+def _shortened(name: str) -> str:
+    """A tunnel's names fill lines. Their end, the domain, says the most."""
+    return name if len(name) <= NAME_LENGTH else f"…{name[1 - NAME_LENGTH :]}"
 
 
 def _flows(result: Result) -> Iterator[Line]:

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 # Some spreadsheets also start a cell at a semicolon. A lone "-" is standard input.
 FORMULA = re.compile(r'(^(?!-$)|; *)(?=[ "]*[=+@-])')

@@ -231,3 +231,20 @@ def test_hostile_names_stay_text(hostile, incidents):
 def test_a_class_name_cannot_break_a_cef_header():
     ((header, _),) = cef_events(rendered(result_of(flows(1, "a|b\\", "10.0.0.5", "10.0.0.9", 80)), "cef"))
     assert header.endswith(r"|a\|b\\|a\|b\\|5|")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"start": [-(10**15), 0, 253_402_300_799 * 10**6], "duration": 1e8},
+        {"duration": [float("inf"), -5, 1e300], "src_bytes": 2**62},
+        {"src_ip": None, "protocol": None, "src_port": None, "src_bytes": None, "duration": None},
+    ],
+)
+def test_absurd_or_missing_values_are_written_in_every_format(damage):
+    result = result_of(flows(3, "dos", "10.0.0.5", "10.0.0.9", 80, **damage))
+    for incidents in (False, True):
+        texts = {format: rendered(result, format, incidents) for format in FORMATS}
+        assert all(texts.values())
+        assert not re.search(r"\b(inf|nan|infinity)\b", "".join(texts[name] for name in FORMATS[:-1]), re.I)

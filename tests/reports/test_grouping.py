@@ -74,10 +74,13 @@ def test_what_follows_a_scan_is_not_lost_in_it():
     ]
 
 
-def test_guessing_is_not_lost_in_a_flood_on_the_same_host():
+def test_other_attackers_are_not_lost_in_a_flood():
     flood = flows(5000, "dos", hosts("11.0.0.0", 5000), "10.0.0.9", 80, every=0.01, **UNANSWERED)
-    guessing = flows(40, "bruteforce", "203.0.113.5", "10.0.0.9", 22)
-    assert outline(together(flood, guessing)) == [("bruteforce", 40), ("dos", 5000)]
+    guessing = flows(12, "bruteforce", "203.0.113.5", "10.0.0.9", 22)
+    exploit = flows(1, "exploit", "203.0.113.6", "10.0.0.9", 80)
+    next_door = flows(2, "web", "203.0.113.7", "10.0.0.10", 80)
+    expected = [("bruteforce", 12), ("dos", 5000), ("exploit", 1), ("web", 2)]
+    assert outline(together(flood, guessing, exploit, next_door)) == expected
 
 
 def test_a_reverse_shell_stays_with_its_exploit():
