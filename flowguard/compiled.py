@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 # Code that reads untrusted bytes checks every index. It allocates nothing, so it counts no references,
@@ -62,6 +63,11 @@ class _Cache(caching.FunctionCache):
         self._cache_file = caching.IndexDataCacheFile(
             self._cache_path, self._impl.filename_base, _fingerprint(Path(inspect.getfile(function)))
         )
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import all that it needs to compile, SciPy included: a third of a second.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs a compilation, not the scan

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowguard.compiled import checked_part
 from flowguard.flows import DNS_NAME_PREFIX, TCP
-from flowguard.readers.capture.words import be16, be32, mix, u8
+from flowguard.readers.capture.words import be16, be32, u8
 
 DNS_PORTS = (53, 5353, 5355)  # with multicast DNS and LLMNR, which share its format
 MAX_NAME = 255
@@ -28,6 +28,7 @@ _HTTP_METHODS = tuple(
         b"PROPFIND",
     )
 )
+_FNV_PRIME = 0x01000193
 _HOST = int.from_bytes(b"host")
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _NEWLINE, _SPACE, _DOT, _COLON, _BACKSLASH, _OPEN_BRACKET, _CLOSE_BRACKET, _DELETE, _X = b"\n .:\\[]\x7fx"
@@ -55,16 +56,16 @@ def _append(name: np.ndarray, size: int, payload: np.ndarray, start: int, end: i
 
 
 @checked_part
-def _question_prefix(payload: np.ndarray, at: int) -> np.uint64:
+def _question_prefix(payload: np.ndarray, at: int) -> int:
     """A hash of the start of the name at `at`: the part that a header-only capture keeps."""
-    prefix, label_at = np.uint64(1), at
+    prefix, label_at = 1, at
     for place in range(at, min(at + DNS_NAME_PREFIX, len(payload))):
         byte = u8(payload, place)
         if place == label_at:
             if byte == 0 or byte > _MAX_LABEL:
                 break
             label_at += 1 + byte
-        prefix = mix(prefix, _lower(byte))
+        prefix = (prefix ^ _lower(byte)) * _FNV_PRIME & 0xFFFFFFFF
     return prefix
 
 
@@ -99,7 +100,7 @@ def read_dns(payload: np.ndarray, flow: Any, name: np.ndarray) -> int:
     if bits & _DNS_RESPONSE:
         flow.dns_failures += bits & 15 != 0
     elif questions:
-        prefix = np.uint32(_question_prefix(payload, at))
+        prefix = _question_prefix(payload, at)
         flow.dns_queries += 1
         flow.dns_names += prefix != flow.last_question
         flow.last_question = prefix

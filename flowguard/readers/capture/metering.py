@@ -9,9 +9,10 @@ from flowguard.flows import ACK, ACTIVE_TIMEOUT, FIN, IDLE_TIMEOUT, MICROSECONDS
 from flowguard.readers.capture.decoder import copy_key
 from flowguard.readers.capture.hostnames import DNS_PORTS, MAX_NAME_TEXT, read_dns, read_host
 from flowguard.readers.capture.packets import KEY_FIELDS, USED
-from flowguard.readers.capture.words import mix
+from flowguard.readers.capture.words import mix, prefetch
 
 IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
+_AHEAD = 8  # packets
 _NAMING_PACKETS = 32  # a host name comes early, even after STARTTLS or a proxy's greeting
 
 # Times are in microseconds.
@@ -111,6 +112,18 @@ def _find(packet: Any, hashed: int, flows: np.ndarray, index: np.ndarray) -> tup
 
 
 @checked_part
+def _look_ahead(
+    packets: np.ndarray, at: int, flows: np.ndarray, sides: np.ndarray, index: np.ndarray
+) -> None:
+    """Waiting for memory is most of the work, so fetch the entries, then the flows, of packets to come."""
+    if at + 2 * _AHEAD < len(packets):
+        prefetch(index, packets[at + 2 * _AHEAD].hash & (len(index) - 1))
+        slot = index[packets[at + _AHEAD].hash & (len(index) - 1)].slot - 1
+        prefetch(flows, slot)
+        prefetch(sides, slot)
+
+
+@checked_part
 def _is_opening(packet: Any) -> bool:
     return packet.flags & (SYN | ACK) == SYN
 
@@ -164,7 +177,10 @@ def meter_packets(
 ) -> int:
     """Meter packets until `flows` or `names` is full, and give their count. Unused flows must be zeros."""
     state = states[0]
+    for packet in packets:
+        packet.hash = _hash(packet, state.seed)
     for done in range(len(packets)):
+        _look_ahead(packets, done, flows, sides, index)
         packet = packets[done]
         if packet.status != USED:
             continue
@@ -175,7 +191,7 @@ def meter_packets(
             state.first_open, state.clock = state.count, time
         state.clock = max(state.clock, time)
 
-        hashed = _hash(packet, state.seed)
+        hashed = np.int64(packet.hash)
         at, direction = _find(packet, hashed, flows, index)
         slot = index[at].slot - 1
         if slot >= 0:

@@ -2,29 +2,30 @@
 
 nfstream pins its caller to a processor, swallows Ctrl-C, prints on stdout and waits for ever on a meter
 that has crashed, so it is kept out of the scan's process. This program starts on a capture when a byte
-arrives on stdin, writes the flows to stdout as an Arrow stream, and ends the group when stdin closes.
+arrives on stdin, writes batches of flows to stdout as lines of JSON, and ends the group when stdin closes.
 """
 
 import contextlib
 import itertools
+import json
 import operator
 import os
 import signal
 import sys
 import threading
+import types
 
-import pyarrow as pa
-from nfstream import NFStreamer
-
-_BATCH_FLOWS = 1 << 15
+_BATCH_FLOWS = 1 << 14
 
 
 def main(capture: str, idle: str, active: str, *attributes: str) -> None:
-    results = os.dup(sys.stdout.fileno())
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    os.register_at_fork(
-        after_in_child=lambda: os.close(results)
-    )  # or the reader would wait for the meter too
+    results = os.dup(1)
+    os.dup2(2, 1)
+    os.register_at_fork(after_in_child=lambda: os.close(results))  # or the reader waits for the meter too
+    # Only `to_pandas` uses pandas, whose import takes longer than naming most captures.
+    sys.modules["pandas"] = types.ModuleType("pandas")
+    from nfstream import NFStreamer
+
     if not os.read(0, 1):
         return
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -39,13 +40,10 @@ def main(capture: str, idle: str, active: str, *attributes: str) -> None:
         n_meters=1,
     )
     rows = map(operator.attrgetter(*attributes), streamer)
-    with os.fdopen(results, "wb") as stream:
-        # Each batch is a stream of its own, so nothing need be declared ahead of the first.
+    with os.fdopen(results, "w") as stream:
         while batch := list(itertools.islice(rows, _BATCH_FLOWS)):
-            table = pa.table(dict(zip(attributes, zip(*batch, strict=True), strict=True)))
-            with pa.ipc.new_stream(stream, table.schema) as writer:
-                writer.write_table(table)
-    os._exit(0)  # unloading pandas takes longer than naming a small capture
+            print(json.dumps(dict(zip(attributes, zip(*batch, strict=True), strict=True))), file=stream)
+    os._exit(0)  # at exit, multiprocessing would signal a meter whose status it had missed
 
 
 def _end_with_parent() -> None:

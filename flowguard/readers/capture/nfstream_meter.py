@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 from flowguard.addresses import from_text
 from flowguard.errors import InputError
 from flowguard.flows import ICMP, ICMPV6, SCHEMA, SCTP, flow_table, numbers
-from flowguard.readers.capture.meter import FLOW_NUMBER, TURNED, Meter
+from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.nfstream_run import NfstreamRun
-from flowguard.readers.capture.plain import TAG, has_own_headers
+from flowguard.readers.capture.packets import Block
+from flowguard.readers.capture.plain import TAG, has_own_headers, is_ipv6
+from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress
 from flowguard.readers.orientation import swap_sides
@@ -50,7 +52,7 @@ _PORTLESS = pa.array([ICMP, ICMPV6, SCTP], pa.uint8())  # in nfstream's view
 
 
 def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) -> Iterator[pa.Table]:
-    metered = Counter[int]()
+    given, metered = Counter[int](), Counter[int]()
     with NfstreamRun(_ATTRIBUTES) as run:
         decoded = _DecodedFlows()
         meter = Meter(numbered=True)
@@ -58,7 +60,8 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
             decoded.note_source(block.source, meter.flows_begun)
             for flows in meter.add(block):
                 decoded.keep(flows)
-            packets = block.packets[has_own_headers(block.packets)]
+            packets = _readable(block)
+            given[block.source.index] += len(packets)
             tags = np.empty(len(packets), TAG)
             tags["wide"], tags["narrow"] = packets["time"] // 1000, packets["flow"]
             run.add(block.data, packets, packets["size"], tags)
@@ -78,7 +81,14 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
         except InputError as error:
             for source in decoded.sources:
                 source.report.error = str(error)
-    _count_dropped(decoded.sources, metered)
+    _count_dropped(decoded.sources, given, metered)
+
+
+def _readable(block: Block) -> np.ndarray:
+    """nfstream drops later fragments and cut IPv6 packets. Left out here, they count under the right file."""
+    packets = block.packets[has_own_headers(block.packets)]
+    is_cut = packets["ip_end"] - packets["ip_at"] < packets["size"]
+    return packets[~(is_cut & is_ipv6(block.data, packets))]
 
 
 class _DecodedFlows:
@@ -134,13 +144,13 @@ def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Tab
     return swap_sides(flow_table(columns), decoded[TURNED].fill_null(False).to_numpy())
 
 
-def _count_dropped(sources: Sequence[Source], metered: Counter[int]) -> None:
+def _count_dropped(sources: Sequence[Source], given: Counter[int], metered: Counter[int]) -> None:
     """A flow's packets are counted under its first file, so a surplus there belongs to the files after it."""
     surplus = 0
     for source in sources:
         report = source.report
         available = surplus + metered[source.index]
-        used = min(report.records_used, available)
+        used = min(given[source.index], available)
         report.skip(DROPPED, report.records_used - used)
         if report.records_used and not used and not report.error:
             report.error = "nfstream dropped every packet; the built-in meter reads them"

@@ -1,5 +1,6 @@
 """One run of nfstream, in a child process, over a plain capture that is written for it."""
 
+import json
 import os
 import signal
 import subprocess
@@ -31,16 +32,24 @@ class NfstreamRun:
         self._clock = ForwardClock()
         self._started = False
         with ExitStack() as stack, writing(_TEMPORARY):
-            self._capture = stack.enter_context(tempfile.NamedTemporaryFile(prefix="flowguard-", buffering=0))
+            # A file without a name, so that the traffic in it cannot outlast a killed scan.
+            self._capture = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             self._write(FILE_HEADER)
             self._messages = stack.enter_context(tempfile.TemporaryFile())
-            arguments = [self._capture.name, str(IDLE_TIMEOUT), str(ACTIVE_TIMEOUT), "dst_mac", "src_mac"]
+            arguments = [
+                f"/dev/fd/{self._capture.fileno()}",
+                str(IDLE_TIMEOUT),
+                str(ACTIVE_TIMEOUT),
+                "dst_mac",
+                "src_mac",
+            ]
             self._child: Any = subprocess.Popen(
                 [sys.executable, "-P", _CHILD, *arguments, "application_name", *attributes],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._messages,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                pass_fds=[self._capture.fileno()],
                 start_new_session=True,
             )
             stack.enter_context(self._child)
@@ -67,15 +76,16 @@ class NfstreamRun:
         """The capture is complete. nfstream reads it in the background."""
         if not self._started:
             self._started = True
+            self._capture.seek(0)  # on macOS, the child shares this place
             with suppress(BrokenPipeError):  # `flows` tells why the child has gone
                 os.write(self._child.stdin.fileno(), b"\n")
 
     def flows(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """nfstream's attributes and `application`, with the tag of each flow's first packet."""
         self.start()
-        with suppress(pa.ArrowInvalid, OSError):  # a stream that is cut short: the exit status tells
-            while self._child.stdout.peek(1):
-                table = pa.ipc.open_stream(self._child.stdout).read_all()
+        for line in self._child.stdout:
+            if line.endswith(b"\n"):  # else the child was cut off, as its status will tell
+                table = pa.table(json.loads(line))
                 yield table.append_column("application", _application(table)), _tags(table)
         if status := self._child.wait():
             self._messages.seek(0)

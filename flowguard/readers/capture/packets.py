@@ -59,6 +59,7 @@ PACKET = np.dtype(
         ("wire", np.uint32),
         ("link", np.int32),
         # From the meter.
+        ("hash", np.uint32),
         ("flow", np.int64),  # flows are numbered as they begin
         ("rank", np.int64),  # earlier packets in that flow
     ],

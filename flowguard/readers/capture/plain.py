@@ -38,6 +38,10 @@ def has_own_headers(packets: np.ndarray) -> np.ndarray:
     return (packets["status"] == USED) & (packets["fragment"] != LATER_FRAGMENT)
 
 
+def is_ipv6(data: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    return data[packets["at"] + packets["ip_at"]] >> 4 == 6
+
+
 def plain_records(
     data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, times: np.ndarray, tags: np.ndarray
 ) -> np.ndarray:
@@ -45,17 +49,17 @@ def plain_records(
     starts = packets["at"] + packets["ip_at"]
     sizes = np.minimum(sizes, _MAX_SIZE)
     captured = np.minimum(packets["ip_end"] - packets["ip_at"], sizes)
-    is_ipv6 = data[starts] >> 4 == 6
+    ipv6 = is_ipv6(data, packets)
 
     headers = np.empty(len(packets), RECORD_HEADER)
     headers["seconds"], headers["fraction"] = np.divmod(times, MICROSECONDS)
     headers["captured"], headers["wire"] = ETHERNET_HEADER + captured, ETHERNET_HEADER + sizes
-    headers["tag"], headers["type"] = tags, np.where(is_ipv6, IPV6, IPV4)
+    headers["tag"], headers["type"] = tags, np.where(ipv6, IPV6, IPV4)
 
     records, offsets = gather(data, starts, captured, before=RECORD_HEADER.itemsize)
     scatter(records, offsets[:-1], headers)
-    length_at = offsets[:-1] + RECORD_HEADER.itemsize + np.where(is_ipv6, 4, 2)
-    scatter(records, length_at, (sizes - IPV6_HEADER * is_ipv6).astype(">u2"))
+    length_at = offsets[:-1] + RECORD_HEADER.itemsize + np.where(ipv6, 4, 2)
+    scatter(records, length_at, (sizes - IPV6_HEADER * ipv6).astype(">u2"))
     return records
 
 

@@ -38,10 +38,9 @@ def read_captures(
 
     meter = Meter()
     for block in read_blocks(sources, progress):
-        finished = list(meter.add(block))
+        yield from meter.add(block)
         if namer:
             namer.observe(block)
-        yield from finished
     if namer:
         namer.start()
     yield from meter.finish()

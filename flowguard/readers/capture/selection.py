@@ -19,6 +19,7 @@ PADDING = 1000  # microseconds around a selection: nfstream and most exports rou
 _LAST_TIME = 2**63 - 1
 _PROTOCOLS = {TCP: "tcp", UDP: "udp", SCTP: "sctp", ICMP: "icmp", ICMPV6: "icmpv6"}
 _FIELDS = {4: "ip", 6: "ipv6"}
+_ICMP_ERROR = "(icmp.type in {3..5, 11, 12} || icmpv6.type in {1..4})"
 _FRAGMENTS = {
     4: ["ip.flags.mf == 1", "ip.frag_offset > 0"],
     6: ["ipv6.fraghdr.more == 1", "ipv6.fraghdr.offset > 0"],
@@ -159,18 +160,20 @@ class Traffic:
             protocol: _listed(protocol, ranges) for protocol, ranges in sorted(services.items())
         }
         self.has_icmp = ICMP in services or ICMPV6 in services
+        self._takes_icmp_errors = self.has_icmp or not services
 
     def filters(self) -> list[str]:
-        return [
-            _all(
-                [
-                    self.clients.filter(client),
-                    self.servers.filter(server),
-                    _any(self._service_filter(protocol, client, server) for protocol in self._services),
-                ]
-            )
-            for client, server in self._WAYS
-        ]
+        """One test for each direction."""
+        return [self._way_filter(client, server) for client, server in self._WAYS]
+
+    def _way_filter(self, client: str, server: str) -> str:
+        hosts = _all([self.clients.filter(client), self.servers.filter(server)])
+        if hosts and self._takes_icmp_errors:
+            # Wireshark also finds addresses in the packet that an error quotes. Its own come just before.
+            own = _all([self.clients.filter(f"{client}#[-2]"), self.servers.filter(f"{server}#[-2]")])
+            hosts = _all([hosts, _any([f"!{_ICMP_ERROR}", own])])
+        services = (self._service_filter(protocol, client, server) for protocol in self._services)
+        return _all([hosts, _any(services)])
 
     def _service_filter(self, protocol: int, client: str, server: str) -> str:
         name, ranges = _PROTOCOLS.get(protocol), self._services[protocol]
@@ -181,7 +184,11 @@ class Traffic:
             _in_ranges(f"{name}.{server}port", ranges),
         ]
         test = _all(ports) or name or f"(ip.proto == {protocol} || ipv6.nxt == {protocol})"
-        return _all([test, "!icmp", "!icmpv6"]) if self.has_icmp else test
+        others = ["!tcp"] * (protocol == UDP) + [
+            "!icmp",
+            "!icmpv6",
+        ] * self.has_icmp  # in a tunnel, or quoting
+        return _all([test, *others])
 
     def matches(self, packets: np.ndarray) -> np.ndarray:
         found = np.zeros(len(packets), bool)

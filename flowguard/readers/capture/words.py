@@ -13,6 +13,7 @@ from flowguard.compiled import checked_part
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
+_CACHE_LINE = 64
 
 
 def _reader(size: int, order: str) -> Any:
@@ -40,6 +41,23 @@ def _reader(size: int, order: str) -> Any:
 
 u8, be16, be32, be64 = (_reader(size, "big") for size in (1, 2, 4, 8))
 le16, le32 = (_reader(size, "little") for size in (2, 4))
+
+
+@intrinsic
+def prefetch(_: Any, records: Any, at: Any) -> Any:
+    """Start loading a row into the processor's cache. A hint only, which is harmless wherever it points."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(records)(context, builder, arguments[0])
+        offset = builder.mul(arguments[1], builder.extract_value(array.strides, 0))
+        start = cgutils.pointer_add(builder, array.data, offset, cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        for line in range(0, records.dtype.size * records.ndim, _CACHE_LINE):
+            address = cgutils.pointer_add(builder, start, line)
+            builder.call(hint, [address, *map(cgutils.int32_t, (1, 3, 1))])  # to write, keep close, data
+
+    return types.none(records, types.intp), generate
 
 
 @checked_part

@@ -1,0 +1,169 @@
+"""Feed mutated captures to the decoder, the meter and both writers, under a memory cap.
+
+    python -m tests.capture.fuzzing [FOLDER_OF_CAPTURES] [--seconds 600] [--seed 0]
+
+The compiled code checks every index, so a read outside a frame shows here as an IndexError.
+"""
+
+import argparse
+import faulthandler
+import io
+import itertools
+import random
+import resource
+import shutil
+import struct
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from examples.packets import client_hello, dns, ethernet, icmp, ip, pcap, tcp, udp
+from flowguard.errors import InputError
+from flowguard.flows import ACK, SYN, numbers
+from flowguard.readers.capture.containers import read_frames
+from flowguard.readers.capture.evidence import write_evidence
+from flowguard.readers.capture.meter import Meter
+from flowguard.readers.capture.plain import TAG, ForwardClock, has_own_headers, plain_records
+from flowguard.readers.capture.reader import is_capture
+from flowguard.readers.capture.selection import Selection
+from flowguard.readers.capture.timeline import read_blocks
+from flowguard.readers.inputs import InputReport
+from flowguard.readers.sources import Source, open_sources
+from tests.capture.framing import CLIENT, CLIENT6, LINKS, SERVER, SERVER6, T0, TUNNELS, Pcapng, fragments
+
+MEMORY_CAP = 4 << 30  # of address space, most of which the libraries reserve and never touch
+HANG_SECONDS = 60
+EDGE_BYTES = bytes([0, 1, 2, 4, 6, 8, 0x0F, 0x3F, 0x40, 0x45, 0x60, 0x7F, 0x80, 0xC0, 0xFE, 0xFF])
+
+
+def built_seeds():
+    """Frames with their link types, and whole files."""
+    query = dns("a" * 63 + "." + "\xff" * 63 + ".example.com")
+    packets = [
+        tcp(CLIENT, SERVER, SYN),
+        tcp(CLIENT, SERVER, ACK, client_hello("example.com", 20, 20)),
+        tcp(CLIENT6, SERVER6, ACK, b"GET / HTTP/1.1\r\nAccept: */*\r\nHost: [::1]:80\r\n\r\n"),
+        tcp(CLIENT, (SERVER[0], 53), ACK, struct.pack(">H", len(query)) + query),
+        udp(CLIENT6, (SERVER6[0], 53), query),
+        icmp(CLIENT[0], SERVER[0], 8),
+        ip(
+            CLIENT6[0], SERVER6[0], 0, b"\x3c" + bytes(7) + b"\6" + bytes(7) + tcp(CLIENT6, SERVER6, SYN)[40:]
+        ),
+        *fragments(udp(CLIENT6, SERVER6, bytes(30)), 16),
+    ]
+    tunnelled = [wrap(packet) for wrap in TUNNELS.values() for packet in packets]
+    tunnelled += fragments(TUNNELS["gtp"](packets[1]), 64)
+    frames = [(link, wrap(packet)) for link, wrap in LINKS.values() for packet in packets]
+    frames += [(1, ethernet(packet)) for packet in tunnelled]
+    files = [pcap((T0 + at, ethernet(packet)) for at, packet in enumerate(packets))]
+    for order in "<>":
+        file = (
+            Pcapng(order)
+            .interface(101, 9, 5)
+            .interface(1, 0x94)
+            .block(3, struct.pack(order + "I", 40) + packets[0])
+        )
+        for at, packet in enumerate(packets):
+            file.packet(T0 + at, packet)
+        files.append(file.data * 2)
+    return frames, files
+
+
+def found_seeds(folder):
+    with open_sources([folder]) as sources:
+        files = [source.head[:8192] for source in sources if is_capture(source.head)]
+    frames = []
+    for file in files:
+        with suppress(InputError):
+            for data, packets in read_frames(io.BytesIO(file), file):
+                places = packets[["link", "at", "captured"]].tolist()
+                frames += [(link, data[at : at + size].tobytes()) for link, at, size in places[:20]]
+    return frames, files
+
+
+def mutated(data, chance, reach):
+    data = bytearray(data)
+    for _ in range(chance.choice([0, 1, 1, 2, 4, 8])):
+        at = chance.randrange(min(len(data), reach) + 1)
+        size = chance.choice([1, 1, 1, 2, 4, 16])
+        kind = chance.randrange(6)
+        if kind == 0:
+            data[at : at + size] = chance.randbytes(size)
+        elif kind in (1, 2):
+            data[at : at + size] = bytes([chance.choice(EDGE_BYTES)]) * size
+        elif kind == 3:
+            del data[at : at + size]
+        elif kind == 4:
+            data[at:at] = data[at : at + chance.choice([4, 8, 20, 50])] * chance.choice([1, 2, 80])
+        else:
+            del data[at:]
+    return bytes(data)
+
+
+def next_case(frames, files, chance):
+    """Either a damaged file, or a sound file of damaged frames, which reaches further into the decoder."""
+    if chance.random() < 0.6:
+        file = chance.choice(files)
+        return mutated(file, chance, chance.choice([200, len(file)]))
+    chosen = chance.choices(frames, k=300)
+    links = sorted({link for link, _ in chosen})
+    file = Pcapng()
+    for link in links:
+        file.interface(link)
+    for link, frame in chosen:
+        interface = links.index(link) if chance.random() < 0.9 else chance.randrange(len(links))
+        file.packet((T0 + chance.randrange(150)) * 10**6, mutated(frame, chance, 260), interface)
+    return file.data
+
+
+def check(case, folder):
+    """Read one case every way, and give its count of packets."""
+    if not is_capture(case):
+        return 0
+    path = folder / "case.pcap"
+    path.write_bytes(case)
+    source = Source(0, InputReport(str(path)), case, len(case), path)
+    meter, clock, tables, seen = Meter(), ForwardClock(), [], 0
+    for block in read_blocks([source]):
+        tables += meter.add(block)
+        seen += len(block.packets)
+        packets = block.packets[has_own_headers(block.packets)]
+        plain_records(block.data, packets, packets["size"], clock.show(packets["time"]), np.zeros(1, TAG))
+    metered = 0
+    for flows in [*tables, *meter.finish()]:
+        flows.validate(full=True)
+        metered += numbers(flows, "src_packets", 0).sum() + numbers(flows, "dst_packets", 0).sum()
+        assert all(
+            name.isascii() and name.isprintable() for name in flows["hostname"].drop_null().to_pylist()
+        )
+    assert (source.report.records_read, source.report.records_used) == (seen, metered)
+    assert write_evidence([source], {"all": Selection(None, None, (), (), {})}, folder) == {"all": metered}
+    return seen
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("captures", nargs="?")
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    seeds = [built_seeds(), *([found_seeds(arguments.captures)] if arguments.captures else [])]
+    chance, folder = random.Random(arguments.seed), Path(tempfile.mkdtemp(prefix="flowguard-fuzz-"))
+    print(f"A case that fails stays in {folder}", flush=True)
+    packets, deadline = 0, time.monotonic() + arguments.seconds
+    for cases in itertools.count(1):
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+        packets += check(next_case(*chance.choice(seeds), chance), folder)
+        if time.monotonic() > deadline:
+            print(f"{cases:,} cases and {packets:,} packets: no fault")
+            return shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

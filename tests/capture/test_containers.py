@@ -1,0 +1,186 @@
+import os
+import random
+import shutil
+import struct
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from xopen import xopen
+
+import flowguard
+from examples.packets import ethernet, pcap, udp, write_pcap
+from flowguard.readers.capture import containers
+from flowguard.readers.capture.records import MAX_RECORD
+from tests.capture.framing import CLIENT, SERVER, T0, Pcapng, read
+
+PACKET = udp(CLIENT, SERVER, b"ping")
+FRAME = ethernet(PACKET)
+
+
+def at(seconds):
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def varied_frames(count):
+    chance = random.Random(1)
+    ends = [((CLIENT[0], port), SERVER) for port in range(40000, 40020)]
+    return [
+        (T0 + n / 64, ethernet(udp(*chance.choice(ends), chance.randbytes(chance.randrange(300)))))
+        for n in range(count)
+    ]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(data):
+        (tmp_path / "input").write_bytes(data)
+        flows, (report,) = read(tmp_path / "input")
+        return flows, report
+
+    return load
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("magic", "fraction", "extra"),
+    [(0xA1B2C3D4, 250_000, 0), (0xA1B23C4D, 250_000_000, 0), (0xA1B2CD34, 250_000, 8)],
+)
+def test_pcap_in_every_byte_order_and_resolution_past_2038(load, order, magic, fraction, extra):
+    header = struct.pack(order + "IHH8xII", magic, 2, 4, 65535, 1)
+    record = struct.pack(order + "4I", 2**31 + 5, fraction, len(FRAME), len(FRAME)) + bytes(extra) + FRAME
+    (flow,), report = load(header + record)
+    assert (flow["start"], flow["src_bytes"], report.format) == (at(2**31 + 5.25), len(PACKET), "pcap")
+
+
+def test_pcapng_sections_and_interfaces_each_keep_their_own_settings(load):
+    first = Pcapng("<").interface(1, 3, offset=T0).packet(1500, FRAME).interface(101, 9)
+    first.block(0x0BAD, b"custom").packet((T0 + 2) * 10**9, PACKET, interface=1)
+    first.block(3, struct.pack("<I", len(FRAME)) + FRAME)
+    second = Pcapng(">").interface(101, 0x80 | 10).packet((T0 + 4) * 1024 + 256, PACKET)
+    (flow,), report = load(first.data + second.data)
+    assert (flow["start"], flow["duration"], flow["src_packets"]) == (at(T0 + 1.5), 2.75, 4)
+    assert (report.format, report.records_read, report.partial) == ("pcapng", 4, False)
+
+
+def test_an_impossible_time_is_skipped(load):
+    flows, report = load(Pcapng().interface(1, 0).packet(2**64 - 1, FRAME).packet(T0, FRAME).data)
+    assert (len(flows), report.skipped) == (1, {"impossible time": 1})
+
+
+def test_pcap_files_joined_by_cat(load):
+    (flow,), report = load(pcap([(T0, FRAME)]) + pcap([(T0 + 1, PACKET)], link=101))
+    assert (flow["src_packets"], report.partial) == (2, False)
+
+
+@pytest.mark.parametrize("kind", ["pcap", "pcapng"])
+def test_flows_do_not_depend_on_where_blocks_end(load, monkeypatch, kind):
+    frames = varied_frames(200)
+    sections = (Pcapng().interface().packet(int(time * 10**6), frame).data for time, frame in frames)
+    data = pcap(frames) if kind == "pcap" else b"".join(sections)
+    expected = load(data)
+    assert expected[1].records_used == 200
+    monkeypatch.setattr(containers, "BLOCK_PACKETS", 3)
+    for size in (7, 100, 4096):
+        monkeypatch.setattr(containers, "BLOCK_BYTES", size)
+        assert load(data) == expected
+
+
+@pytest.mark.parametrize("suffix", ["gz", "zst", "xz", "bz2"])
+def test_compression_is_told_from_content(load, tmp_path, suffix):
+    data = pcap(varied_frames(100))
+    with xopen(tmp_path / f"a.{suffix}", "wb", threads=0) as stream:
+        stream.write(data)
+    assert load((tmp_path / f"a.{suffix}").read_bytes()) == load(data)
+
+
+def test_rotated_files_are_one_timeline_whatever_their_names(tmp_path):
+    frames = varied_frames(240)
+    (tmp_path / "ring").mkdir()
+    for part in range(12):
+        write_pcap(tmp_path / "ring" / f"trace{(part + 5) % 12}", frames[20 * part : 20 * part + 20])
+    flows, reports = read(tmp_path / "ring")
+    whole, _ = read(write_pcap(tmp_path / "whole.pcap", frames))
+    assert [flow | {"input": 0} for flow in flows] == whole
+    assert reports[flows[0]["input"]].path.endswith("trace5")
+    assert [report.records_used for report in reports] == [20] * 12
+
+
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        (pcap([(T0, FRAME)] * 2)[:-1], "ends in the middle"),
+        (pcap([(T0, FRAME)]) + bytes(4096), "damaged record"),
+        (pcap([(T0, FRAME)]) + struct.pack("<4I", T0, 0, 2**32 - 1, 60), "limit of 16 MiB"),
+        (Pcapng().interface().packet(0, FRAME).packet(0, FRAME).data[:-4], "ends in the middle"),
+        (Pcapng().interface().packet(0, FRAME).packet(0, FRAME, interface=1).data, "damaged record"),
+        (
+            Pcapng().interface().packet(0, FRAME).data + struct.pack("<3I", 6, MAX_RECORD + 4, 0),
+            "limit of 16 MiB",
+        ),
+        (Pcapng().interface().packet(0, FRAME).interface(resolution=99).data, "damaged interface"),
+    ],
+    ids=range(7),
+)
+def test_what_comes_before_damage_is_kept(load, data, problem):
+    flows, report = load(data)
+    assert (len(flows), report.records_used, report.partial, report.error) == (1, 1, True, None)
+    assert problem in report.notices[0]
+
+
+def test_limits_on_a_block_and_on_interfaces(load):
+    (flow,), _ = load(Pcapng().interface().block(0x0BAD, bytes(MAX_RECORD - 12)).packet(0, FRAME).data)
+    assert flow["src_packets"] == 1
+    section, interface = Pcapng().data, Pcapng().interface().data[28:]
+    assert "limit of 4,096 interfaces" in load(section + interface * 4097)[1].error
+
+
+def test_a_capture_without_ip_packets_says_that_nothing_was_examined(load):
+    assert load(pcap([]))[1].notices == ["holds no packets, so nothing was examined"]
+    assert load(pcap([(T0, bytes(60))]))[1].notices == ["holds no IP packets, so nothing was examined"]
+
+
+def test_command_reads_stdin_and_gives_4_for_a_cut_file(cli):
+    outcome = cli("convert", "-", "-o", "-", stdin=pcap([(T0, FRAME)] * 3)[:-5])
+    assert outcome.status == 4
+    assert "used: 2" in outcome.stderr
+    assert SERVER[0] in outcome.stdout
+
+
+def test_command_gives_3_and_names_an_unsupported_link_type(cli, tmp_path):
+    outcome = cli(
+        "convert", write_pcap(tmp_path / "a.pcap", [(T0, FRAME)], link=271), "-o", tmp_path / "a.csv"
+    )
+    assert outcome.status == 3
+    assert "unsupported link type 271 (vsock)" in outcome.stderr
+    assert not (tmp_path / "a.csv").exists()
+
+
+def test_kernels_are_cached_noticed_once_and_work_with_nowhere_to_write(tmp_path):
+    """A file where a folder is needed stands in for read-only, which the superuser would ignore."""
+    package = tmp_path / "flowguard"
+    package.mkdir()
+    shutil.copy(Path(flowguard.__file__).with_name("compiled.py"), package)
+    (package / "__init__.py").touch()
+    (package / "step.py").write_text("STEP = 1\n")
+    (package / "loops.py").write_text(
+        "from flowguard.compiled import kernel, on_first_compile\n"
+        "from flowguard.step import STEP\n"
+        "@kernel\ndef up(x): return x + STEP\n"
+        "@kernel\ndef down(x): return x - STEP\n"
+        "with on_first_compile(lambda: print('compiling')): print(up(1), down(1))\n"
+    )
+    (package / "__pycache__").touch()
+
+    def run(home):
+        environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+        command = [sys.executable, "-m", "flowguard.loops"]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    assert run(home=package / "step.py") == ["compiling", "2", "0"]
+    assert run(home=tmp_path) == ["compiling", "2", "0"]
+    assert run(home=tmp_path) == ["2", "0"]
+    (package / "step.py").write_text("STEP = 5\n")
+    assert run(home=tmp_path) == ["compiling", "6", "-4"]

@@ -1,0 +1,152 @@
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+
+import psutil
+import pyarrow as pa
+import pytest
+
+from examples.packets import client_hello, dns, ethernet, icmp, tcp, udp, write_pcap
+from flowguard.flows import ACK, PSH, SYN
+from flowguard.readers.capture import naming, nfstream_run
+from flowguard.readers.capture.naming import Namer
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.reading import read_flows
+from flowguard.readers.sources import open_sources
+from tests.capture.framing import CLIENT, CLIENT6, LINKS, SERVER, SERVER6, T0, fragments, read, vxlan
+
+REQUEST = b"GET / HTTP/1.1\r\nHost: intranet.test\r\nUser-Agent: test\r\n\r\n" + bytes(200)
+
+
+def session(client, server, payload):
+    return [
+        tcp(client, server, SYN),
+        tcp(server, client, SYN | ACK, ack=1),
+        tcp(client, server, ACK | PSH, payload, 1, 1),
+    ]
+
+
+def timed(frames, start=T0):
+    return [(start + at / 100, frame) for at, frame in enumerate(frames)]
+
+
+def named(path, sample=None):
+    """The applications after the scan's own pass, those of a sample after the extra one, and the report."""
+    with open_sources([str(path)]) as sources, Namer(sources) as namer:
+        flows = pa.concat_tables(list(read_flows(sources, ReadOptions(), None, namer))).sort_by("start")
+        later = namer.name(flows.take(sample)).to_pylist() if sample else None
+        return namer.apply(flows)["application"].to_pylist(), later, sources[0].report
+
+
+def test_applications_are_named_from_content_through_any_link_and_tunnel(tmp_path):
+    packets = [
+        *session(CLIENT, (SERVER[0], 7001), REQUEST),
+        *session(CLIENT6, (SERVER6[0], 7002), REQUEST),
+        *session(CLIENT, (SERVER[0], 7003), client_hello("intranet.test")),
+        udp(CLIENT, (SERVER[0], 7004), b"nothing known"),
+    ]
+    link, wrap = LINKS["sll2"]
+    path = write_pcap(
+        tmp_path / "a.pcap", timed(wrap(vxlan(packet)) for packet in packets), link, snap_length=250
+    )
+    assert named(path)[0] == ["HTTP", "HTTP", "TLS", None]
+
+
+def test_past_the_budget_chosen_flows_are_named_in_another_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(naming, "FLOW_BUDGET", 4)
+    payloads = [REQUEST, client_hello("intranet.test")] * 10
+    sessions = [session((CLIENT[0], 40000 + at), (SERVER[0], 7001), data) for at, data in enumerate(payloads)]
+    path = write_pcap(tmp_path / "a.pcap", timed(ethernet(packet) for each in sessions for packet in each))
+    first, later, _ = named(path, sample=[19, 1, 10])
+    assert first == ["HTTP", "TLS"] * 2 + [None] * 16
+    assert later == ["TLS", "TLS", "HTTP"]
+
+
+def test_the_nfstream_route_fills_the_same_table(tmp_path):
+    packets = [
+        *session(CLIENT, SERVER, client_hello("intranet.test")),
+        udp(CLIENT6, (SERVER6[0], 53), dns("intranet.test")),
+        udp((SERVER6[0], 53), CLIENT6, dns("intranet.test", code=3)),
+        icmp(CLIENT[0], SERVER[0], 8),
+    ]
+    frames = [ethernet(vxlan(packet)) for packet in packets]
+    path = write_pcap(tmp_path / "a.pcap", timed(frames, start=2**31 + 7.000123) + timed(frames))
+    (ours, our_reports), (theirs, their_reports) = read(path), read(path, meter="nfstream")
+    assert [flow["application"] for flow in theirs] == ["TLS", "DNS", "ICMP"] * 2
+    assert their_reports == our_reports
+    for our_flow, their_flow in zip(ours, theirs, strict=True):
+        assert their_flow.pop("start") == our_flow.pop("start")
+        assert their_flow | {"application": None} == pytest.approx(our_flow, abs=1e-3)
+
+
+def test_what_nfstream_drops_is_counted_under_its_file(tmp_path):
+    ping = udp(CLIENT, SERVER, b"ping")
+    first = [ping, *fragments(udp(CLIENT, SERVER, bytes(100)), 48), udp(CLIENT6, SERVER6, bytes(500))]
+    write_pcap(tmp_path / "a.pcap", timed(map(ethernet, first)), snap_length=128)
+    write_pcap(tmp_path / "b.pcap", timed([ethernet(udp(CLIENT6, SERVER6))] * 2, start=T0 + 1))
+    flows, reports = read(tmp_path, meter="nfstream")
+    assert sum(report.records_used for report in reports) == sum(flow["src_packets"] for flow in flows) == 4
+    assert [(report.records_used, report.skipped) for report in reports] == [
+        (2, {"dropped by nfstream": 3}),
+        (2, {}),
+    ]
+
+
+def test_nfstream_leaves_this_process_as_it_was(tmp_path, monkeypatch, capfd, examples):
+    (tmp_path / "nfstream.py").write_text("raise SystemExit('a file in the current folder was run')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    process = psutil.Process()
+    before = os.sched_getaffinity(0), process.children()
+    flows, _ = read(examples / "office.pcap", meter="nfstream")
+    assert {"DNS", "TLS", "SSH", "HTTP", "NTP"} <= {flow["application"] for flow in flows}
+    assert (os.sched_getaffinity(0), process.children()) == before
+    assert [path.name for path in tmp_path.iterdir()] == ["nfstream.py"]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_crash_in_nfstream_is_reported_and_hangs_nothing(tmp_path, monkeypatch, examples):
+    crashing = tmp_path / "child.py"
+    crashing.write_text(
+        "import os, runpy\n"
+        "os.register_at_fork(after_in_child=lambda: os._exit(139))\n"
+        f"runpy.run_path({str(nfstream_run._CHILD)!r}, run_name='__main__')\n"
+    )
+    monkeypatch.setattr(nfstream_run, "_CHILD", crashing)
+    applications, _, report = named(examples / "office.pcap")
+    assert (set(applications), report.error) == ({None}, None)
+    assert report.notices == ["applications are not named: nfstream failed: its meter crashed"]
+    flows, (report,) = read(examples / "office.pcap", meter="nfstream")
+    assert (flows, report.error) == ([], "nfstream failed: its meter crashed")
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_stopping_the_command_stops_nfstream(tmp_path, command, stop, status):
+    frame = ethernet(udp(CLIENT, SERVER))
+    frames = [(T0 + 200 * at, frame) for at in range(100_000)]
+    arguments = [
+        "convert",
+        write_pcap(tmp_path / "a.pcap", frames),
+        "--meter",
+        "nfstream",
+        "-o",
+        tmp_path / "a.csv",
+    ]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with psutil.Popen([*command, *arguments], stderr=subprocess.DEVNULL, env=environment) as process:
+        while len(family := process.children(recursive=True)) < 2:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert process.wait(60) == status
+    for member in family:
+        while member.is_running():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if member.status() == psutil.STATUS_ZOMBIE:
+                    break
+            time.sleep(0.01)
+    assert not (tmp_path / "a.csv").exists()
+    assert not list(tmp_path.glob("flowguard-*"))
