@@ -7,6 +7,7 @@ flood.pcap repeats one of their SYN packets from random addresses and ports, one
 """
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,7 @@ HOUR = 3600 * MICROSECONDS
 START = 1_700_002_800 * MICROSECONDS
 FLOWS_PER_RECORDING = 500  # or a few scans and floods would be most of the mix
 FLOOD_RATE = 20_000  # packets a second
+_MAX_BYTES = 1 << 30  # of packets held in memory
 _CHUNK = 1 << 16
 _ETHERNET_ADDRESSES = np.frombuffer(bytes.fromhex("020000000001020000000002"), TAG)
 
@@ -45,23 +47,24 @@ class Recordings:
 
 def load_recordings(folder: Path) -> Recordings:
     """The first hour of every capture in the folder, up to FLOWS_PER_RECORDING flows of each."""
+    pieces, size = [], 0
     with open_sources([str(folder)]) as sources:
-        pieces = [
-            (source.index, *piece)
-            for source in sources
-            if container_format(source.head)
-            for piece in _start_of(source)
-        ]
+        for source in sources:
+            for data, packets in _start_of(source) if container_format(source.head) else ():
+                size += len(data)
+                if size > _MAX_BYTES:
+                    break
+                pieces.append((source.index, data, packets))
     if not pieces:
         raise SystemExit(f"{folder} holds no captured IP packets")
-    indexes, data, packets = zip(*pieces, strict=True)
-    joined = np.concatenate(packets)
+    indexes, frames, records = zip(*pieces, strict=True)
+    joined = np.concatenate(records)
     joined["at"] = np.cumsum(joined["captured"]) - joined["captured"]
-    return Recordings(np.concatenate(data), joined, np.repeat(indexes, [len(each) for each in packets]))
+    return Recordings(np.concatenate(frames), joined, np.repeat(indexes, [len(each) for each in records]))
 
 
-def _start_of(source: Source) -> list[tuple[np.ndarray, np.ndarray]]:
-    meter, pieces, first = Meter(), [], None
+def _start_of(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    meter, first = Meter(), None
     for block in read_blocks([source]):
         list(meter.add(block))
         packets = block.packets[
@@ -71,8 +74,7 @@ def _start_of(source: Source) -> list[tuple[np.ndarray, np.ndarray]]:
             first = packets["time"][0] if first is None else first
             packets["time"] -= first
             packets = packets[(packets["time"] >= 0) & (packets["time"] < 1000 * HOUR)]
-            pieces.append((gather(block.data, packets["at"], packets["captured"])[0], packets))
-    return pieces
+            yield gather(block.data, packets["at"], packets["captured"])[0], packets
 
 
 def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = False, seed: int = 0) -> None:

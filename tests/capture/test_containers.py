@@ -184,3 +184,22 @@ def test_kernels_are_cached_noticed_once_and_work_with_nowhere_to_write(tmp_path
     assert run(home=tmp_path) == ["2", "0"]
     (package / "step.py").write_text("STEP = 5\n")
     assert run(home=tmp_path) == ["compiling", "6", "-4"]
+
+
+@pytest.mark.parametrize("route", ["builtin", "nfstream"])
+def test_captures_of_the_same_time_are_interleaved(tmp_path, monkeypatch, route):
+    """A tap gives one file for each direction. Read in turn, every flow would look unanswered."""
+    monkeypatch.setattr(containers, "BLOCK_BYTES", 500)
+    ports = [40000 + n // 3 for n in range(90)]
+    requests = [
+        (T0 + 10 * n, ethernet(udp((CLIENT[0], port), SERVER, bytes(n)))) for n, port in enumerate(ports)
+    ]
+    replies = [(T0 + 10 * n + 1, ethernet(udp(SERVER, (CLIENT[0], port)))) for n, port in enumerate(ports)]
+    parts = {"out1": requests[:40], "out2": requests[40:], "in": replies}
+    flows, reports = read(
+        *(write_pcap(tmp_path / name, frames) for name, frames in parts.items()), meter=route
+    )
+    whole, _ = read(write_pcap(tmp_path / "whole", sorted(requests + replies)), meter=route)
+    assert [flow | {"input": 0} for flow in flows] == whole
+    assert [flow["input"] for flow in flows] == [0] * 14 + [1] * 16
+    assert [report.records_used for report in reports] == [40, 50, 90]

@@ -1,5 +1,7 @@
 """A number for each conversation, equal for a packet and its flow, whichever way round either is."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -20,7 +22,7 @@ def flow_conversations(flows: pa.Table) -> np.ndarray:
     return _conversations(numbers(flows, "protocol", 0), ends)
 
 
-def _conversations(protocol: np.ndarray, ends: list[tuple[np.ndarray, ...]]) -> np.ndarray:
+def _conversations(protocol: np.ndarray, ends: Sequence[tuple[np.ndarray, ...]]) -> np.ndarray:
     has_ports = (protocol == TCP) | (protocol == UDP)  # nfstream sees no others
     src, dst = (mix(mix(mix(np.uint64(1), high), low), port * has_ports) for high, low, port in ends)
     return mix(src + dst, protocol).view(np.int64)

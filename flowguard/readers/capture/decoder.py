@@ -7,7 +7,7 @@ import numpy as np
 from flowguard.compiled import checked_kernel, checked_part
 from flowguard.readers.capture.internet import decode_ip
 from flowguard.readers.capture.links import ANY_IP, IPV4, IPV6, first_layer, next_layer
-from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, TOO_DEEP, USED
+from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, STATUSES, TOO_DEEP, USED
 from flowguard.readers.capture.tunnels import open_tunnel
 
 MAX_TUNNELS = 8
@@ -23,10 +23,10 @@ class Decoder:
     def __init__(self) -> None:
         self._first_fragments = np.zeros(_FRAGMENT_SLOTS, PACKET)
 
-    def decode(self, data: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    def decode(self, data: np.ndarray, packets: np.ndarray, source: int) -> np.ndarray:
         """Complete the packets' records. Gives the count of each status, at the index `-status`."""
-        counts = np.zeros(16, np.int64)
-        _decode_block(data, packets, self._first_fragments, counts)
+        counts = np.zeros(STATUSES, np.int64)
+        _decode_block(data, packets, source, self._first_fragments, counts)
         return counts
 
 
@@ -49,7 +49,7 @@ def _decode_frame(frame: np.ndarray, packet: Any) -> int:
 
 
 @checked_part
-def _slot(datagram: np.uint64) -> int:
+def _slot(datagram: np.uint64) -> np.int64:
     return np.int64(datagram >> np.uint64(32)) % _FRAGMENT_SLOTS
 
 
@@ -82,10 +82,11 @@ def _adopt(packet: Any, first_fragments: np.ndarray) -> bool:
 
 @checked_kernel
 def _decode_block(
-    data: np.ndarray, packets: np.ndarray, first_fragments: np.ndarray, counts: np.ndarray
+    data: np.ndarray, packets: np.ndarray, source: int, first_fragments: np.ndarray, counts: np.ndarray
 ) -> None:
     orphans = False
     for packet in packets:
+        packet.input = source
         if packet.status == USED:
             packet.status = _decode_frame(data[packet.at : packet.at + packet.captured], packet)
         counts[-packet.status] += 1

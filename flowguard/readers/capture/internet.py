@@ -60,7 +60,7 @@ def _note_fragment(packet: Any, identity: int, offset: int, at: int) -> None:
 @checked_part
 def _transport(frame: np.ndarray, at: int, protocol: int, offset: int, packet: Any) -> None:
     """The header at `at`, of which a later fragment lacks the first `offset` bytes."""
-    end = np.int64(packet.ip_end)
+    end = packet.ip_end
     packet.protocol = protocol
     packet.src_port = packet.dst_port = packet.sequence = 0
     packet.one_way = False

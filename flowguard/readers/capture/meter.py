@@ -28,16 +28,12 @@ class Meter:
         self._names = np.zeros(0, np.uint8)
         self._make_room(0)
 
-    @property
-    def flows_begun(self) -> int:
-        return int(self._state["begun"][0])
-
     def add(self, block: Block) -> Iterator[pa.Table]:
         """Meter a block, filling in each packet's `flow` and `rank`, and give any flows swept out."""
         packets = block.packets
         while True:
             held = (self._flows, self._sides, self._index, self._names, self._state)
-            packets = packets[meter_packets(block.data, packets, block.source.index, *held) :]
+            packets = packets[meter_packets(block.data, packets, *held) :]
             if not len(packets):
                 return
             yield from self._sweep()

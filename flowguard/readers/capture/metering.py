@@ -74,11 +74,11 @@ OPENED_BACKWARD = 1 << _BACKWARD
 
 
 @checked_part
-def _hash(packet: Any, seed: np.uint64) -> int:
+def _hash(packet: Any, seed: np.uint64) -> np.uint64:
     """The same in both directions. A secret seed keeps crafted traffic from filling one bucket."""
     src = mix(mix(mix(seed, packet.src_high), packet.src_low), packet.src_port)
     dst = mix(mix(mix(seed, packet.dst_high), packet.dst_low), packet.dst_port)
-    return np.int64(mix(src + dst, packet.protocol) >> np.uint64(32))
+    return mix(src + dst, packet.protocol) >> np.uint64(32)
 
 
 @checked_part
@@ -168,7 +168,6 @@ def _read_payload(data: np.ndarray, packet: Any, flow: Any, names: np.ndarray, s
 def meter_packets(
     data: np.ndarray,
     packets: np.ndarray,
-    source: int,
     flows: np.ndarray,
     sides: np.ndarray,
     index: np.ndarray,
@@ -204,13 +203,14 @@ def meter_packets(
             index[at].hash, index[at].slot = hashed, slot + 1
             flow = flows[slot]
             copy_key(packet, flow)
-            flow.hash, flow.input, flow.number, flow.start = hashed, source, state.begun, time
+            flow.hash, flow.input, flow.number, flow.start = hashed, packet.input, state.begun, time
             state.count += 1
             state.begun += 1
 
         flow = flows[slot]
         flow.start, flow.end = min(flow.start, time), max(flow.end, time)
-        packet.flow, packet.rank = flow.number, sides[slot, 0].packets + sides[slot, 1].packets
+        packet.flow = flow.number
+        packet.rank = min(sides[slot, 0].packets + sides[slot, 1].packets, 0xFFFF)
         flow.syn_senders |= _is_opening(packet) << direction
         _add(sides[slot, direction], packet, time)
         if packet.payload_at < packet.ip_end:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from flowguard.errors import FlowguardError
 from flowguard.readers.capture.packets import USED, Block
+from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.sources import Source
 
 if TYPE_CHECKING:
@@ -25,8 +26,7 @@ class Namer:
     """
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources = sources
-        self._observed: dict[int, Source] = {}
+        self._sources = [source for source in sources if container_format(source.head)]
         self._sample: NameSample | None = None
         self._names: pa.Table | None = None
         self._collecting = True
@@ -41,7 +41,6 @@ class Namer:
 
     def observe(self, block: Block) -> None:
         """Take the first packets of the first flows from a block that has been metered."""
-        self._observed[block.source.index] = block.source
         if not self._collecting:
             self._saw_every_flow = False
             return
@@ -84,7 +83,7 @@ class Namer:
         return flows["application"]
 
     def _captured(self, flows: pa.Table) -> pa.ChunkedArray:
-        return pc.is_in(flows["input"], pa.array(self._observed, pa.int32()))
+        return pc.is_in(flows["input"], pa.array([source.index for source in self._sources], pa.int32()))
 
     def _filled(self, flows: pa.Table, names: pa.Table) -> pa.Table:
         from flowguard.readers.capture.conversations import flow_conversations
@@ -103,7 +102,7 @@ class Namer:
         try:
             yield
         except FlowguardError as error:
-            next(iter(self._observed.values())).report.notice(f"applications are not named: {error}")
+            self._sources[0].report.notice(f"applications are not named: {error}")
             self.__exit__()
             self._sample, self._collecting = None, False
 

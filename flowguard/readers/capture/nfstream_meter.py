@@ -16,7 +16,7 @@ from flowguard.errors import InputError
 from flowguard.flows import ICMP, ICMPV6, SCHEMA, SCTP, flow_table, numbers
 from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.nfstream_run import NfstreamRun
-from flowguard.readers.capture.packets import Block
+from flowguard.readers.capture.packets import USED, Block
 from flowguard.readers.capture.plain import TAG, has_own_headers, is_ipv6
 from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
 from flowguard.readers.capture.timeline import read_blocks
@@ -57,11 +57,11 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
         decoded = _DecodedFlows()
         meter = Meter(numbered=True)
         for block in read_blocks(sources, progress):
-            decoded.note_source(block.source, meter.flows_begun)
             for flows in meter.add(block):
                 decoded.keep(flows)
             packets = _readable(block)
-            given[block.source.index] += len(packets)
+            decoded.note_inputs(block.packets)
+            given.update(_sums(packets["input"]))
             tags = np.empty(len(packets), TAG)
             tags["wide"], tags["narrow"] = packets["time"] // 1000, packets["flow"]
             run.add(block.data, packets, packets["size"], tags)
@@ -74,14 +74,12 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
             for table, tags in run.flows():
                 flows = _flow_table(table, tags["wide"], decoded.columns(tags["narrow"]))
                 counts = numbers(flows, "src_packets", 0) + numbers(flows, "dst_packets", 0)
-                metered.update(
-                    dict(enumerate(np.bincount(numbers(flows, "input", 0), counts).astype(int).tolist()))
-                )
+                metered.update(_sums(numbers(flows, "input", 0), counts))
                 yield flows
         except InputError as error:
-            for source in decoded.sources:
+            for source in sources:
                 source.report.error = str(error)
-    _count_dropped(decoded.sources, given, metered)
+    _count_dropped(sources, given, metered)
 
 
 def _readable(block: Block) -> np.ndarray:
@@ -95,14 +93,11 @@ class _DecodedFlows:
     """What the built-in meter knows of each flow and nfstream does not, by flow number."""
 
     def __init__(self) -> None:
-        self.sources: list[Source] = []
-        self._first_numbers: list[int] = []
+        self._inputs: list[np.ndarray] = []
         self._tables = [_KEPT.empty_table()]
 
-    def note_source(self, source: Source, first_number: int) -> None:
-        if not self.sources or self.sources[-1] is not source:
-            self.sources.append(source)
-            self._first_numbers.append(first_number)
+    def note_inputs(self, packets: np.ndarray) -> None:
+        self._inputs.append(packets["input"][(packets["status"] == USED) & (packets["rank"] == 0)])
 
     def keep(self, flows: pa.Table) -> None:
         named = pc.field("hostname").is_valid() | pc.field("dns_queries").is_valid()
@@ -115,8 +110,8 @@ class _DecodedFlows:
         (table,) = self._tables
         known = np.append(table[FLOW_NUMBER].to_numpy(), np.iinfo(np.int64).max)
         rows = np.searchsorted(known, flow_numbers)
-        indexes = np.array([source.index for source in self.sources], np.int32)
-        inputs = indexes[np.searchsorted(self._first_numbers, flow_numbers, side="right") - 1]
+        self._inputs = [np.concatenate(self._inputs)] if len(self._inputs) > 1 else self._inputs
+        inputs = self._inputs[0][flow_numbers]
         return table.take(pa.array(rows, mask=known[rows] != flow_numbers)).append_column(
             "input", pa.array(inputs)
         )
@@ -144,14 +139,20 @@ def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Tab
     return swap_sides(flow_table(columns), decoded[TURNED].fill_null(False).to_numpy())
 
 
+def _sums(inputs: np.ndarray, counts: np.ndarray | None = None) -> dict[int, int]:
+    sums = np.bincount(inputs, counts)
+    return {index: int(sums[index]) for index in np.flatnonzero(sums).tolist()}
+
+
 def _count_dropped(sources: Sequence[Source], given: Counter[int], metered: Counter[int]) -> None:
-    """A flow's packets are counted under its first file, so a surplus there belongs to the files after it."""
-    surplus = 0
+    """A flow's packets all count under its first file, so a file's shortfall need not be a loss."""
+    lost = given.total() - metered.total()
     for source in sources:
         report = source.report
-        available = surplus + metered[source.index]
-        used = min(given[source.index], available)
+        share = min(lost, max(given[source.index] - metered[source.index], 0))
+        lost -= share
+        used = given[source.index] - share
         report.skip(DROPPED, report.records_used - used)
         if report.records_used and not used and not report.error:
             report.error = "nfstream dropped every packet; the built-in meter reads them"
-        report.records_used, surplus = used, available - used
+        report.records_used = used

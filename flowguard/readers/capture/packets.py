@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowguard.readers.sources import Source
-
 NANOSECONDS = 1_000_000_000
 
-USED, NOT_IP, UNSUPPORTED_LINK, ENCRYPTED, CUT_SHORT, MALFORMED, TOO_DEEP, BAD_TIME = range(0, -8, -1)
+STATUSES = 8
+USED, NOT_IP, UNSUPPORTED_LINK, ENCRYPTED, CUT_SHORT, MALFORMED, TOO_DEEP, BAD_TIME = range(0, -STATUSES, -1)
 
 SKIP_REASONS = {
     NOT_IP: "not IP",
@@ -57,11 +56,12 @@ PACKET = np.dtype(
         ("at", np.int32),  # the frame's place in its block
         ("captured", np.int32),
         ("wire", np.uint32),
-        ("link", np.int32),
+        ("input", np.int32),
+        ("link", np.uint16),
         # From the meter.
+        ("rank", np.uint16),  # earlier packets in its flow, as far as this can count
         ("hash", np.uint32),
         ("flow", np.int64),  # flows are numbered as they begin
-        ("rank", np.int64),  # earlier packets in that flow
     ],
     align=True,
 )
@@ -69,8 +69,7 @@ PACKET = np.dtype(
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of one capture. Both arrays are reused for the next block."""
+    """Some packets and their bytes. Both arrays are reused for the next block."""
 
-    source: Source
     data: np.ndarray  # uint8
     packets: np.ndarray  # PACKET

@@ -126,7 +126,7 @@ class Hosts:
 
     def __init__(self, texts: Iterable[str]) -> None:
         self.networks: list[Network] = [ipaddress.ip_network(text, strict=False) for text in texts]
-        self.versions = {network.version for network in self.networks} or set(_FIELDS)
+        self.versions: set[int] = {network.version for network in self.networks} or set(_FIELDS)
 
     def filter(self, end: str) -> str:
         def listed(version: int) -> list[str]:

@@ -41,38 +41,24 @@ def summarise(flows: np.ndarray, sides: np.ndarray, names: np.ndarray, numbered:
         "hostname": _strings(names, flows["name_at"], own("name_size")),
     }
     for name in ("dns_queries", "dns_names", "dns_failures"):
-        columns[name] = _masked(own(name), not_dns)
+        columns[name] = pa.array(own(name), mask=not_dns)
     for at, side in enumerate(_SIDES):
         columns[f"{side}_ip"] = from_halves(np.column_stack([flows[f"{side}_high"], flows[f"{side}_low"]]))
         columns[f"{side}_port"] = own(f"{side}_port")
-        columns[f"{side}_flags"] = _masked(flags[at].astype(np.uint8), flags_unseen)
+        columns[f"{side}_flags"] = pa.array(flags[at].astype(np.uint8), mask=flags_unseen)
         for name, values in zip(_COUNTS + _STATISTICS, [*counts[at], *statistics[at]], strict=True):
             columns[f"{side}_{name}"] = values
     # A mirror port can deliver the answer to a SYN before the SYN, which ORed flags cannot show.
     turned = flows["syn_senders"] == OPENED_BACKWARD
     if numbered:
-        columns[FLOW_NUMBER] = own("number")
-    columns = {
-        name: _masked(values) if isinstance(values, np.ndarray) else values
-        for name, values in columns.items()
-    }
-    return swap_sides(flow_table(columns | ({TURNED: turned} if numbered else {})), turned)
-
-
-def _validity(missing: np.ndarray | None) -> pa.Buffer | None:
-    return None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
-
-
-def _masked(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
-    """`pyarrow.array` would import pandas, which takes as long as metering two million packets."""
-    kind = pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [_validity(missing), pa.py_buffer(values)])
+        columns |= {FLOW_NUMBER: own("number"), TURNED: turned}
+    return swap_sides(flow_table(columns), turned)
 
 
 def _strings(text: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> pa.Array:
     joined, offsets = gather(text, starts, sizes)
-    buffers = [_validity(sizes == 0), pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(joined)]
-    return pa.Array.from_buffers(pa.string(), len(sizes), buffers)
+    buffers = (np.packbits(sizes > 0, bitorder="little"), offsets.astype(np.int32), joined)
+    return pa.Array.from_buffers(pa.string(), len(sizes), list(map(pa.py_buffer, buffers)))
 
 
 @checked_part

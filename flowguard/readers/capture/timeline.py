@@ -11,37 +11,30 @@ from flowguard.errors import InputError
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.decoder import Decoder
 from flowguard.readers.capture.link_names import link_name
-from flowguard.readers.capture.packets import ENCRYPTED, NOT_IP, SKIP_REASONS, UNSUPPORTED_LINK, USED, Block
+from flowguard.readers.capture.merging import merge
+from flowguard.readers.capture.packets import (
+    ENCRYPTED,
+    NOT_IP,
+    SKIP_REASONS,
+    STATUSES,
+    UNSUPPORTED_LINK,
+    USED,
+    Block,
+)
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.sources import Source
 
 
 def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
-    """The captures' packets, with each source's report filled in as it ends."""
+    """The captures' packets, with each source's report filled in as it ends.
+
+    Files are taken by time, not by name: tcpdump's `trace10` follows `trace9`, and a ring wraps round.
+    """
     decoder = Decoder()
-    for source in _in_time_order(sources):
-        report = source.report
-        report.format = container_format(source.head)
-        counts, links = np.zeros(16, np.int64), Counter[int]()
-        try:
-            with source.open(progress) as stream:
-                for data, packets in read_frames(stream, source.head):
-                    found = decoder.decode(data, packets)
-                    counts += found
-                    if found[-UNSUPPORTED_LINK]:
-                        numbers, sizes = np.unique(
-                            packets["link"][packets["status"] == UNSUPPORTED_LINK], return_counts=True
-                        )
-                        links.update(dict(zip(numbers.tolist(), sizes.tolist(), strict=True)))
-                    yield Block(source, data, packets)
-        except InputError as error:
-            if counts.any():
-                report.partial = True
-                report.notice(f"read only in part: {error}")
-            else:
-                report.error = str(error)
-        _account(report, counts, links)
+    if len(sources) == 1:
+        return _blocks(sources[0], decoder, progress)
+    return merge((_first_time(source), _blocks(source, decoder, progress)) for source in sources)
 
 
 def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
@@ -54,9 +47,25 @@ def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -
     return read_blocks(captures, progress)
 
 
-def _in_time_order(sources: Sequence[Source]) -> list[Source]:
-    """Rotated files do not sort by name: tcpdump's `trace10` follows `trace9`, and a ring wraps round."""
-    return sorted(sources, key=_first_time) if len(sources) > 1 else list(sources)
+def _blocks(source: Source, decoder: Decoder, progress: Progress | None) -> Iterator[Block]:
+    report = source.report
+    report.format = container_format(source.head)
+    counts, links = np.zeros(STATUSES, np.int64), Counter[int]()
+    try:
+        with source.open(progress) as stream:
+            for data, packets in read_frames(stream, source.head):
+                found = decoder.decode(data, packets, source.index)
+                counts += found
+                if found[-UNSUPPORTED_LINK]:
+                    links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
+                yield Block(data, packets)
+    except InputError as error:
+        if counts.any():
+            report.partial = True
+            report.notice(f"read only in part: {error}")
+        else:
+            report.error = str(error)
+    _account(report, counts, links)
 
 
 def _first_time(source: Source) -> int:

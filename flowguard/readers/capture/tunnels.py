@@ -76,7 +76,7 @@ def _gtp(frame: np.ndarray, at: int) -> tuple[int, int]:
 
 @checked_part
 def open_tunnel(frame: np.ndarray, packet: Any) -> tuple[int, int]:
-    at = np.int64(packet.payload_at)
+    at: Any = np.int64(packet.payload_at)
     if at + 8 > packet.ip_end:
         return NOT_IP, at
     if packet.protocol == UDP:
