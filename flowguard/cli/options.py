@@ -66,5 +66,15 @@ DeviceOption = Annotated[
 ]
 
 
+CacheOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--cache",
+        metavar="DIR",
+        help="Keep the general recipe's features and networks here, for the next run.",
+    ),
+]
+
+
 def read_options(meter: Meter, timezone: str, mapping: Path | None) -> ReadOptions:
     return ReadOptions(cast(Literal["builtin", "nfstream"], meter.value), timezone, mapping)

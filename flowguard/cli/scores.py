@@ -17,9 +17,11 @@ def show_scores(metrics: dict[str, Any]) -> None:
 
     numbers = [Column(title, justify="right") for title in ("Precision", "Recall", "F1", "Rows")]
     table = Table("Class", *numbers, box=None, header_style="bold")
+    verdicts = zip(*metrics["confusion"], strict=True)
+    called = {name for name, counts in zip(metrics["per_class"], verdicts, strict=True) if any(counts)}
     macro = {**metrics, "f1": metrics["macro_f1"], "support": metrics["rows"]}
     for name, row in [*metrics["per_class"].items(), ("macro average", macro)]:
-        if row["support"]:
+        if row["support"] or name in called:
             ratios = (f"{row[key]:.3f}" for key in ("precision", "recall", "f1"))
             table.add_row(
                 Text(printable(name)), *ratios, f"{row['support']:,}", style="bold" if row is macro else ""
@@ -32,3 +34,31 @@ def show_scores(metrics: dict[str, Any]) -> None:
     }
     totals = [f"{name} {share:.2%}" for name, share in shares.items() if share is not None]
     console.print(f"\naccuracy {metrics['accuracy']:.2%}", *totals, sep=", ")
+
+
+def show_unseen_recall(metrics: dict[str, Any]) -> None:
+    """The out-of-fold figures of the general recipe."""
+    if not sys.stdout.isatty():
+        print(json.dumps(metrics))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    names = [name for name in metrics["recall"] if name != "benign"]
+    columns = [Column(name[:7], justify="right") for name in names]
+    table = Table(
+        "Recall at 0.1% false alarms", *columns, box=None, header_style="bold", padding=(0, 0, 0, 1)
+    )
+    rows = {
+        "ATC-FusionNet": metrics["recall"],
+        **metrics["baselines"],
+        "at the working threshold": metrics["working"],
+    }
+    for title, shares in rows.items():
+        table.add_row(title, *(f"{shares[name]:.2f}" for name in names))
+    console = Console(highlight=False)
+    console.print(table)
+    console.print(
+        "\nThe mean's 95% interval is {low:.2f} to {high:.2f}.".format(**metrics["interval"]),
+        f"The working threshold flags {metrics['working']['benign']:.2%} of the benign weight.",
+    )

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from flowguard.cli.options import (
+    CacheOption,
     Device,
     DeviceOption,
     HomeNetOption,
@@ -17,7 +18,7 @@ from flowguard.cli.options import (
     read_options,
 )
 from flowguard.cli.progress import progress_display, say
-from flowguard.cli.scores import show_scores
+from flowguard.cli.scores import show_scores, show_unseen_recall
 from flowguard.errors import UsageError
 
 
@@ -65,6 +66,7 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with the run that was stopped in --out.")
     ] = False,
+    cache: CacheOption = None,
     device: DeviceOption = Device.auto,
     home_net: HomeNetOption = None,
     timezone: TimezoneOption = "UTC",
@@ -79,7 +81,7 @@ def train(
             raise UsageError(
                 "--dataset traffic has its own recipe; use --dataset custom with --recipe or --config"
             )
-        _train_general(path, out, seed or 0, epochs, resume, device)
+        _train_general(path, out, seed or 0, epochs, resume, cache, device)
         return
 
     from flowguard.model.devices import choose_device
@@ -103,10 +105,12 @@ def train(
 
 
 def _train_general(
-    data: Path, out: Path, seed: int, epochs: int | None, resume: bool, device: Device
+    data: Path, out: Path, seed: int, epochs: int | None, resume: bool, cache: Path | None, device: Device
 ) -> None:
+    from flowguard.model.devices import choose_device
     from flowguard.training.traffic.train import train_general
 
     with progress_display() as display:
-        train_general(data, out, seed, epochs, resume, device.value, display)
-    say(f"the model is in {out}")
+        metrics = train_general(data, out, seed, epochs, resume, choose_device(device), display, cache)
+    show_unseen_recall(metrics)
+    say(f"the model, its card and its metrics are in {out}")

@@ -41,6 +41,8 @@ def describe(
     everywhere = np.arange(len(held), dtype=np.int32)
     sliding.scatter(np.stack([own.pop(feature.name) for feature in FLOW_FEATURES]), everywhere, codes, 0)
 
+    del own_values  # before the context, where memory peaks
+
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
     offset = len(FLOW_FEATURES)

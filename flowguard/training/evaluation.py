@@ -10,15 +10,16 @@ import torch
 
 from flowguard.detection.verdicts import SUSPICIOUS, judge
 from flowguard.errors import InputError
+from flowguard.features.windows import compact
 from flowguard.model.folder import Model, make_folder
+from flowguard.model.inference import Scorer
 from flowguard.output import atomic_output
 from flowguard.training import plots
 from flowguard.training.datasets import DATASETS, find_files, is_official_pair
 from flowguard.training.examples import Examples, Request, read_examples
 from flowguard.training.labels import align
-from flowguard.training.loop import predict
 from flowguard.training.metrics import measure
-from flowguard.training.preparation import Part, TransformedRows
+from flowguard.training.preparation import Part
 from flowguard.training.splits import split_official
 
 METRICS = "metrics.json"
@@ -45,9 +46,8 @@ def evaluate(
 
 def score(model: Model, examples: Examples, part: Part, device: torch.device) -> dict[str, Any]:
     """A label that the model has no class for counts against it."""
-    logits = predict(
-        model.network.to(device), TransformedRows(examples.features, model.preprocessing), part.windows
-    )
+    rows, windows = compact(part.windows)
+    logits = Scorer(model, device).logits(examples.features.take(rows), windows, torch.get_num_threads())
     verdicts, _ = judge(logits, model.classes, model.calibration)
     known = [*model.classes, *([SUSPICIOUS] if model.calibration.clear_share else [])]
     positions, classes = align(examples.classes, known)
@@ -65,11 +65,15 @@ def trained_on(model_folder: Path) -> list[str]:
         return []
 
 
-def write_metrics(folder: Path, metrics: dict[str, Any], parts: dict[str, list[int]] | None = None) -> None:
-    """`parts` gives each part's rows by class; the default is the rows that were scored."""
+def save_metrics(folder: Path, metrics: dict[str, Any]) -> None:
     make_folder(folder)
     with atomic_output(folder / METRICS) as file:
         file.write((json.dumps(metrics, indent=1) + "\n").encode())
+
+
+def write_metrics(folder: Path, metrics: dict[str, Any], parts: dict[str, list[int]] | None = None) -> None:
+    """`parts` gives each part's rows by class; the default is the rows that were scored."""
+    save_metrics(folder, metrics)
     classes = list(metrics["per_class"])
     scored = {"scored": [row["support"] for row in metrics["per_class"].values()]}
     plots.plot_classes(folder / "class-distribution.png", classes, parts or scored)

@@ -66,7 +66,7 @@ def port_scan(site: Site) -> np.ndarray:
 
 def sweep(site: Site) -> np.ndarray:
     """A few ports, or a ping, on many hosts."""
-    ports = [site.port(SOUGHT_PORTS) for _ in range(site.pick((1, 1, 1, 2, 3, 8)))]
+    ports = [site.port(SOUGHT_PORTS, 0.3) for _ in range(site.pick((1, 1, 1, 2, 3, 8)))]
     scattered = site.chance(0.25)
     hosts = max(
         min(site.pick((254, site.count(60 if scattered else 10, 30000))), site.limit // len(ports)), 8
@@ -149,6 +149,18 @@ def packet_flood(site: Site) -> np.ndarray:
     return rows
 
 
+def crafted_stream(site: Site) -> np.ndarray:
+    """A packet tool left running at one port: bare 40-byte packets, which no TCP stack opens with."""
+    starts = site.beats(site.wide(1e-4, 1.5), site.wide(0.005, 1), least=40)[: site.count(40, site.limit)]
+    rows = wire.flows(site, starts, site.client(0.7), site.server(0.5), site.port(SOUGHT_PORTS, 0.4))
+    first = site.rng.integers(1, 3000)
+    rows["src_port"] = (
+        first + np.arange(len(rows)) if site.chance(0.6) else site.rng.integers(1, 65536, len(rows))
+    )
+    flags = site.pick((SYN, SYN, SYN, 0, FIN, FIN | PSH | URG))
+    return wire.probes(site, rows, site.pick((wire.SILENT, wire.REFUSED, wire.OPEN)), 1, flags, 40)
+
+
 def reflection(site: Site) -> np.ndarray:
     """Answers from many servers to questions that the victim never asked."""
     starts = site.arrivals(site.count(100, site.limit), site.wide(2e-5, 0.05))
@@ -213,7 +225,9 @@ def request_flood(site: Site) -> np.ndarray:
     sent = site.around(site.wide(20, 350), site.wide(1e-3, 0.1), count) + turns * site.wide(5, 30)
     received = (site.rng.random(count) < site.pick((0, 0, 0.5, 1))) * site.wide(100, 600)
     wire.tcp(site, rows, sent, received, site.around(hold, site.wide(0.005, 0.5), count), turns, paced=True)
-    lost = site.rng.random(count) < site.pick((0, 0, 0.2, 0.6))
+    lost = site.rng.random(count) < site.pick((0, 0, 0.2, 0.6, 0.85))
+    if site.chance(0.3):  # once the server is full, each worker retries on its own time-out
+        rows["start"] = site.arrivals(count, site.wide(0.02, 0.5))
     return join([take(rows, ~lost), wire.probes(site, take(rows, lost), wire.SILENT, site.count(1, 6))])
 
 
@@ -236,7 +250,7 @@ def guessing(site: Site) -> np.ndarray:
     rows = wire.flows(site, starts, clients, servers, site.port(ports))
     sizes = (site.around(site.wide(*span), site.wide(1e-3, 0.15), count) for span in (sent, received))
     wire.tcp(site, rows, next(sizes), next(sizes), duration, site.count(*turns), paced=site.chance(0.3))
-    dropped = site.rng.random(count) < site.pick((0, 0, 0.1, 0.4))  # by a server at its limit
+    dropped = site.rng.random(count) < site.pick((0, 0, 0.1, 0.4, 0.8))  # by a server at its limit
     return join(
         [
             take(rows, ~dropped),
@@ -247,19 +261,29 @@ def guessing(site: Site) -> np.ndarray:
 
 def web_probing(site: Site) -> np.ndarray:
     """Injection, path guessing and web shells: request after request, each a little different."""
-    count = site.count(25, 2000)
+    count = site.count(50, 2000)
     turns = site.pick((1, 1, 1, 1, site.count(2, 100)))
     if turns > 20:
-        count = site.count(6, 200)
+        count = site.count(12, 200)
     duration = turns * site.around(site.wide(0.002, 1), site.wide(0.1, 1), count)
     starts = site.queued(
-        duration, site.pick((1, 1, 1, site.count(2, 20))), site.wide(1e-3, 2), site.wide(0.1, 1.5)
+        duration,
+        site.pick((1, 1, 1, site.count(2, 20))),
+        site.wide(2e-4, 0.1 if site.chance(0.85) else 2),
+        site.wide(0.1, 1.5),
     )
+    duration *= site.pick((1, 1, site.wide(1, 2)))  # closing goes on while the next request is made
     port = site.port(WEB_PORTS, 0.25)
     rows = wire.flows(site, starts, site.client(0.6), site.server(), port)
     sent = turns * site.around(
-        site.wide(120, 1000 if site.chance(0.7) else 8000), site.wide(0.004, 0.4), count
+        site.wide(120, 1000 if site.chance(0.7) else 8000), site.wide(0.002, 0.3), count
     )
+    if site.chance(0.35):  # blind injection asks one question, with a digit or two changed
+        sent = (
+            sent[0]
+            + np.arange(count) * site.count(2, 12) // count
+            + site.rng.integers(site.pick((1, 2, 4)), size=count)
+        )
     pages = site.around(site.wide(200, 6000), site.wide(0.02, 0.8), site.count(1, 6))
     received = (
         turns * site.among(pages, count, site.wide(0.2, 4)) * site.around(1, site.wide(1e-4, 0.3), count)
@@ -273,6 +297,19 @@ def web_probing(site: Site) -> np.ndarray:
         duration,
         turns + 2 * secure,
     )
+
+
+def web_shell(site: Site) -> np.ndarray:
+    """Each command posted along with the code that runs it: large requests, and small answers."""
+    count = site.count(15, 500)
+    starts = site.placed(np.cumsum(site.around(site.wide(1, 30), site.wide(0.005, 1), count)))
+    rows = wire.flows(
+        site, starts, site.client(0.6), site.server(), site.port(WEB_PORTS[:4] + WEB_PORTS[6:8], 0.3)
+    )
+    payloads = site.around(site.wide(900, 15000), site.wide(0.05, 0.6), site.count(1, 8))
+    sent = site.among(payloads, count, site.wide(0.2, 4)) * site.around(1, site.wide(0.004, 0.1), count)
+    received = site.wide(120, 400) + site.around(site.wide(30, 500), site.wide(0.8, 2), count)
+    return wire.tcp(site, rows, sent, received, site.around(site.wide(0.005, 15), site.wide(0.3, 1.3), count))
 
 
 def exploit_and_shell(site: Site) -> np.ndarray:
@@ -319,9 +356,13 @@ def repeated_exploit(site: Site) -> np.ndarray:
 def beacon(site: Site) -> np.ndarray:
     """An implant asking its controller for work, with jitter, and now and then getting some."""
     period = site.wide(0.7, 70) if site.chance(0.85) else site.wide(60, 300)
-    starts = site.beats(period, site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9)), least=site.count(20, 150))
+    starts = site.beats(
+        period,
+        site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9)),
+        least=max(site.count(25, 150), int(site.wide(300, 1500) / period)),
+    )
     count, port = len(starts), site.port((80, 80, 80, 443, 443, 443, 8080, 8443), 0.25)
-    controllers = site.among(site.hosts(site.pick((1, 1, 1, 1, 2, 3)), 0.12), count)
+    controllers = site.among(site.hosts(site.pick((1, 1, 1, 1, 2, 3)), 0.15), count)
     rows = wire.flows(site, starts, site.client(0.95), controllers, port)
     tasked = site.rng.random((2, count)) < site.wide(0.003, 0.15)
     sent, received = (
@@ -342,7 +383,7 @@ def beacon(site: Site) -> np.ndarray:
 
 def lost_controller(site: Site) -> np.ndarray:
     """An implant calling a controller that is gone, on a port that no ordinary service uses."""
-    starts = site.beats(site.wide(1, 90), site.wide(0.002, 0.5), least=30)
+    starts = site.beats(site.wide(1, 90), site.wide(0.002, 0.5), least=60)
     controllers = site.among(site.outside(site.pick((1, 1, 2, 4))), len(starts))
     rows = wire.flows(site, starts, site.client(1), controllers, site.port((6667, 4444, 23), 0.85))
     return wire.probes(
@@ -356,10 +397,13 @@ def lost_controller(site: Site) -> np.ndarray:
 
 
 def generated_domains(site: Site) -> np.ndarray:
-    starts = site.beats(site.wide(0.01, 20), site.wide(0.05, 1), least=40)[: site.count(40, site.limit)]
+    starts = site.beats(site.wide(0.01, 20), site.wide(0.05, 1), least=60)[: site.count(100, 5 * site.limit)]
     rows = wire.flows(site, starts, site.client(0.95), site.resolver, 53)
     failed = site.rng.random(len(rows)) < site.pick((1, 0.98, 0.9))
-    return wire.questions(site, rows, domains.generated(site, len(rows)), failed, site.chance(0.85))
+    # A day's list is tried over and over, and each name at times more than once.
+    names = domains.generated(site, site.pick((len(rows), site.count(30, 1000))))
+    names = np.resize(np.repeat(names, site.pick((1, 1, 2, 4))), len(rows))
+    return wire.questions(site, rows, names, failed, site.chance(0.85))
 
 
 def dns_tunnel(site: Site) -> np.ndarray:
@@ -369,7 +413,7 @@ def dns_tunnel(site: Site) -> np.ndarray:
         site, starts, site.client(0.95), site.resolver if site.chance(0.6) else site.server(0.3), 53
     )
     length = site.pick((site.count(5, 48), site.count(30, 230)))
-    names = domains.encoded(site, len(rows), length)
+    names = np.repeat(domains.encoded(site, len(rows), length), site.pick((1, 1, 1, 2)))[: len(rows)]
     wire.questions(site, rows, names, site.chance(0.15), site.chance(0.85), max(length - 35, 0))
     rows["dst_bytes"] += rows["dst_packets"] * site.pick((0, 0, site.wide(20, 900)))
     return rows
@@ -428,7 +472,7 @@ def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
         again["start"] += site.wide(0.1, 3)
         again["src_port"] += 1
         rows, answers = join([rows, again]), np.concatenate([answers, np.zeros(len(again), int)])
-    if site.chance(0.15):
+    if site.chance(0.22):
         size = site.pick((0, 0, site.wide(1, 100))) * site.around(1, site.pick((0, 0.5)), len(rows))
         return wire.datagrams(
             site, rows, size, 80, site.wide(0.01, 2), site.count(1, 2), answers == wire.OPEN
@@ -454,16 +498,18 @@ ACTIVITIES: dict[Callable[[Site], np.ndarray], tuple[int, float]] = {
     port_scan: (SCAN, 3),
     sweep: (SCAN, 2.5),
     packet_flood: (DOS, 2.5),
-    reflection: (DOS, 1),
+    crafted_stream: (DOS, 1),
+    reflection: (DOS, 1.2),
     one_flow_flood: (DOS, 1.5),
     request_flood: (DOS, 2),
     guessing: (BRUTEFORCE, 5),
     web_probing: (WEB, 3.5),
+    web_shell: (WEB, 1.2),
     exploit_and_shell: (EXPLOIT, 1.5),
     repeated_exploit: (EXPLOIT, 0.7),
     beacon: (BOTNET, 3.5),
-    lost_controller: (BOTNET, 0.8),
-    generated_domains: (BOTNET, 1),
-    dns_tunnel: (TUNNEL, 2),
+    lost_controller: (BOTNET, 1.2),
+    generated_domains: (BOTNET, 1.5),
+    dns_tunnel: (TUNNEL, 3),
     one_flow_tunnel: (TUNNEL, 3),
 }

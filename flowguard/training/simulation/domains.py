@@ -13,7 +13,14 @@ from flowguard.training.simulation.site import Site
 HEX = "0123456789abcdef"
 LETTERS = string.ascii_lowercase
 ALPHANUMERIC = LETTERS + string.digits
-ENCODINGS = (HEX, HEX, LETTERS + "234567", LETTERS * 2 + string.digits + "-_", ALPHANUMERIC)
+ENCODINGS = (
+    HEX,
+    HEX,
+    string.digits + "-",
+    LETTERS + "234567",
+    LETTERS * 2 + string.digits + "-_",
+    ALPHANUMERIC,
+)
 SUFFIXES = ("com", "com", "com", "com", "net", "net", "org", "io", "de", "ru", "cn", "it", "co.uk", "info")
 WORDS = (
     "www api cdn static mail img login update cloud media news shop data app edge play video click tag sync "
@@ -88,7 +95,10 @@ def encoded(site: Site, count: int, length: int) -> np.ndarray:
     """Names of one domain with `length` characters of data in front."""
     lengths = np.maximum(length - site.rng.integers(site.pick((1, 1, 3, 12)), size=count), 3)
     data = _random_text(
-        site, site.pick(ENCODINGS), np.minimum(lengths, DNS_NAME_PREFIX), site.pick((63, 63, 32, 16))
+        site,
+        site.pick(ENCODINGS),
+        np.minimum(lengths, DNS_NAME_PREFIX),
+        site.pick((63, 63, 63, 32, 16, 10, 6)),
     )
     prefix = site.pick((b"", b"", b"", b"0.", b"up.", b"1234-0."))
     return np.char.add(np.char.add(prefix, data), b"." + ordinary(site, 1, 1)[0][-18:]).astype(

@@ -4,6 +4,7 @@ import numpy as np
 
 from flowguard.flows import ICMP, SYN
 from flowguard.training.simulation import domains, wire
+from flowguard.training.simulation.rows import join
 from flowguard.training.simulation.site import Site, ipv4
 
 GROUPS = (0xE00000FB, 0xE00000FC, 0xEFFFFFFA, 0xFFFFFFFF, 0x0A0000FF)  # mDNS, LLMNR, SSDP, broadcasts
@@ -45,6 +46,59 @@ def polling(site: Site) -> np.ndarray:
     return _pings(site, rows, duration, site.count(1, 5), alive)
 
 
+def app_polling(site: Site) -> np.ndarray:
+    """An app or dashboard refreshing a few views while it is open, with its user's actions in between."""
+    period = site.wide(0.2, 10)
+    cloud = site.chance(0.35)
+    # A cloud service is polled this fast only for a while, as in pairing or set-up.
+    length = site.wide(20, 240) if cloud else site.wide(30, site.length)
+    parts = []
+    ends = (
+        site.client(0.97),
+        site.server(0 if cloud else 0.97),
+        site.port((80, 80, 80, 443, 8080, 5000), 0.25),
+    )
+    typical = site.wide(100, 900), site.wide(100, 5000), site.wide(0.003, min(period / 4, 0.3))
+    for view in range(site.pick((1, 1, 2, 3, 5))):
+        every = period * (site.pick((1, 1, 2, 5, site.wide(1, 10))) if view else 1)
+        beats = min(int(length / every) + 2, site.limit // 5)
+        starts = np.cumsum(every * (1 + site.wide(0.003, 0.5) * site.rng.uniform(-1, 1, beats)))
+        sent = site.around(site.around(typical[0], 0.2, 1), site.pick((0, 0, 0, 0.001)), beats)
+        received = site.around(site.around(typical[1], 0.7, 1), site.wide(1e-4, 0.1), beats)
+        rows = wire.flows(site, starts + site.rng.random() * period * site.wide(0.01, 1), *ends)
+        parts.append(wire.tcp(site, rows, sent, received, site.around(typical[2], site.wide(0.1, 1), beats)))
+    actions = int(len(parts[0]) * site.pick((0, 0.03, 0.15, 0.4)))
+    rows = wire.flows(site, site.rng.uniform(0, parts[0]["start"][-1], actions), *ends)
+    rows = join([*parts, wire.tcp(site, rows, *(site.around(value, 0.6, actions) for value in typical))])
+    rows["start"] = site.placed(rows["start"])
+    return rows
+
+
+def small_batches(site: Site) -> np.ndarray:
+    """A handful of like requests at once, now and then: tickets, icons, a router's description."""
+    size = site.count(2, 20)
+    moments = site.beats(site.wide(60, 1800), site.wide(0.001, 1))[: site.pick((1, 1, 3, 90))]
+    steps = np.cumsum(site.around(site.wide(1e-4, 1), site.wide(0.1, 1.5), size))
+    starts = (moments[:, None] + steps).ravel()
+    client, server = site.client(), site.server(0.55)
+    rows = wire.flows(
+        site, starts, client, server, site.port((80, 80, 80, 443, 443, 88, 389, 135, 8080), 0.3)
+    )
+    sent, received = (site.around(site.wide(100, high), site.wide(0.003, 0.6), size) for high in (2e3, 1e4))
+    duration = site.around(site.wide(0.001, 20), site.wide(0.05, 1), len(rows))
+    wire.tcp(
+        site, rows, np.resize(sent, len(rows)), np.resize(received, len(rows)), duration, site.count(1, 4)
+    )
+    if site.chance(0.75):
+        return rows
+    # A subscriber is called back with events.
+    events = wire.flows(
+        site, starts[:: site.count(1, 4)] + site.wide(0.01, 10), server, client, site.odd_port()
+    )
+    sizes = (site.around(site.wide(40, 1500), 0.3, len(events)) for _ in range(2))
+    return join([rows, wire.tcp(site, events, next(sizes), next(sizes), site.wide(0.005, 2))])
+
+
 def scheduled_jobs(site: Site) -> np.ndarray:
     """Scripted logins, mail checks and synchronisation, minutes apart."""
     targets = site.pick((1, 1, site.count(2, 40)))
@@ -80,6 +134,30 @@ def check_ins(site: Site) -> np.ndarray:
         site.around(site.wide(0.03, 120), site.wide(0.05, 1), len(rows)),
         1 + 3 * secure,
     )
+
+
+def heartbeats(site: Site) -> np.ndarray:
+    """A small device telling its maker that it is alive, in a few bytes, on a port of the maker's own."""
+    period = site.wide(10, 300)
+    starts = site.beats(period, site.wide(1e-3, 0.9), least=5)
+    rows = wire.flows(site, starts, site.client(1), site.outside(1), site.port((80, 443, 1883, 8883), 0.7))
+    sent, received = (site.around(site.wide(4, 90), site.wide(1e-3, 0.3), len(rows)) for _ in range(2))
+    duration = site.around(site.wide(0.05, period), site.wide(0.05, 1.5), len(rows))
+    if site.chance(0.35):
+        return wire.datagrams(site, rows, sent, received, duration, site.count(1, 10), site.chance(0.8))
+    return wire.tcp(site, rows, sent, received, duration, site.count(1, 3))
+
+
+def neighbours(site: Site) -> np.ndarray:
+    """Two hosts that each serve the other, as Windows shares, printers and plant stations do."""
+    starts = site.arrivals(site.count(2, 20), site.wide(0.05, 60))
+    ends = np.concatenate([site.client(1), site.server(1)])
+    client = site.rng.random(len(starts)) < site.rng.uniform(0, 0.5)
+    ports = site.among([site.pick((445, 445, 139, 135, 80, 631, 5357)) for _ in range(3)], len(starts))
+    rows = wire.flows(site, starts, ends[client * 1], ends[1 - client], ports)
+    turns = site.around(site.wide(2, 60), 1, len(rows))
+    sent, received = (turns * site.around(250, 0.7, len(rows)) for _ in range(2))
+    return wire.tcp(site, rows, sent, received, site.around(site.wide(0.02, 30), 1.2, len(rows)), turns)
 
 
 def repeated_lookups(site: Site) -> np.ndarray:
@@ -205,12 +283,16 @@ def _rounds(
 
 
 ACTIVITIES = {
-    polling: 6,
+    polling: 5,
+    app_polling: 5,
+    small_batches: 4,
     scheduled_jobs: 1.5,
     check_ins: 3.5,
+    heartbeats: 1.5,
+    neighbours: 2,
     repeated_lookups: 2,
     clock_sync: 1,
-    dead_service: 2.5,
+    dead_service: 3,
     discovery: 2,
     kept_alive: 3,
 }

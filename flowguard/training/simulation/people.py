@@ -102,16 +102,16 @@ def peer_to_peer(site: Site) -> np.ndarray:
     """File sharing, calls and block chains: many scattered peers, and many of them gone."""
     starts = site.arrivals(site.count(15, site.limit), site.wide(0.02, 10))
     count, client = len(starts), site.client()
-    peers = site.count(count / 3, 2 * count)
+    peers = site.count(count / 3, 2 * count) if site.chance(0.6) else site.count(12, 12 + count / 3)
     usual = site.port((6881, 6346, 30303, 51413, 443), 0.4)
     ports = np.where(
-        site.rng.random(peers) < site.pick((0.05, 0.3, 0.6, 0.9)),
+        site.rng.random(peers) < site.pick((0.05, 0.3, 0.6, 0.9, 1)),
         usual,
         site.rng.integers(1024, 65536, peers),
     )
     peer = site.rng.integers(peers, size=count)
     rows = wire.flows(site, starts, client, site.outside(peers)[peer], ports[peer])
-    alive = site.rng.random(count) < site.rng.uniform(0.08, 0.9)
+    alive = (site.rng.random(peers) < site.rng.uniform(0.03, 0.9))[peer]
     over_udp = site.rng.random(count) < site.pick((0, 0.3, 0.7, 1))
     udp, talking, gone = take(rows, over_udp), take(rows, ~over_udp & alive), take(rows, ~over_udp & ~alive)
     sent, received = (site.around(site.wide(20, high), site.wide(0.05, 0.7), len(udp)) for high in (200, 500))
@@ -126,7 +126,12 @@ def peer_to_peer(site: Site) -> np.ndarray:
     udp["src_port"][inbound], udp["dst_port"][inbound] = udp["dst_port"][inbound], udp["src_port"][inbound]
     sent, received = (site.around(site.wide(100, 5e3), 2, len(talking)) for _ in range(2))
     wire.tcp(site, talking, sent, received, site.around(5, 1.5, len(talking)), site.count(1, 10))
-    return join([udp, talking, _fail(site, gone)])
+    gone = _fail(site, gone)
+    # Windows tries a refused port three times, which a meter sees as three flows.
+    again = [take(gone, gone["dst_packets"] > 0) for _ in range(site.pick((0, 2)))]
+    for attempt, refused in enumerate(again, 1):
+        refused["start"] += 0.55 * attempt
+    return join([udp, talking, gone, *again])
 
 
 def long_transfers(site: Site) -> np.ndarray:
@@ -289,7 +294,7 @@ def _quic(site: Site, rows: np.ndarray) -> np.ndarray:
 
 
 def _fail(site: Site, rows: np.ndarray) -> np.ndarray:
-    answers = site.rng.random(len(rows)) < site.wide(0.03, 0.7)
+    answers = site.rng.random(len(rows)) < site.wide(0.05, 1.5)
     return wire.probes(
         site,
         rows,
@@ -313,8 +318,8 @@ ACTIVITIES = {
     one_site: 2.5,
     busy_server: 3,
     busy_resolver: 2,
-    stub_resolver: 1,
-    peer_to_peer: 3,
+    stub_resolver: 2,
+    peer_to_peer: 4,
     long_transfers: 3,
     logins: 2,
     windows_domain: 1.5,

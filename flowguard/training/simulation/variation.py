@@ -4,7 +4,17 @@ import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
 from flowguard.flows import ICMP, ICMPV6, TCP
-from flowguard.training.simulation.rows import BENIGN, BOTNET, DNS, FLAGS, SCAN, STATISTICS, TUNNEL, take
+from flowguard.training.simulation.rows import (
+    BENIGN,
+    BOTNET,
+    BRUTEFORCE,
+    DNS,
+    FLAGS,
+    SCAN,
+    STATISTICS,
+    TUNNEL,
+    take,
+)
 from flowguard.training.simulation.site import Site
 
 ENDS = ("src_ip", "dst_ip")
@@ -27,12 +37,14 @@ def excerpt(site: Site, rows: np.ndarray, anchor: int, most: int) -> np.ndarray:
 def vary(site: Site, rows: np.ndarray) -> np.ndarray:
     """Slow a recording down or speed it up, thin it, and change the size of what it carries."""
     if site.chance(0.5):
-        stretch = site.wide(0.3, 3 if site.chance(0.8) else 30)
+        # A slow scan is still a scan, but a slow flood or injection run looks like polling.
+        patient = np.isin(rows["label"].max(), (SCAN, BRUTEFORCE, TUNNEL)) and site.chance(0.3)
+        stretch = site.wide(0.4, 30 if patient else 2.5)
         rows["start"] = site.placed(rows["start"] * stretch)
         for name in ("duration", *(name for name in STATISTICS if "_gap_" in name)):
             rows[name] *= min(stretch, 3)
     if site.chance(0.2) and len(rows) > 60:
-        rows = take(rows, site.rng.random(len(rows)) < site.wide(max(40 / len(rows), 0.05), 1))
+        rows = take(rows, site.rng.random(len(rows)) < site.wide(max(40 / len(rows), 0.2), 1))
     for side in SIDES:
         if site.chance(0.6):
             _resize(rows, side, site.around(1, 0.3, 1)[0])

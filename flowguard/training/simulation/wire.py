@@ -67,7 +67,7 @@ def probes(
     size: int = 60,
     wait: float = 1,
 ) -> np.ndarray:
-    """TCP packets that lead to no data. A silent server is tried again, `wait` seconds later and then slower."""
+    """TCP packets that lead to no data. A silent server is tried again, `wait` seconds later at first."""
     answers = answers + np.zeros(len(rows), int)
     silent, opened = answers == SILENT, (answers == OPEN) & (flags == SYN)
     packets = np.where(silent, tries, 1)

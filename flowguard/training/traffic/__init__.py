@@ -1,0 +1,1 @@
+"""The general model: training and evaluation on labelled recordings, and tuning to one network."""

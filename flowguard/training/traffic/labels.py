@@ -1,0 +1,134 @@
+"""A folder of recordings with a labels.csv, and the rule that gives each flow its class."""
+
+import csv
+import ipaddress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.addresses import halves, within
+from flowguard.errors import InputError
+from flowguard.flows import FIELD_PREFIX, TCP, numbers
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.reading import read_table
+from flowguard.training.simulation.rows import BENIGN, BOTNET, CLASSES, DOS, SCAN, UNKNOWN
+
+LABELS_FILE = "labels.csv"
+ORDINARY_KINDS = ("benign", "background")
+IN_FILE = "in-file"
+PUBLISHERS_LABELS = {r"^\W*benign": BENIGN, "c&c": BOTNET, "ddos": DOS, "portscan": SCAN}
+# IoT-23 calls these TCP flows benign, but they are its bot's floods and calls home.
+DISPUTED = {"34-1_conn.log.labeled.gz": "50.50.50.53 1.1.1.1 185.244.25.235"}
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    kind: str  # an attack class, benign, background, or in-file
+    publisher: str
+    fold: int | None = None
+    scored: bool = True
+    format: str = ""
+    attacker: str = ""  # addresses or ranges, space-separated; empty or * matches any
+    victim: str = ""
+    port: str = ""
+    rest: str = "unknown"  # what the flows outside the rule are: benign or unknown
+    origin: str = ""  # its repository and licence, for credit
+
+    def read(self) -> tuple[pa.Table, np.ndarray]:
+        """Its flows, and each one's position in CLASSES, or UNKNOWN."""
+        paths = [self.path]
+        names = self.path.with_name(self.path.name.replace("conn.", "dns."))
+        if names != self.path and names.is_file():
+            paths.append(names)
+        flows, reports = read_table(
+            [str(path) for path in paths], ReadOptions(keep_fields=self.kind == IN_FILE)
+        )
+        if reports[0].error:
+            raise InputError(f"{self.path}: {reports[0].error}")
+        return flows, self._labels(flows).astype(np.int8)
+
+    def _labels(self, flows: pa.Table) -> np.ndarray:
+        if self.kind in ORDINARY_KINDS:
+            return np.full(len(flows), BENIGN)
+        if self.kind == IN_FILE:
+            return self._publishers_labels(flows)
+        rest = BENIGN if self.rest == "benign" else UNKNOWN
+        return np.where(self._matches(flows), CLASSES.index(self.kind), rest)
+
+    def _matches(self, flows: pa.Table) -> np.ndarray:
+        src, dst = halves(flows["src_ip"]), halves(flows["dst_ip"])
+        matches = _among(src, self.attacker) & _among(dst, self.victim)
+        matches |= _among(dst, self.attacker) & _among(src, self.victim)
+        if self.port not in ("", "*"):
+            ports = [int(port) for port in self.port.split()]
+            matches &= np.isin([numbers(flows, name, -1) for name in ("src_port", "dst_port")], ports).any(
+                axis=0
+            )
+        return matches
+
+    def _publishers_labels(self, flows: pa.Table) -> np.ndarray:
+        columns = [name for name in flows.column_names if name.startswith(FIELD_PREFIX) and "label" in name]
+        if not columns:
+            raise InputError(f"{self.path}: its class is {IN_FILE}, but it has no label column")
+        text = pc.binary_join_element_wise(
+            *(flows[name].cast(pa.string()).fill_null("") for name in columns), " "
+        )
+        found = [
+            pc.match_substring_regex(text, words, ignore_case=True).to_numpy() for words in PUBLISHERS_LABELS
+        ]
+        labels = np.select(found, list(PUBLISHERS_LABELS.values()), UNKNOWN)
+        if servers := DISPUTED.get(self.path.name):
+            disputed = _among(halves(flows["dst_ip"]), servers) & (numbers(flows, "protocol", 0) == TCP)
+            labels[disputed & (labels == BENIGN)] = UNKNOWN
+        return labels
+
+
+def read_labels(folder: Path) -> list[Recording]:
+    """Only `file` and `class` are required columns."""
+    path = folder / LABELS_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} holds no {LABELS_FILE}, which gives each recording's file and class")
+    with path.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
+        lines = csv.DictReader(stream, restval="", restkey="")
+        recordings = []
+        for line in lines:
+            row = {name.strip().lower(): value.strip() for name, value in line.items() if name}
+            try:
+                recordings += [_recording(folder, row)] if any(row.values()) else []
+            except ValueError as error:
+                raise InputError(f"{path} line {lines.line_num}: {error}") from None
+    if not recordings:
+        raise InputError(f"{path} lists no recording")
+    return recordings
+
+
+def _recording(folder: Path, row: dict[str, str]) -> Recording:
+    if not row.get("file") or not row.get("class"):
+        raise ValueError("it needs a `file` and a `class`, in comma-separated columns of those names")
+    kinds = (*CLASSES, "background", IN_FILE)
+    if row["class"].lower() not in kinds:
+        raise ValueError(f"the class {row['class']!r} is none of {', '.join(kinds)}")
+    for hosts in (row.get("attacker", ""), row.get("victim", "")):
+        _among(np.zeros((0, 2), np.uint64), hosts)
+    if not all(port == "*" or port.isdecimal() for port in row.get("port", "").split()):
+        raise ValueError(f"{row['port']!r} is not a list of ports")
+    return Recording(
+        folder / row["file"],
+        row["class"].lower(),
+        row.get("publisher") or row["file"],
+        int(row["fold"]) if row.get("fold") else None,
+        row.get("scored", "").lower() != "no",
+        *(row.get(name, "") for name in ("format", "attacker", "victim", "port")),
+        row.get("rest", "").lower(),
+        f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",
+    )
+
+
+def _among(hosts: np.ndarray, listed: str) -> np.ndarray:
+    if not listed or "*" in listed.split():
+        return np.ones(len(hosts), bool)
+    return within(hosts, [ipaddress.ip_network(text, strict=False) for text in listed.split()])
