@@ -19,11 +19,10 @@ from flowguard.detection.ledger import KEY_COLUMNS
 from flowguard.detection.profiles import PORT_PROTOCOLS, Profile, Sampler, Samples
 from flowguard.detection.strands import spans
 from flowguard.flows import MICROSECONDS, numbers
-from flowguard.readers.capture.selection import Conversation, Selection
+from flowguard.readers.capture.selection import PADDING, Conversation, Selection
 
 MAX_CONVERSATIONS, MAX_RANGES = 100, 2000  # past these a filter is too long to paste, and stays broad
 EXPORT_SLACK = MICROSECONDS  # an exporter's clock is not the capture's
-SLACK = 1000  # microseconds that a selection adds at both ends
 
 
 class _Flow(NamedTuple):
@@ -124,7 +123,7 @@ def _strays(
     inputs: np.ndarray,
 ) -> np.ndarray:
     """The rows that the broad selection takes in, though they are not its incident's."""
-    start, end = (selection.start or 0) - SLACK, (selection.end or 0) + SLACK
+    start, end = (selection.start or 0) - PADDING, (selection.end or 0) + PADDING
     if start > batch.last or end < batch.first:
         return np.empty(0, np.intp)
     near = [batch.touching(keys) for keys in hosts if len(keys)]

@@ -20,10 +20,7 @@ HOUR = 3600 * MICROSECONDS
 LONGEST = 1e9  # seconds
 LATEST = 253_402_300_799 * MICROSECONDS  # the end of the year 9999
 CROWD = 10  # sources on one target
-SUBNET_  # A damaged record may claim any time. These limits keep it printable in every format.
-LONGEST = 1e9  # seconds
-LATEST = 253_402_300_799 * MICROSECONDS  # the end of the year 9999
-CROWD = 100  # single-minded sources on one subnet
+SUBNET_CROWD = 100  # single-minded sources on one subnet
 LONERS = 2  # sources that may stand apart from a crowd
 SWEEP = 8  # services probed by one source
 REPEATED = 8  # flows to one service that are more than a probe
