@@ -168,6 +168,8 @@ def test_a_header_only_capture_keeps_what_features_read(metered):
         ([b"POST / HTTP/1.1\r\nHost: [2001:db8::2]:80\r\n\r\n"], "2001:db8::2"),
         ([b"POST / HTTP/1.0\r\n\r\n\nHost: body.example\r\n"], None),
         ([b"GET / HTTP/1.1\r\nHost: example.co"], None),
+        ([b"GET /" + b"a" * 1400, b"aaaa HTTP/1.1\r\nHost: long.example\r\n\r\n"], "long.example"),
+        ([b"POST / HTTP/1.0\r\n\r\n", b"text\nHost: body.example\r\n"], None),
     ],
 )
 def test_host_names(metered, segments, expected):

@@ -1,4 +1,5 @@
 import contextlib
+import csv
 import os
 import signal
 import subprocess
@@ -63,6 +64,12 @@ def test_past_the_budget_chosen_flows_are_named_in_another_pass(tmp_path, monkey
     first, later, _ = named(path, sample=[19, 1, 10])
     assert first == ["HTTP", "TLS"] * 2 + [None] * 16
     assert later == ["TLS", "TLS", "HTTP"]
+
+
+def test_quic_host_names_come_from_nfstream(cli, shared_data):
+    table = cli("convert", shared_data / "formats/linktypes/ppp.pcap", "-o", "-").stdout
+    (flow,) = [flow for flow in csv.DictReader(table.splitlines()) if flow["dst_port"] == "443"]
+    assert (flow["application"], flow["hostname"]) == ("QUIC", "server4")
 
 
 def test_the_nfstream_route_fills_the_same_table(tmp_path):

@@ -29,7 +29,7 @@ _HTTP_METHODS = tuple(
     )
 )
 _FNV_PRIME = 0x01000193
-_HOST = int.from_bytes(b"host")
+_HOST, _LOWER_CASE = int.from_bytes(b"host"), 0x20202020
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _NEWLINE, _SPACE, _DOT, _COLON, _BACKSLASH, _OPEN_BRACKET, _CLOSE_BRACKET, _DELETE, _X = b"\n .:\\[]\x7fx"
 _UPPER_A, _UPPER_Z = b"AZ"
@@ -141,13 +141,20 @@ def _server_name(payload: np.ndarray, sequence: int, flow: Any) -> tuple[int, in
 
 
 @checked_part
-def _http_host(payload: np.ndarray) -> tuple[int, int]:
-    for at in range(len(payload) - 6):
+def _http_host(payload: np.ndarray, flow: Any) -> tuple[int, int]:
+    """A long address pushes the header into the next segment, so the flow notes an unfinished request."""
+    flow.in_request = True
+    for at in range(len(payload) - 1):
         if u8(payload, at) != _NEWLINE:
             continue
         if u8(payload, at + 1) < _SPACE:  # the blank line before the body
+            flow.in_request = False
             break
-        if be32(payload, at + 1) | 0x20202020 == _HOST and u8(payload, at + 5) == _COLON:
+        if (
+            at + 6 < len(payload)
+            and be32(payload, at + 1) | _LOWER_CASE == _HOST
+            and u8(payload, at + 5) == _COLON
+        ):
             start = at + 6
             while start < len(payload) and u8(payload, start) == _SPACE:
                 start += 1
@@ -166,6 +173,6 @@ def read_host(payload: np.ndarray, sequence: int, flow: Any, name: np.ndarray) -
     """Write the TLS or HTTP host name, and give its size. Half a name is another host's, so is left out."""
     if len(payload) < 4:
         return 0
-    is_http = be32(payload, 0) in _HTTP_METHODS
-    start, end = _http_host(payload) if is_http else _server_name(payload, sequence, flow)
+    is_http = be32(payload, 0) in _HTTP_METHODS or (flow.in_request and be16(payload, 0) != _TLS_HANDSHAKE)
+    start, end = _http_host(payload, flow) if is_http else _server_name(payload, sequence, flow)
     return _append(name, 0, payload, start, end) if end <= min(len(payload), start + MAX_NAME) else 0

@@ -28,6 +28,7 @@ FLOW = np.dtype(
         ("input", np.int32),
         ("name_at", np.int64),
         ("name_size", np.int16),
+        ("in_request", np.bool_),
         ("in_hello", np.bool_),
         ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
         ("next_extension", np.uint32),

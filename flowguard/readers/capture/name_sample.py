@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.readers.capture.conversations import flow_conversations, packet_conversations
@@ -20,7 +19,7 @@ _NAMES = pa.schema([("conversation", pa.int64()), ("application", pa.string()), 
 
 class NameSample:
     def __init__(self) -> None:
-        self._run = NfstreamRun(["requested_server_name"])
+        self._run = NfstreamRun()
         self._size = 0
 
     @property
@@ -67,18 +66,11 @@ class NameSample:
     def names(self) -> pa.Table:
         """A row for each conversation that has a name."""
         tables = [
-            pa.table([tags["wide"], flows["application"], _quic_server(flows)], schema=_NAMES)
+            pa.table([tags["wide"], flows["application"], flows["hostname"]], schema=_NAMES)
             for flows, tags in self._run.flows()
         ]
         names = pa.concat_tables([_NAMES.empty_table(), *tables])
         return names.filter(names["application"].is_valid())
-
-
-def _quic_server(flows: pa.Table) -> pa.ChunkedArray:
-    """QUIC encrypts its server name, so only nDPI can read it."""
-    server = flows["requested_server_name"]
-    is_quic = pc.starts_with(flows["application_name"], "QUIC")
-    return pc.if_else(pc.and_(is_quic, pc.match_substring_regex(server, "^[a-z0-9._-]+$")), server, None)
 
 
 def _earlier_equals(values: np.ndarray) -> np.ndarray:

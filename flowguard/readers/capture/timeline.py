@@ -60,11 +60,11 @@ def _blocks(source: Source, decoder: Decoder, progress: Progress | None) -> Iter
                     links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
                 yield Block(data, packets)
     except InputError as error:
-        if counts.any():
+        if not counts.any():
+            report.error = str(error)
+        elif not report.partial:  # else the decompressor has told the cause
             report.partial = True
             report.notice(f"read only in part: {error}")
-        else:
-            report.error = str(error)
     _account(report, counts, links)
 
 
