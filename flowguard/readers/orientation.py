@@ -94,7 +94,8 @@ def _backwards(flows: pa.Table, paired: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(protocol == icmp)
         reply[rows] = np.isin(src.port[rows], list(replies.values()))
 
-    rules = [  # (where it applies, whether the flow is backwards); the first that applies decides
+    # (where a rule applies, whether the flow is backwards); the first that applies decides
+    rules: list[tuple[np.ndarray, np.ndarray | bool]] = [
         (reply, True),
         (tcp & (src.probes() != dst.probes()), dst.probes()),
         (handshake, paired & src_serves & (src.port != _FTP_DATA)),

@@ -1,12 +1,14 @@
 """Inputs as streams of bytes: files, folders and stdin, compressed or not."""
 
+import gzip
 import io
 import os
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -42,7 +44,7 @@ class Source:
             raise InputError(f"cannot be opened: {error.strerror}") from error
         # _Counted has no name, so xopen goes by the content and not by a suffix.
         with file, xopen(io.BufferedReader(_Counted(file, progress)), "rb", threads=0) as stream:
-            yield io.BufferedReader(_UntilDamage(stream, self.report))
+            yield io.BufferedReader(_UntilDamage(stream, file, self.report))
 
 
 class _Counted(io.RawIOBase):
@@ -60,21 +62,32 @@ class _Counted(io.RawIOBase):
 
 
 class _UntilDamage(io.RawIOBase):
-    def __init__(self, stream: Any, report: InputReport) -> None:
-        self._stream, self._report, self._ended = stream, report, False
+    def __init__(self, stream: Any, file: io.FileIO, report: InputReport) -> None:
+        self._stream, self._file, self._report = stream, file, report
+        self._delivered, self._damaged = 0, False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if self._ended:
-            return 0
         try:
-            return int(self._stream.readinto1(buffer))
+            count = int(self._stream.readinto1(buffer))
         except Exception as error:  # each decompressor has error classes of its own
-            self._ended = self._report.partial = True
-            self._report.notice(f"read only as far as the damage in the file: {error}")
-            return 0
+            self._stream = io.BytesIO() if self._damaged else self._remainder(error)
+            return self.readinto(buffer)
+        self._delivered += count
+        return count
+
+    def _remainder(self, error: Exception) -> Any:
+        """The fast gzip reader drops all of a read that meets damage. The standard one keeps it."""
+        self._damaged = self._report.partial = True
+        self._report.notice(f"read only as far as the damage in the file: {error}")
+        with suppress(OSError, EOFError, zlib.error):
+            self._file.seek(0)
+            again = gzip.GzipFile(fileobj=self._file)
+            again.seek(self._delivered)
+            return again
+        return io.BytesIO()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Parse one export block by block, and account for every row of it."""
 
+import re
 from collections import Counter
 from collections.abc import Generator
 from functools import partial
@@ -12,11 +13,13 @@ from flowguard.flows import FIELD_PREFIX
 from flowguard.readers.batches import in_threads
 from flowguard.readers.exports import records
 from flowguard.readers.exports.cells import DAMAGED, EXAMPLES, Cells, Export
-from flowguard.readers.exports.dialects import check_columns
+from flowguard.readers.exports.dialects import Dialect, check_columns
 from flowguard.readers.exports.parquet import Parquet
-from flowguard.readers.exports.rows import Block, Container, Rows
+from flowguard.readers.exports.rows import UNNAMED, Block, Container, Rows
 from flowguard.readers.exports.times import Clock
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
+
+_DATE_WRITERS = ("nfdump", "cicflowmeter", "silk")
 
 
 def describe(index: int, container: Container, options: ReadOptions) -> Export:
@@ -27,10 +30,18 @@ def describe(index: int, container: Container, options: ReadOptions) -> Export:
     if dialect.saved:
         fields = {name: name for name in names if name.startswith(FIELD_PREFIX)}
     elif (dialect.row_is_flow or options.keep_fields) and not dialect.annotates:
-        spelled = {name.strip().lower().replace("_ ", "_"): name for name in names}
-        fields = {name: FIELD_PREFIX + simple for simple, name in spelled.items()}
-    clock = Clock(options.timezone, dialect.date_order, dialect.time_format)
-    return Export(index, dialect, columns, clock, fields, isinstance(container, Parquet))
+        spelled = {_field_name(name, dialect): name for name in names if not name.lower().startswith(UNNAMED)}
+        fields = {name: field for field, name in spelled.items()}
+    clock = Clock(
+        options.timezone, dialect.date_order, dialect.time_format, dialect.name.startswith(_DATE_WRITERS)
+    )
+    return Export(index, dialect, columns, clock, fields, container.decimal, isinstance(container, Parquet))
+
+
+def _field_name(name: str, dialect: Dialect) -> str:
+    """Models find their inputs by these names, so the data sets' own spelling is restored."""
+    name = name.strip().lower()
+    return FIELD_PREFIX + (re.sub(r"[\W_]+", "_", name) if dialect.name.startswith(("nf", "unsw")) else name)
 
 
 def read_records(

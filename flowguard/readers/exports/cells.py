@@ -29,6 +29,7 @@ class Export:
     fields: Mapping[
         str, str
     ]  # the file's own columns that are carried along -> their names in the flow table
+    decimal: str | None  # the decimal mark, if the file shows one
     typed: bool  # Parquet, whose columns state their types
     habits: dict[str, object] = field(default_factory=dict)
 
@@ -77,7 +78,7 @@ class Cells:
     def number(self, role: str, limit: float = 2.0**53, whole: bool = False) -> np.ndarray:
         if role not in self:
             return np.full(self.count, np.nan)
-        parsed = self._checked(role, values.numbers(self.raw(role), whole))
+        parsed = self._checked(role, values.numbers(self.raw(role), whole, self.export.decimal))
         if unit := self.export.columns[role].unit:
             parsed /= round(1 / unit)
         return self.possible(role, parsed, ~((parsed < 0) | (parsed > limit)))
@@ -90,6 +91,8 @@ class Cells:
             clock_only = pc.match_substring_regex(cells, r"^\s*\d\d?:\d\d")
             cells = pc.if_else(clock_only, pc.binary_join_element_wise(self.text("date"), cells, " "), cells)
         parsed = self._checked(role, self.export.clock.read(cells, self.export.columns[role].unit))
+        if self.export.clock.dateless:
+            self.notices.append("the times have no date, so all are placed on one day in 1970")
         return self.possible(role, parsed, ~((parsed < 0) | (parsed > _LATEST)))
 
     def address(self, role: str) -> pa.Array:

@@ -15,6 +15,7 @@ from pyarrow import csv as arrow_csv
 from flowguard.readers.exports.dialects import Dialect, UserMapping, built_in, recognise, simplified
 from flowguard.readers.exports.rows import (
     MAX_LINE,
+    UNNAMED,
     Block,
     Rows,
     count_lines,
@@ -22,14 +23,15 @@ from flowguard.readers.exports.rows import (
     line_blocks,
     valid_utf8,
 )
-from flowguard.readers.exports.values import mask
+from flowguard.readers.exports.values import decimal_mark, mask
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
 SEPARATORS = ",\t;| "
 HEADER_WITHIN = 50  # lines
+_SAMPLE_ROWS = 100
+_LINES_IN_A_CELL = 20
 _CACHED_BYTES = 1 << 20  # the parser is fastest on what fits in the processor's cache
-_UNNAMED = "unnamed: "
 _ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
 _IOT23_TAB = "   "  # that data set separates its label columns with three spaces
 
@@ -42,6 +44,7 @@ class Delimited:
     first_line: int
     separator: str
     spaced_labels: bool = False
+    decimal: str | None = None
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
@@ -90,8 +93,12 @@ class Delimited:
         sound = mask(pc.match_substring_regex(column, self._sound_row()))
         damaged = {}
         for line in np.flatnonzero(is_row & ~sound).tolist():
-            cells = _cells(lines[line].decode(), self.separator)
+            if not is_row[line]:
+                continue
+            last = _end_of_row(lines, line, sound)
+            cells = _cells(b" ".join(lines[line : last + 1]).decode(), self.separator)
             if self._fits(cells):
+                is_row[line + 1 : last + 1] = False
                 cells = (cells + [""] * len(self.names))[: len(self.names)]
                 lines[line] = self.separator.join(
                     '"' + cell.replace('"', '""') + '"' for cell in cells
@@ -110,17 +117,17 @@ class Delimited:
         return "^" + separator.join([cell] * len(self.names)) + "$"
 
     def _not_a_row(self) -> str:
-        named = [simplified(name) for name in self.names if not name.startswith(_UNNAMED)]
+        named = [simplified(name) for name in self.names if not name.startswith(UNNAMED)]
         header = r"[\W_]*".join("".join(named)[:24]) + ".*"
         footer = f"|{self.dialect.footer}" if self.dialect.footer else ""
-        return rf'^[\s"]*#|^\W*({header}{footer}|)\W*$'
+        return rf'^[\s"]*#|^\W*({header}{footer}|(grand )?totals?:?"?[,;|\t ].*|)\W*$'
 
     def _fits(self, cells: list[str]) -> bool:
         """People leave off a last, optional cell. A tool's short row was cut, and its last value may be."""
         if len(cells) >= len(self.names):
             return not "".join(cells[len(self.names) :]).strip()
         absent = self.names[len(cells) :]
-        if all(name.startswith(_UNNAMED) for name in absent):
+        if all(name.startswith(UNNAMED) for name in absent):
             return True
         lacking = self.dialect.bind(absent).keys() - {
             "flags",
@@ -130,6 +137,17 @@ class Delimited:
             "hostname",
         }
         return self.dialect.name == "table" and not lacking
+
+
+def _end_of_row(lines: list[bytes], first: int, sound: np.ndarray) -> int:
+    """A spreadsheet's cell may hold line breaks. A quote that would take in a sound row is a stray one."""
+    if lines[first].count(b'"') % 2:
+        for line in range(first + 1, min(first + _LINES_IN_A_CELL, len(lines))):
+            if sound[line]:
+                break
+            if lines[line].count(b'"') % 2:
+                return line
+    return first
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -144,16 +162,16 @@ def _cells(line: str, separator: str) -> list[str]:
 def _unique(cells: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     for place, cell in enumerate(cells):
-        name = cell.strip() or f"{_UNNAMED}{place}"
+        name = cell.strip() or f"{UNNAMED}{place}"
         names[f"{name}.{place}" if name in names else name] = None
     return list(names)
 
 
 def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
     """Take the line and separator under which the most columns are known. None if nothing is a table."""
-    lines = head_text(source).split("\n")[:HEADER_WITHIN]
+    lines = head_text(source).split("\n")
     best, best_score = None, (False, 0, 1)
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines[:HEADER_WITHIN], 1):
         spaced = bool(_ZEEK_HEADER.match(line)) and "\t" in line and _IOT23_TAB in line
         line = _ZEEK_HEADER.sub("", line.replace(_IOT23_TAB, "\t") if spaced else line)
         for separator in SEPARATORS:
@@ -172,6 +190,13 @@ def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
         # A title may happen to name a few columns, so only a rich header ends the search at once.
         if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
             break
+    if best:
+        sample = [
+            cell
+            for line in lines[best.first_line - 1 :][:_SAMPLE_ROWS]
+            for cell in _cells(line, best.separator)
+        ]
+        best.decimal = decimal_mark(sample) or ("." if best.separator == "," else None)
     return best
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from flowguard.errors import InputError
 from flowguard.readers.exports import rows
 from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise, simplified
 from flowguard.readers.exports.rows import (
@@ -48,6 +49,7 @@ class JsonRecords:
     types: dict[str, pa.DataType]  # as last seen; a block that disagrees is parsed the slow way
     one_per_line: bool
     first_line: int = 1
+    decimal: str | None = "."
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
@@ -115,7 +117,7 @@ _DECODER = json.JSONDecoder(parse_int=float, strict=False)
 def _records_of_lines(text: str) -> Iterator[Found]:
     for number, line in enumerate(text.split("\n")):
         line = line.strip(" \t\ufeff,")
-        if line and not line.startswith(("#", "//")):
+        if line and not line.startswith(("#", "//", "```")):
             try:
                 record = _DECODER.decode(line)
             except (ValueError, RecursionError):
@@ -173,6 +175,8 @@ def open_json(source: Source, mapping: UserMapping) -> JsonRecords:
     with open_text(source) as stream:
         found = _records_of_document(stream) if is_document else _records_of_lines(start)
         sample = [record for _, record in islice(found, SAMPLE) if record is not None]
+    if not sample:
+        raise InputError("the JSON holds no flow records")
     seen = dict.fromkeys(path for record in sample for path in _key_paths(record))
     paths = {".".join(path): path for path in seen}
     dialect = recognise(list(paths), mapping)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ class Parquet:
     dialect: Dialect
     names: list[str]
     first_line: int = 1
+    decimal: str | None = "."
     line_word: str = "row"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
@@ -43,7 +45,7 @@ class Parquet:
 @contextmanager
 def _opened(source: Source) -> Iterator[pq.ParquetFile]:
     with ExitStack() as stack:
-        file = stack.enter_context(source.file.open("rb"))
+        file: IO[bytes] = stack.enter_context(source.file.open("rb"))
         if file.read(len(MAGIC)) != MAGIC:  # compressed as a whole, and Parquet is read from its end
             with writing("a temporary copy of the Parquet file"), source.open() as stream:
                 file = stack.enter_context(tempfile.TemporaryFile())

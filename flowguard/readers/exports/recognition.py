@@ -47,8 +47,8 @@ def open_export(source: Source, mapping: UserMapping) -> Container:
         raise InputError("the file is empty")
     if is_json(source):
         return open_json(source, mapping)
-    table = open_delimited(source, mapping) if "\0" not in text[:1000] else None
-    if table is None:
+    table = open_delimited(source, mapping)
+    if table is None or ("\0" in text and len(table.dialect.bind(table.names)) < 3):
         raise InputError("not a packet capture or a flow export in any known format")
     if not table.dialect.bind(table.names) and any(name.isdigit() for name in table.names):
         raise InputError(

@@ -145,8 +145,10 @@ def fields_of(cells: Cells) -> dict[str, pa.Array]:
         if name not in cells.export.habits:
             cells.export.habits[name] = _holds_numbers(column.filter(cells.kept), cells.export)
         if cells.export.habits[name]:
-            numbers = values.numbers(column)[0]
-            fields[name] = _array(cells.possible(source_name, numbers, ~np.isinf(numbers)), pa.float64())
+            numbers, unreadable = values.numbers(column, decimal=cells.export.decimal)
+            fields[name] = _array(
+                cells.possible(source_name, numbers, ~np.isinf(numbers) & ~unreadable), pa.float64()
+            )
         elif cells.export.dialect.saved:
             fields[name] = saved.saved_text(cells, column)
         else:
@@ -159,7 +161,7 @@ def _holds_numbers(column: pa.Array, export: Export) -> bool:
     if export.typed and (export.dialect.saved or not values.is_text(column)):
         return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
     sample, unreadable = values.numbers(column[:_SAMPLE])
-    return bool(np.sum(~np.isnan(sample)) > 20 * unreadable.sum())
+    return bool(np.sum(~np.isnan(sample)) > 4 * unreadable.sum())
 
 
 def as_table(record: Columns) -> pa.Table:

@@ -16,7 +16,8 @@ from flowguard.readers.sources import Source
 
 BLOCK_SIZE = 12 << 20
 MAX_LINE = 1 << 20
-_OVERLONG: dict[type, Any] = {str: "overlong", bytes: b"overlong"}
+UNNAMED = "unnamed: "  # and its place, for a column without a name; as pandas has it
+_UNREADABLE = "unreadable"  # takes the place of a line that must count as damaged
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Container(Protocol):
     dialect: Dialect
     names: list[str]
     first_line: int  # of the first block, from 1
+    decimal: str | None  # the decimal mark of numbers that are text
     line_word: str  # what a place in this file is called
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]: ...
@@ -60,15 +62,17 @@ def line_blocks(source: Source, progress: Progress | None, skip: int = 0) -> Ite
     with source.open(progress) if as_it_is else open_text(source, progress) as stream:
         for _ in range(skip):
             stream.readline()
-        yield from _whole_lines(stream, b"\n") if as_it_is else map(str.encode, _whole_lines(stream, "\n"))
+        for block in _whole_lines(stream, b"\n") if as_it_is else map(str.encode, _whole_lines(stream, "\n")):
+            cut = source.report.partial and not block.endswith(b"\n")  # perhaps within its last value
+            yield block[: block.rfind(b"\n") + 1] + _UNREADABLE.encode() if cut else block
 
 
 def _whole_lines(stream: IO[Any], newline: AnyStr) -> Iterator[AnyStr]:
-    """A line far past MAX_LINE is replaced by one that reads as damaged."""
     while block := stream.read(BLOCK_SIZE):
         rest = stream.readline(MAX_LINE)
         if len(rest) == MAX_LINE and not rest.endswith(newline):
-            block = block[: block.rfind(newline) + 1] + _OVERLONG[type(newline)]
+            stand_in: Any = _UNREADABLE if isinstance(block, str) else _UNREADABLE.encode()
+            block = block[: block.rfind(newline) + 1] + stand_in
             while rest and not rest.endswith(newline):
                 rest = stream.readline(MAX_LINE)
             rest = newline

@@ -44,7 +44,8 @@ def _stated(cells: Cells, record: Columns) -> Sides | None:
         return cells.coded("flags", values.flags), unknown
     if "hex_flags" in cells:
         both, src, dst = (cells.coded(f"{part}hex_flags", _hexadecimal) for part in ("", "src_", "dst_"))
-        return np.where(np.isnan(src), both, src), dst
+        # Suricata shows no flags at all for a connection whose start it missed.
+        return np.where(both == 0, np.nan, np.where(np.isnan(src), both, src)), dst
     if "history" in cells:
         return cells.coded("history", partial(_zeek, side=0)), cells.coded("history", partial(_zeek, side=1))
     if "state" in cells:

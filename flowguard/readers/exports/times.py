@@ -20,6 +20,9 @@ _HAS_DATE = r"\d{4}|(?i)\d[- ][a-z]{3}[- ]\d\d"
 _HAS_ZONE = (
     r"(?i)\d\s*([ap]m)?\s*(z|utc|gmt)\b|:\d\d([.,]\d+)?\s*([ap]m|utc|gmt)?\s*[+-]\d\d?(:?\d\d)?\b|T\d{6}[+-]"
 )
+_NO_DATE = "1970-01-02"  # a day in, so that no time zone puts it before 1970
+_ROUNDED = r"^\s*\d[.,]\d{2,5}E\+(09|1\d)\s*$"
+_SPREADSHEET_1970, _SPREADSHEET_DAYS = 25569, (32874, 73051)  # days since 1900; the years 1990 to 2100
 _LATEST_SECOND = 1e10  # a larger count since 1970 is in a smaller unit
 
 
@@ -30,11 +33,16 @@ class Clock:
     zone: str
     date_order: str | None = None  # learnt from the first date that shows it
     time_format: str | None = None
+    writes_dates: bool = False  # the tool itself never counts seconds from zero
+    counts_days: bool | None = None  # as a spreadsheet does; learnt from the first times that are numbers
+    dateless: bool = False  # some times had no date
 
     def read(self, cells: pa.Array, unit: float | None = None) -> Parsed:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             return self._utc(cells), np.zeros(len(cells), bool)
         first = cells.drop_null()[:1].cast(pa.string())
+        if mask(pc.match_substring_regex(first, _ROUNDED)).any() and values.is_text(cells):
+            raise InputError(f"a spreadsheet has rounded the times to {first[0]}: give the original export")
         if values.is_text(cells) and not self.time_format and not _is_number(first).all():
             for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
                 with suppress(pa.ArrowInvalid):
@@ -45,10 +53,25 @@ class Clock:
         elif not self.time_format:
             counts, unreadable = values.numbers(cells)
             if not unreadable.any():
-                return _since_1970(counts, unit), unreadable
+                return self._from_counts(counts, unit), unreadable
         encoded = cells.cast(pa.string()).dictionary_encode(null_encoding="encode")
         times, unreadable = self._read_any(values.without_blanks(encoded.dictionary), unit)
         return times[encoded.indices.to_numpy()], unreadable[encoded.indices.to_numpy()]
+
+    def _from_counts(self, counts: np.ndarray, unit: float | None) -> np.ndarray:
+        if unit is not None:
+            return np.round(counts * (unit * MICROSECONDS))
+        known = counts[~np.isnan(counts)]
+        if self.counts_days is None and len(known):
+            # A clock that started at zero can reach such numbers too, but it stops at microseconds.
+            finer = np.abs(known * MICROSECONDS - np.round(known * MICROSECONDS)) > 1e-3
+            in_range = (known > _SPREADSHEET_DAYS[0]) & (known < _SPREADSHEET_DAYS[1])
+            self.counts_days = bool(in_range.all() and (finer.any() or self.writes_dates))
+        if self.counts_days:
+            milliseconds = np.round((np.clip(counts, 0, 1e6) - _SPREADSHEET_1970) * 86_400_000)
+            return self._utc(pa.array(milliseconds.astype("datetime64[ms]"), from_pandas=True))
+        thousands = np.searchsorted(_LATEST_SECOND * np.array([1, 1e3, 1e6]), counts)
+        return np.round(counts * np.array([1e6, 1e3, 1, 1e-3])[thousands])
 
     def _utc(self, times: pa.Array) -> np.ndarray:
         zone = getattr(times.type, "tz", None)
@@ -63,8 +86,10 @@ class Clock:
             dated, zoned = mask(text.is_valid()), np.full(len(text), "%z" in self.time_format)
             times[dated] = _parsed(text.filter(dated), self.time_format)
         else:
+            if pc.all(pc.match_substring_regex(text, r"(?i)^\d\d?:[\d:.,]+ ?([ap]m)?$")).as_py():
+                text, self.dateless = pc.binary_join_element_wise(_NO_DATE, text, " "), True
             counted = _is_number(text)
-            times[counted] = _since_1970(values.numbers(text.filter(counted))[0], unit)
+            times[counted] = self._from_counts(values.numbers(text.filter(counted))[0], unit)
             text = self._year_first(pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2"))
             text = pc.replace_substring_regex(text, r"(?i)(utc|gmt)\s*([+-])", r"\2")
             dated = mask(pc.match_substring_regex(text, _HAS_DATE)) & ~counted
@@ -108,13 +133,6 @@ class Clock:
 
 def _is_number(text: pa.Array) -> np.ndarray:
     return mask(pc.match_substring_regex(text, r"^\s*-?[\d,]+(\.\d*)?([eE]\+?\d+)?\s*$"))
-
-
-def _since_1970(counts: np.ndarray, unit: float | None) -> np.ndarray:
-    if unit is not None:
-        return np.round(counts * (unit * MICROSECONDS))
-    thousands = np.searchsorted(_LATEST_SECOND * np.array([1, 1e3, 1e6]), counts)
-    return np.round(counts * np.array([1e6, 1e3, 1, 1e-3])[thousands])
 
 
 def _parsed(text: pa.Array, form: str) -> np.ndarray:

@@ -5,7 +5,9 @@ A parser returns float64 values, NaN where there is none, and a mask of the cell
 
 import re
 import socket
-from collections.abc import Callable
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -39,7 +41,13 @@ FLAG_BITS = {"fin": FIN, "syn": SYN, "rst": RST, "psh": PSH, "ack": ACK, "urg": 
 _FLAG_LETTERS = {name[0]: bit for name, bit in FLAG_BITS.items()} | {"e": 64, "c": 128}
 
 _PLAIN_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_GROUPED = r"^[+-]?[1-9]\d{0,2}([,.'’ \x{a0}\x{202f}]\d{2,3})*[,.'’ \x{a0}\x{202f}]\d{3}$"  # noqa: RUF001
+_GROUPED = re.compile(
+    r"(?P<whole>-?\d{1,3}(?P<mark>[,. '\u2019])(?:\d{2,3}(?P=mark))*\d{3})"
+    r"(?:(?!(?P=mark))[.,](?P<fraction>\d+))?"
+)
+_DECIMAL = re.compile(
+    r"-?(?:\d+([.,])(?:\d\d?|\d{4,})|(?:0|\d{4,})([.,])\d+|\d+,\d{3}(\.)\d+|\d+\.\d{3}(,)\d+)"
+)
 
 
 def is_text(cells: pa.Array) -> bool:
@@ -63,54 +71,65 @@ def floats(cells: pa.Array) -> np.ndarray:
 def by_value(cells: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
     """Parse each distinct value once. `parse` gives None for one that it cannot read."""
     encoded = cells.dictionary_encode(null_encoding="encode")
-    parsed = [
-        np.nan if text is None else parse(text) for text in without_blanks(encoded.dictionary).to_pylist()
-    ]
+    distinct = without_blanks(encoded.dictionary).to_pylist()
+    parsed = [np.nan if text is None else parse(unicodedata.normalize("NFKC", text)) for text in distinct]
     places = encoded.indices.to_numpy()
     return np.array(parsed, np.float64)[places], np.array([value is None for value in parsed], bool)[places]
 
 
-def numbers(cells: pa.Array, whole: bool = False) -> Parsed:
-    """`whole` says that a fraction is impossible, so that the 1.234 of some countries is 1234."""
+def numbers(cells: pa.Array, whole: bool = False, decimal: str | None = None) -> Parsed:
+    """`whole` says that a fraction is impossible, and `decimal` is the file's decimal mark, if known."""
     if not is_text(cells) and not pa.types.is_temporal(cells.type):
         return floats(cells), np.zeros(len(cells), bool)
     cells = cells.cast(pa.string())
-    with suppress(pa.ArrowInvalid):
-        # One look at the first cell is far cheaper than a cast that fails on every cell.
-        return _plain(cells[:1], whole) and _plain(cells, whole)
+    if whole or decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            # One look at the first cell is far cheaper than a cast that fails on every cell.
+            return _plain(cells[:1], whole) and _plain(cells, whole)
     cells = without_blanks(cells)
-    if whole:
-        grouped = pc.match_substring_regex(cells, _GROUPED)
-        three_decimals = pc.all(pc.match_substring_regex(cells, r"^\d+[.,]000$")).as_py()
-        if pc.any(grouped).as_py() and not three_decimals:
-            cells = pc.if_else(grouped, pc.replace_substring_regex(cells, r"[^\d-]", ""), cells)
+    if whole and not pc.all(pc.match_substring_regex(cells, r"^\d+[.,]000$")).as_py():
+        cells = _ungrouped(cells, "[,.]")
+    elif decimal:
+        cells = _ungrouped(cells, "[,]" if decimal == "." else "[.]")
+    if decimal == ",":
+        cells = pc.if_else(pc.match_substring(cells, "."), cells, pc.replace_substring(cells, ",", "."))
     plain = pc.match_substring_regex(cells, _PLAIN_NUMBER)
     values, unreadable = floats(pc.if_else(plain, cells, None)), np.zeros(len(cells), bool)
     others = mask(pc.invert(plain))
     if others.any():
-        has_points = bool(pc.any(pc.match_substring_regex(cells, r"\.\d*$")).as_py())
-        values[others], unreadable[others] = by_value(
-            cells.filter(others), lambda text: _number(text, has_points)
-        )
+        values[others], unreadable[others] = by_value(cells.filter(others), _number)
     return values, unreadable
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark that these cells use in ways that a thousands separator cannot be used."""
+    uses = Counter(
+        found[found.lastindex or 0] for cell in cells if (found := _DECIMAL.fullmatch(cell.strip()))
+    )
+    return uses.most_common(1)[0][0] if uses else None
 
 
 def _plain(cells: pa.Array, whole: bool) -> Parsed:
     return floats(cells.cast(pa.int64()) if whole else cells), np.zeros(len(cells), bool)
 
 
-def _number(text: str, points_are_decimal: bool) -> float | None:
-    text = re.sub(r"[\s'’]", "", text).replace("\N{MINUS SIGN}", "-")  # noqa: RUF001
+def _ungrouped(cells: pa.Array, mark: str) -> pa.Array:
+    grouped = pc.match_substring_regex(cells, rf"^-?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}$")
+    if not pc.any(grouped).as_py():
+        return cells
+    return pc.if_else(grouped, pc.replace_substring_regex(cells, mark, ""), cells)
+
+
+def _number(text: str) -> float | None:
+    text = text.replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"0[xX][0-9a-fA-F]{1,15}", text):
         return int(text, 16)
     if clock := re.fullmatch(r"(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)", text):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-    if "," in text:
-        decimal_comma = text.count(",") == 1 and text.rfind(",") > text.rfind(".")
-        if decimal_comma and not (points_are_decimal and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text)):
-            text = text.replace(".", "").replace(",", ".")
-        elif re.fullmatch(r"-?\d{1,3}(,\d{2,3})*,\d{3}(\.\d*)?", text):
-            text = text.replace(",", "")
+    if text.count(",") + text.count(".") > 1 or re.search(r"[^-\w.,+]", text):
+        grouped = _GROUPED.fullmatch(text)
+        text = f"{re.sub(r'[^-0-9]', '', grouped['whole'])}.{grouped['fraction'] or 0}" if grouped else text
+    text = text.replace(",", ".")
     return float(text) if re.fullmatch(_PLAIN_NUMBER, text, re.ASCII) else None
 
 
@@ -122,7 +141,7 @@ def protocol(text: str) -> float | None:
 
 def flags(text: str) -> float | None:
     """A number, letters as in ...AP.SF, or words as in SYN|ACK."""
-    number = _number(text, points_are_decimal=False)
+    number = _number(text)
     if number is not None:
         return number % 256 if 0 <= number < 1 << 16 else None
     letters = re.sub(

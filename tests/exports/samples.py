@@ -1,0 +1,170 @@
+"""One web request and its reply, as each tool would export it: 6 and 4 packets, 1491 and 949 IP bytes."""
+
+import json
+from datetime import UTC, datetime
+
+CLIENT, SERVER = "10.0.0.5", "192.0.2.7"
+START = datetime(2024, 3, 15, 9, 0, 1, tzinfo=UTC)
+EPOCH = int(START.timestamp())
+COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
+ENDS = ("src_ip", "src_port", "dst_ip", "dst_port")
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def one_way(*records):
+    """A table of (seconds after START, duration, "ip:port", "ip:port", protocol, flags, packets, bytes)."""
+    text = "start,duration,src_ip,src_port,dst_ip,dst_port,protocol,flags,packets,bytes\n"
+    for start, duration, src, dst, *rest in records:
+        text += (
+            ",".join(map(str, [EPOCH + start, duration, *src.rsplit(":", 1), *dst.rsplit(":", 1), *rest]))
+            + "\n"
+        )
+    return text
+
+
+ASK, ANSWER = f"{CLIENT}:49996", f"{SERVER}:80"
+_PADDING = ",0" * 33
+NFDUMP_HEADER = (
+    "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt" + "".join(f",x{n}" for n in range(33)) + "\n"
+)
+_TIMES = "2024-03-15 09:00:01,2024-03-15 09:00:03,2.000"
+NFDUMP_ROWS = (
+    f"{_TIMES},{SERVER},{CLIENT},80,49996,TCP,...AP.SF,0,0,4,949,0,0{_PADDING}\n"
+    f"{_TIMES},{CLIENT},{SERVER},49996,80,TCP,...AP.SF,0,0,6,1491,0,0{_PADDING}\n"
+)
+NFDUMP_FOOTER = "Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n2,2440,10,9760,5,244\n"
+_NFDUMP_JSON = [
+    {
+        "first": "2024-03-15T09:00:01.000",
+        "last": "2024-03-15T09:00:03.000",
+        "proto": 6,
+        "tcp_flags": "...AP.SF",
+    }
+    | dict(
+        zip(("src4_addr", "dst4_addr", "src_port", "dst_port", "in_packets", "in_bytes"), ends, strict=True)
+    )
+    for ends in [(CLIENT, SERVER, 49996, 80, 6, 1491), (SERVER, CLIENT, 80, 49996, 4, 949)]
+]
+ZEEK = {"ts": float(EPOCH), "uid": "C1", "id.orig_h": CLIENT, "id.orig_p": 49996, "id.resp_h": SERVER}
+ZEEK |= {"id.resp_p": 80, "proto": "tcp", "duration": 2.0, "orig_bytes": 1171, "history": "ShADadFf"}
+ZEEK |= {"orig_pkts": 6, "orig_ip_bytes": 1491, "resp_pkts": 4, "resp_ip_bytes": 949}
+_EVE = {
+    "timestamp": "2024-03-15T11:09:00.000000+0200",
+    "src_ip": CLIENT,
+    "src_port": 49996,
+    "dest_ip": SERVER,
+}
+_EVE |= {"dest_port": 80, "proto": "TCP"}
+_EVE_TIMES = {"start": "2024-03-15T11:00:01.000000+0200", "end": "2024-03-15T11:00:03.000000+0200"}
+_EVE_COUNTS = {"pkts_toserver": 6, "pkts_toclient": 4, "bytes_toserver": 1575, "bytes_toclient": 1005}
+EVE_ALERT = _EVE | {"event_type": "alert", "flow": _EVE_COUNTS}
+EVE_FLOW = _EVE | {"event_type": "flow", "flow": _EVE_COUNTS | _EVE_TIMES}
+EVE_FLOW["tcp"] = {"tcp_flags": "1b", "tcp_flags_ts": "1b", "tcp_flags_tc": "1b"}
+_NETFLOW = _EVE | {"event_type": "netflow", "tcp": {"tcp_flags": "1b"}}
+_BACK = {"src_ip": SERVER, "src_port": 80, "dest_ip": CLIENT, "dest_port": 49996}
+EVE_NETFLOWS = [
+    _NETFLOW | {"netflow": {"pkts": 6, "bytes": 1575} | _EVE_TIMES},
+    _NETFLOW | _BACK | {"netflow": {"pkts": 4, "bytes": 1005} | _EVE_TIMES},
+]
+_GOFLOW = {"time_flow_start_ns": EPOCH * 10**9, "time_flow_end_ns": (EPOCH + 2) * 10**9, "proto": "TCP"}
+GOFLOW = [
+    _GOFLOW
+    | {"sampling_rate": 0, "tcp_flags": 27}
+    | dict(zip(("src_addr", "dst_addr", "src_port", "dst_port", "packets", "bytes"), ends, strict=True))
+    for ends in [(CLIENT, SERVER, 49996, 80, 6, 1491), (SERVER, CLIENT, 80, 49996, 4, 949)]
+]
+_NFSTREAM = (
+    "src_ip,src_port,dst_ip,dst_port,protocol,bidirectional_first_seen_ms,bidirectional_duration_ms,"
+    f"src2dst_packets,src2dst_bytes,dst2src_packets,dst2src_bytes,src2dst_min_ps\n{CLIENT},49996,{SERVER},80,6,"
+    f"{EPOCH}000,2000,"
+)
+_AWS = (
+    f"2 123456789010 eni-1 {CLIENT} {SERVER} 49996 80 6 6 1491 {EPOCH} {EPOCH + 2} ACCEPT OK\n"
+    f"2 123456789010 eni-1 - - - - - - - {EPOCH} {EPOCH + 2} - NODATA\n"
+    f"2 123456789010 eni-1 {SERVER} {CLIENT} 80 49996 6 4 949 {EPOCH} {EPOCH + 2} ACCEPT OK"
+)
+
+
+def zeek_tsv(*records, path="conn"):
+    rows = ["\t".join(map(str, record.values())) for record in records]
+    header = ["#separator \\x09", f"#path\t{path}", "\t".join(["#fields", *records[0]]), "#types\ttime"]
+    return "\n".join([*header, *rows, "#close\t2024-03-15-10-00-00\n"])
+
+
+# name -> (the file, each side's TCP flags)
+DIALECTS = {
+    "nfdump": (NFDUMP_HEADER + NFDUMP_ROWS + NFDUMP_FOOTER, (27, 27)),
+    "nfdump -q": (NFDUMP_ROWS, (27, 27)),
+    "nfdump 1.7.5 -q": (
+        f"2024-03-15 09:00:01.000,2.000,6,{CLIENT},49996,{SERVER},80,6,1491,1\n"
+        f"2024-03-15 09:00:01.010,1.900,6,{SERVER},80,{CLIENT},49996,4,949,1\n",
+        (None, None),
+    ),
+    "nfdump json": (json.dumps(_NFDUMP_JSON, indent="\t"), (27, 27)),
+    "nfdump ndjson": (lines(*_NFDUMP_JSON), (27, 27)),
+    "nprobe two-way": (
+        "IPV4_SRC_ADDR|IPV4_DST_ADDR|L4_SRC_PORT|L4_DST_PORT|PROTOCOL|IN_PKTS|IN_BYTES|OUT_PKTS|OUT_BYTES|TCP_FLAGS|"
+        f"FIRST_SWITCHED|LAST_SWITCHED\n{CLIENT}|{SERVER}|49996|80|6|6|1491|4|949|27|{EPOCH}|{EPOCH + 2}\n",
+        (27, None),
+    ),
+    "zeek tsv": (zeek_tsv(ZEEK), (27, 27)),
+    "zeek json": (lines(ZEEK), (27, 27)),
+    "zeek json, nested": (
+        lines(
+            {key: value for key, value in ZEEK.items() if "." not in key}
+            | {"id": {key[3:]: value for key, value in ZEEK.items() if "." in key}}
+        ),
+        (27, 27),
+    ),
+    "eve flow": (lines(EVE_ALERT, EVE_FLOW), (27, 27)),
+    "eve netflow": (lines(*EVE_NETFLOWS), (27, 27)),
+    "eve both": (lines(EVE_FLOW, *EVE_NETFLOWS), (27, 27)),
+    "argus": (
+        "StartTime,Dur,Proto,SrcAddr,Sport,Dir,DstAddr,Dport,State,TotPkts,TotBytes,SrcBytes,SrcPkts\n"
+        "2024/03/15 09:00:00.000000,0.0,arp,10.0.0.5,,  who,10.0.0.1,,CON,2,102,42,1\n"
+        f"2024/03/15 09:00:01.000000,2.0,tcp,{CLIENT},0xc34c,   ->,{SERVER},80,FSPA_FSPA,10,2580,1575,6\n",
+        (27, 27),
+    ),
+    "nfstream, frames": (_NFSTREAM + "6,1575,4,1005,66\n", (None, None)),
+    "nfstream, IP bytes": (_NFSTREAM + "6,1491,4,949,52\n", (None, None)),
+    "cicflowmeter": (
+        "Flow ID, Src IP, Src Port, Dst IP, Dst Port, Protocol, Timestamp, Flow Duration, Tot Fwd Pkts,"
+        "Tot Bwd Pkts,TotLen Fwd Pkts,TotLen Bwd Pkts,Fwd Header Len,Bwd Header Len,Flow Byts/s\n"
+        f"x,{CLIENT},49996,{SERVER},80,6,15/03/2024 09:00:01 AM,2000000,6,4,1171.0,733.0,200,136,Infinity\n",
+        (None, None),
+    ),
+    "cicflowmeter, Python": (
+        "src_ip,dst_ip,src_port,dst_port,protocol,timestamp,flow_duration,flow_byts_s,tot_fwd_pkts,tot_bwd_pkts,"
+        "totlen_fwd_pkts,totlen_bwd_pkts,fwd_byts_b_avg\n"
+        f"{CLIENT},{SERVER},49996,80,6,2024-03-15 09:00:01,2.0,1290,6,4,1575,1005,0\n",
+        (None, None),
+    ),
+    "aws": (_AWS, (None, None)),
+    "silk": (
+        "       sIP|       dIP|sPort|dPort|pro|packets|bytes|   flags|                  sTime|duration|\n"
+        f"  {CLIENT}| {SERVER}|49996|   80|  6|      6| 1491|FS PA   |2024/03/15T09:00:01.000|   2.000|\n"
+        f" {SERVER}|  {CLIENT}|   80|49996|  6|      4|  949|FS PA   |2024/03/15T09:00:01.010|   1.900|\n",
+        (27, 27),
+    ),
+    "goflow2": (lines(*GOFLOW), (27, 27)),
+    "unsw-49": (
+        f"{CLIENT},49996,{SERVER},80,tcp,FIN,2.0,1491,949,31,29,0,0,http,1,1,6,4"
+        f"{',0' * 10},{EPOCH}{',0' * 18},,0\n",
+        (None, None),
+    ),
+    "plain, one-way": (
+        one_way(
+            (0, 2, ASK, ANSWER, "tcp", "SYN|ACK|PSH|FIN", 6, 1491), (0, 2, ANSWER, ASK, "6", "0x1b", 4, 949)
+        ),
+        (27, 27),
+    ),
+    "plain, two-way": (
+        "Date;Time;Source IP;Source Port;Destination IP;Destination Port;Protocol;Duration (ms);Packets Sent;"
+        "Bytes Sent;Packets Received;Bytes Received\n"
+        f"15.03.2024;09:00:01;{CLIENT};49996;{SERVER};80;TCP;2000;6;1.491;4;949",
+        (None, None),
+    ),
+}
