@@ -66,10 +66,13 @@ def test_past_the_budget_chosen_flows_are_named_in_another_pass(tmp_path, monkey
     assert later == ["TLS", "TLS", "HTTP"]
 
 
-def test_quic_host_names_come_from_nfstream(cli, shared_data):
-    table = cli("convert", shared_data / "formats/linktypes/ppp.pcap", "-o", "-").stdout
-    (flow,) = [flow for flow in csv.DictReader(table.splitlines()) if flow["dst_port"] == "443"]
-    assert (flow["application"], flow["hostname"]) == ("QUIC", "server4")
+@pytest.mark.parametrize("route", ["builtin", "nfstream"])
+def test_quic_host_names_come_from_nfstream(cli, shared_data, route):
+    table = cli(
+        "convert", shared_data / "formats/linktypes/bsd-loopback-ipv6.pcap", "--meter", route, "-o", "-"
+    ).stdout
+    (flow,) = csv.DictReader(table.splitlines())
+    assert (flow["application"], flow["hostname"]) == ("QUIC", "localhost")
 
 
 def test_the_nfstream_route_fills_the_same_table(tmp_path):

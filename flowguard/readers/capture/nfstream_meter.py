@@ -123,6 +123,7 @@ def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Tab
         "duration": table["bidirectional_duration_ms"].to_numpy() / 1000,
         "protocol": table["protocol"],
         "application": table["application"],
+        "hostname": pc.coalesce(decoded["hostname"], table["hostname"]),
     }
     portless = pc.is_in(table["protocol"], _PORTLESS)
     for side, theirs in _SIDES.items():

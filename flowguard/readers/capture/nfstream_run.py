@@ -22,13 +22,14 @@ from flowguard.readers.capture.plain import FILE_HEADER, TAG, ForwardClock, plai
 
 _CHILD = Path(__file__).with_name("nfstream_child.py")
 _TEMPORARY = "a temporary capture for nfstream"
+_ALWAYS = ("dst_mac", "src_mac", "application_name", "requested_server_name")
 _UNKNOWN_APPLICATION = "Unknown"
 
 
 class NfstreamRun:
     """The child starts at once, so that it has loaded by the time the packets are written."""
 
-    def __init__(self, attributes: Sequence[str]) -> None:
+    def __init__(self, attributes: Sequence[str] = ()) -> None:
         self._clock = ForwardClock()
         self._started = False
         with ExitStack() as stack, writing(_TEMPORARY):
@@ -36,15 +37,9 @@ class NfstreamRun:
             self._capture = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             self._write(FILE_HEADER)
             self._messages = stack.enter_context(tempfile.TemporaryFile())
-            arguments = [
-                f"/dev/fd/{self._capture.fileno()}",
-                str(IDLE_TIMEOUT),
-                str(ACTIVE_TIMEOUT),
-                "dst_mac",
-                "src_mac",
-            ]
+            arguments = [f"/dev/fd/{self._capture.fileno()}", str(IDLE_TIMEOUT), str(ACTIVE_TIMEOUT)]
             self._child: Any = subprocess.Popen(
-                [sys.executable, "-P", _CHILD, *arguments, "application_name", *attributes],
+                [sys.executable, "-P", _CHILD, *arguments, *_ALWAYS, *attributes],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._messages,
@@ -81,12 +76,13 @@ class NfstreamRun:
                 os.write(self._child.stdin.fileno(), b"\n")
 
     def flows(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """nfstream's attributes and `application`, with the tag of each flow's first packet."""
+        """nfstream's attributes, `application` and `hostname`, with the tag of each flow's first packet."""
         self.start()
         for line in self._child.stdout:
             if line.endswith(b"\n"):  # else the child was cut off, as its status will tell
                 table = pa.table(json.loads(line))
-                yield table.append_column("application", _application(table)), _tags(table)
+                table = table.append_column("application", _application(table))
+                yield table.append_column("hostname", _quic_server(table)), _tags(table)
         if status := self._child.wait():
             self._messages.seek(0)
             last_lines = self._messages.read().decode(errors="replace").strip().splitlines()[-1:]
@@ -105,6 +101,13 @@ class NfstreamRun:
 def _application(table: pa.Table) -> pa.Array:
     names = table["application_name"]
     return pc.if_else(pc.is_in(names, pa.array(["", _UNKNOWN_APPLICATION])), None, names)
+
+
+def _quic_server(table: pa.Table) -> pa.ChunkedArray:
+    """QUIC encrypts its server name, so only nDPI can read it."""
+    server = table["requested_server_name"]
+    is_quic = pc.starts_with(table["application_name"], "QUIC")
+    return pc.if_else(pc.and_(is_quic, pc.match_substring_regex(server, "^[a-z0-9._-]+$")), server, None)
 
 
 def _tags(table: pa.Table) -> np.ndarray:
