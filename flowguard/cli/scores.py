@@ -14,6 +14,7 @@ def show_scores(metrics: dict[str, Any]) -> None:
     from rich.text import Text
 
     from flowguard.reports.text import printable
+    from flowguard.training.card import totals
 
     numbers = [Column(title, justify="right") for title in ("Precision", "Recall", "F1", "Rows")]
     table = Table("Class", *numbers, box=None, header_style="bold")
@@ -28,37 +29,4 @@ def show_scores(metrics: dict[str, Any]) -> None:
             )
     console = Console(highlight=False)
     console.print(table)
-    shares = {
-        "attack flows flagged": metrics["attacks_flagged"],
-        "benign flows flagged": metrics["benign_flagged"],
-    }
-    totals = [f"{name} {share:.2%}" for name, share in shares.items() if share is not None]
-    console.print(f"\naccuracy {metrics['accuracy']:.2%}", *totals, sep=", ")
-
-
-def show_unseen_recall(metrics: dict[str, Any]) -> None:
-    """The out-of-fold figures of the general recipe."""
-    if not sys.stdout.isatty():
-        print(json.dumps(metrics))
-        return
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    names = [name for name in metrics["recall"] if name != "benign"]
-    columns = [Column(name[:7], justify="right") for name in names]
-    table = Table(
-        "Recall at 0.1% false alarms", *columns, box=None, header_style="bold", padding=(0, 0, 0, 1)
-    )
-    rows = {
-        "ATC-FusionNet": metrics["recall"],
-        **metrics["baselines"],
-        "at the working threshold": metrics["working"],
-    }
-    for title, shares in rows.items():
-        table.add_row(title, *(f"{shares[name]:.2f}" for name in names))
-    console = Console(highlight=False)
-    console.print(table)
-    console.print(
-        "\nThe mean's 95% interval is {low:.2f} to {high:.2f}.".format(**metrics["interval"]),
-        f"The working threshold flags {metrics['working']['benign']:.2%} of the benign weight.",
-    )
+    console.print("", totals(metrics), sep="\n")

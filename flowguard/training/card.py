@@ -22,6 +22,8 @@ def write_card(model: Model, metrics: dict[str, Any], credits: list[str]) -> str
     inputs = (
         f"these columns of the export: {_plain(fields)}" if model.inputs == "fields" else "flow behaviour"
     )
+    if model.preprocessing.optional:
+        inputs += f". These may be absent: {_plain(', '.join(model.preprocessing.optional))}"
     sections = [
         f"# {model.name}",
         model.summary,
@@ -34,15 +36,20 @@ def write_card(model: Model, metrics: dict[str, Any], credits: list[str]) -> str
         f"{data['validation']:,} validation and {data['test']:,} test rows ({data['split']}). "
         "metrics.json has every setting.",
         f"## Scores on the {metrics['measured_on']} rows",
-        f"Accuracy {metrics['accuracy']:.4f}, macro-F1 {metrics['macro_f1']:.4f}.",
-        class_table(metrics),
+        f"Macro-F1 {metrics['macro_f1']:.4f}, {totals(metrics)}.",
+        _class_table(metrics),
         "## Leak check",
         "\n".join(f"- {_plain(line)}" for line in metrics["leaks"]["warnings"]) or "Nothing found.",
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def class_table(metrics: dict[str, Any]) -> str:
+def totals(metrics: dict[str, Any]) -> str:
+    names = {"accuracy": "accuracy", "attacks_flagged": "attacks flagged", "benign_flagged": "benign flagged"}
+    return ", ".join(f"{name} {metrics[key]:.2%}" for key, name in names.items() if metrics[key] is not None)
+
+
+def _class_table(metrics: dict[str, Any]) -> str:
     rows = [
         "| {} | {precision:.3f} | {recall:.3f} | {f1:.3f} | {support:,} |".format(_plain(name), **row)
         for name, row in metrics["per_class"].items()

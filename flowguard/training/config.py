@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from flowguard.errors import UsageError
 from flowguard.model.config import NetworkConfig
 from flowguard.model.folder import WindowOrder
+from flowguard.training.calibrate import CalibrationConfig
 from flowguard.training.loss import LossConfig
 
 
@@ -34,9 +35,9 @@ class DataConfig:
 class TrainingConfig:
     seed: int = 0
     pretraining_epochs: int = 2
-    epochs: int = 6
+    epochs: int = 5
     patience: int = 3  # epochs without a better validation macro-F1; 0 never stops early
-    final_epochs: int = 3  # afterwards, on the training and validation rows together
+    final_epochs: int = 4  # afterwards, on the training and validation rows together
     batch_size: int = 256
     # An epoch draws as many windows as there are training rows, within these limits (0: no upper limit).
     min_steps: int = 30
@@ -66,6 +67,7 @@ class Recipe:
     network: NetworkConfig  # its width and classes follow from the data
     loss: LossConfig
     training: TrainingConfig
+    calibration: CalibrationConfig
 
 
 RECIPES = {
@@ -73,8 +75,9 @@ RECIPES = {
         "default",
         DataConfig(),
         NetworkConfig(width=0, classes=0, dropout=0.1),
-        LossConfig(tau=0.0, power=0.0),  # drawing balanced batches takes the place of both
+        LossConfig(tau=0.0, gamma=0.0, power=0.0),  # drawing balanced batches takes their place
         TrainingConfig(),
+        CalibrationConfig(strength=0.05, search=0.1, rarity=12.0),
     ),
     "paper": Recipe(
         "paper",
@@ -94,9 +97,10 @@ RECIPES = {
             balance=0.0,
             input_dropout=0.0,
         ),
+        CalibrationConfig(),
     ),
 }
-SECTIONS = ("data", "network", "loss", "training")
+SECTIONS = ("data", "network", "loss", "training", "calibration")
 FITTED = ("width", "classes")
 KINDS = {bool: "true or false", int: "a whole number from 0", float: "a number from 0", str: "text"}
 

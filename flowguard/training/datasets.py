@@ -60,7 +60,7 @@ def data_path(given: Path | None) -> Path:
 
 
 def find_files(name: str, path: Path) -> list[Path]:
-    """A file is taken as it is. In a folder, the best-named files nearest the top are."""
+    """A file is taken as it is. In a folder, the best-named files are, and of those the topmost."""
     if path.is_file():
         return [path]
     dataset = DATASETS[name]
@@ -68,8 +68,8 @@ def find_files(name: str, path: Path) -> list[Path]:
         sorted(file for file in path.glob("*/" * depth + "*") if _holds_rows(file))
         for depth in range(SEARCH_DEPTH)
     ]
-    for files in levels:
-        for pattern in dataset.patterns:
+    for pattern in dataset.patterns:
+        for files in levels:
             # Of a CSV and its Parquet copy, the latter sorts last and is kept.
             found = {match[0]: file for file in files if (match := re.search(pattern, file.name.lower()))}
             if found:

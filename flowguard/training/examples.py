@@ -64,7 +64,7 @@ class Examples:
     notices: list[str] = field(default_factory=list)
 
     def windows(self, rows: np.ndarray, order: str, length: int) -> np.ndarray:
-        """A window for each of `rows` (ascending) that holds none but those rows."""
+        """A window for each of `rows` that holds none but those rows."""
         edges = np.flatnonzero(np.diff(self.files[rows])) + 1 if self.unrelated else []
         return np.concatenate([self._windows(part, order, length) for part in np.split(rows, edges)])
 

@@ -19,6 +19,10 @@ class LossConfig:
     beta: float = 0.5  # the dynamic weight's share; the rest is static
     power: float = 0.3  # a class's weight is its frequency to minus this power
 
+    def __post_init__(self) -> None:
+        if max(self.decay, self.beta) > 1:
+            raise ValueError("decay and beta must be at most 1")
+
 
 class DWLF(nn.Module):
     """Eq. 31. `prior` is each class's count or share in the batches that training will draw.

@@ -25,15 +25,18 @@ def per_class(matrix: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def macro_f1(matrix: np.ndarray) -> float:
-    scores = per_class(matrix)
-    return float(scores["f1"][scores["support"] > 0].mean())
+    return float(per_class(matrix)["f1"][occurring(matrix)].mean())
+
+
+def occurring(matrix: np.ndarray) -> np.ndarray:
+    """Macro averages are over the classes among the labels or the verdicts, as in scikit-learn."""
+    return (matrix + matrix.T).any(axis=0)
 
 
 def measure(labels: np.ndarray, predicted: np.ndarray, classes: Sequence[str]) -> dict[str, Any]:
-    """Macro averages are over the classes that have rows, so that every model is averaged over the same."""
     matrix = confusion(labels, predicted, len(classes))
     scores = per_class(matrix)
-    present = scores["support"] > 0
+    present = occurring(matrix)
     attack, flagged = (values != list(classes).index("benign") for values in (labels, predicted))
     return {
         "rows": len(labels),

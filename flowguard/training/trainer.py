@@ -65,26 +65,27 @@ class Trainer:
         counts = self._counts(train)
 
         def validate(candidate: nn.Module) -> float:
-            return best_strength(self.predict(candidate, validation), validation.labels, counts)[1]
+            logits = self.predict(candidate, validation)
+            return best_strength(logits, validation.labels, counts, self.recipe.calibration)[1]
 
-        self._fit(TRAINING, network, train, training.epochs, validate)
+        self.fit_stage(TRAINING, network, train, training.epochs, validate)
         logits = self.predict(network, validation)
         if training.final_epochs:
             # A rare class's only examples may be among the validation rows.
             train = train.joined(self.data.validation)
-            self._fit(FINAL, network, train, training.final_epochs, None)
-        return calibrate(logits, validation.labels, counts, self._counts(train))
+            self.fit_stage(FINAL, network, train, training.final_epochs)
+        return calibrate(logits, validation.labels, counts, self._counts(train), self.recipe.calibration)
 
     def predict(self, network: nn.Module, part: Part) -> np.ndarray:
         return loop.predict(network, self.data.rows, part.windows, self.recipe.training.precision)
 
-    def _fit(
+    def fit_stage(
         self,
         stage: str,
         network: nn.Module,
         part: Part,
         epochs: int,
-        validate: Callable[[nn.Module], float] | None,
+        validate: Callable[[nn.Module], float] | None = None,
     ) -> None:
         sampler = Sampler(part.labels, self.data.shape.classes, self.recipe.training)
         dropout = Dropout(self.recipe.training.input_dropout)
