@@ -16,10 +16,18 @@ from flowguard.detection.attribution import Exemplars, Influence, ModelInputs
 from flowguard.detection.classes import SEVERITIES
 from flowguard.detection.filters import select_packets
 from flowguard.detection.findings import Findings
-from flowguard.detection.incidents import Incident, direction_of, moment, severity_of, summarise
+from flowguard.detection.incidents import (
+    Incident,
+    direction_of,
+    facing_the_victim,
+    moment,
+    severity_of,
+    summarise,
+)
 from flowguard.detection.keys import flow_keys
 from flowguard.detection.ledger import KEPT, Ledger
-from flowguard.detection.profiles import Profile, Samples, profile
+from flowguard.detection.phrases import Facts
+from flowguard.detection.profiles import Profile, Samples, carried_data, profile
 from flowguard.detection.reasons import explain
 from flowguard.detection.strands import Strands, gather, spans
 from flowguard.detection.verdicts import BENIGN
@@ -139,10 +147,13 @@ class Collector:
         selections = select_packets(
             profiles, [inputs[at] for at in timelines], samples, self._ledger.captured()
         )
-        starts = numbers(samples.flows, "start", 0)
+        sampled = {name: numbers(samples.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
+        sampled["duration"] = samples.flows["duration"].to_numpy()
         ids = _ids(samples)
         for at, elected in enumerate(linking.elect(votes, names).tolist()):
-            verdict, facts = names[elected], profiles[at]
+            verdict = names[elected]
+            facts = facing_the_victim(verdict, profiles[at])
+            sample = {name: values[samples.rows(at)] for name, values in sampled.items()}
             own = Counter(
                 {name: count for name, count in zip(names, votes[at].tolist(), strict=True) if count}
             )
@@ -155,7 +166,7 @@ class Collector:
                 end=moment(facts.end),
                 flows=facts.flows,
                 summary=summarise(verdict, facts),
-                explanation=explain(facts, starts[samples.rows(at)], influences.get(at)),
+                explanation=explain(Facts(profiles[at], sample), influences.get(at, [])),
                 selection=selections[at][0],
                 filter_exact=selections[at][1],
                 verdicts=dict(own.most_common()),
@@ -206,10 +217,12 @@ def _ids(samples: Samples) -> list[str]:
 
 
 def _name_late(samples: Samples, profiles: list[Profile], name: NameApplications) -> pa.Table | None:
-    """Name the flows of each incident that carried the most packets, as probes show no application."""
+    """Name the flows of each incident that carried the most packets."""
     flows = samples.flows
     packets = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
-    unnamed = np.asarray(flows["application"].is_null()) & np.asarray(flows["row"].is_null())
+    unnamed = (
+        np.asarray(flows["application"].is_null()) & np.asarray(flows["row"].is_null()) & carried_data(flows)
+    )
     chosen = []
     for low, high in pairwise(samples.offsets.tolist()):
         rows = low + np.flatnonzero(unnamed[low:high])

@@ -1,14 +1,16 @@
 """An incident: who did what to whom, when, how much it matters and why it was flagged."""
 
 import ipaddress
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from flowguard.addresses import Network
-from flowguard.detection.classes import SEVERITIES, Technique, attack_class
-from flowguard.detection.profiles import Profile, Tally
-from flowguard.detection.reasons import Reason, failures, seconds_of
+from flowguard.detection.classes import CLASSES, SEVERITIES, Technique, attack_class
+from flowguard.detection.phrases import failures
+from flowguard.detection.profiles import LISTED, Profile, Tally
+from flowguard.detection.reasons import Reason
 from flowguard.detection.wording import counted, protocol_name, service_name, span, volume
 from flowguard.readers.capture.selection import Selection
 
@@ -82,6 +84,26 @@ def total(profile: Profile, unit: str) -> int | None:
     return sum(known) if known else None
 
 
+def facing_the_victim(verdict: str, profile: Profile) -> Profile:
+    """A reflected flood is all replies, so its victim is its flows' client. The incident is turned round."""
+    if not profile.unasked_mostly or attack_class(verdict).number != CLASSES["dos"].number:
+        return profile
+    turned = {
+        f"{side}_{unit}": profile.counters[f"{other}_{unit}"]
+        for side, other in (("src", "dst"), ("dst", "src"))
+        for unit in ("packets", "bytes")
+    }
+    sources, targets = profile.targets, profile.sources
+    victim = targets.first
+    # The few other clients of a lone victim sent their flows straight at it.
+    if victim in sources.top and targets.complete and targets.top[victim] >= profile.unasked:
+        others = (Counter(sources.top) + Counter(targets.top)).most_common()
+        top = [(host, flows) for host, flows in others if host != victim][:LISTED]
+        sources = Tally(sources.distinct + targets.distinct - 2, dict(top))
+        targets = Tally(1, {victim: profile.flows})
+    return replace(profile, sources=sources, targets=targets, counters=profile.counters | turned)
+
+
 def severity_of(verdict: str, profile: Profile) -> str:
     """The class's own severity, a step higher if the incident is sustained."""
     sustained = profile.flows >= SUSTAINED_FLOWS or (total(profile, "packets") or 0) >= SUSTAINED_PACKETS
@@ -103,23 +125,27 @@ def summarise(verdict: str, profile: Profile) -> str:
     """`Scan from 10.0.0.5 to 10.0.0.9 on 1,000 ports: 1,000 flows, 84 kB in 2 s, 99% refused`"""
     words = [attack_class(verdict).title]
     if profile.sources.distinct and profile.targets.distinct:
-        source, target = who(profile.sources), who(profile.targets)
-        # In a reflected flood only replies are seen, so the victim is the flows' client.
-        reflected = 2 * profile.unasked > profile.flows
-        words.append(f"by replies from {target} to {source}" if reflected else f"from {source} to {target}")
+        words.append(f"from {who(profile.sources)} to {who(profile.targets)}")
     if where := services_of(profile):
         words.append(f"{'on' if profile.services.distinct else 'over'} {where}")
     amounts = [counted(profile.flows, "flow")]
     if size := total(profile, "bytes"):
         amounts.append(volume(size))
-    if seconds := seconds_of(profile):
-        amounts[-1] += f" in {span(seconds)}"
+    if profile.seconds:
+        amounts[-1] += f" in {span(profile.seconds)}"
     if failed := failures(profile):
         amounts.append(failed)
+    if profile.unasked_mostly:
+        amounts.append("replies with no request seen")
     return f"{' '.join(words)}: {', '.join(amounts)}"
 
 
 def who(hosts: Tally) -> str:
+    counts = list(hosts.top.values())
+    if hosts.distinct > 2 and counts[0] >= 10 * (
+        sum(counts[1:]) + (hosts.distinct - len(counts)) * counts[-1]
+    ):
+        return f"{hosts.first} and {hosts.distinct - 1:,} more"
     return _few(hosts, hosts.top, "host")
 
 

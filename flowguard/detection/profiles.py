@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.detection.keys import group, host_keys, ranks, text_keys
 from flowguard.detection.linking import MAX_INCIDENTS
 from flowguard.detection.strands import services, spans
-from flowguard.flows import RST, SCTP, SYN, TCP, UDP, numbers
+from flowguard.flows import MICROSECONDS, RST, SCTP, SYN, TCP, UDP, numbers
 
 LISTED = 32  # values named per incident: hosts, ports, names
 SAMPLE_BUDGET = 400_000  # flows held for all incidents together
 SAMPLE_LIMIT = 2000  # for one incident
+TCP_HEADERS, OTHER_HEADERS = 64, 32  # bytes per packet
 LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
 VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
 PORT_PROTOCOLS = (TCP, UDP, SCTP)
@@ -56,6 +58,14 @@ class Profile:
     hostnames: Tally
     applications: Tally
     inputs: Tally
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.start is None or self.end is None else (self.end - self.start) / MICROSECONDS
+
+    @property
+    def unasked_mostly(self) -> bool:
+        return 2 * self.unasked > self.flows
 
 
 class Tallies:
@@ -200,6 +210,14 @@ def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> t
     return profiles, sampler.finish()
 
 
+def carried_data(flows: pa.Table) -> np.ndarray:
+    """An application named for a bare probe is only a guess from its port."""
+    packets, size = (
+        sum(numbers(flows, f"{side}_{unit}", 0) for side in ("src", "dst")) for unit in ("packets", "bytes")
+    )
+    return size > packets * np.where(numbers(flows, "protocol", 0) == TCP, TCP_HEADERS, OTHER_HEADERS)
+
+
 def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
     counters = {name: numbers(flows, name, -1) for name in COUNTERS}
     reset = numbers(flows, "dst_flags", 0) & (RST | SYN) == RST
@@ -222,6 +240,6 @@ def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
         "services": pa.array(services(flows), mask=~ported),
         "protocols": flows["protocol"],
         "hostnames": flows["hostname"],
-        "applications": flows["application"],
+        "applications": pc.if_else(carried_data(flows), flows["application"], None),
         "inputs": flows["input"],
     }

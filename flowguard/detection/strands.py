@@ -109,13 +109,16 @@ def _orient(flows: pa.Table, hour: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     """Each flow's pair of hosts, and that pair's source, target and target subnet.
 
     The source is the host that opened most of the pair's flows, so that a reverse shell or a
-    "port unreachable" stays with the attack that caused it.
+    "port unreachable" stays with the attack that caused it. A flow of replies alone counts as its
+    server's doing, which makes a reflected flood a crowd.
     """
     clients, servers = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
     client, server = host_keys(clients), host_keys(servers)
     pair = group(hour, np.minimum(client, server), np.maximum(client, server))
-    against_first = client != client[firsts(pair)][pair]
-    turned = against_first ^ (2 * totals(pair, against_first) > totals(pair))
+    unasked = numbers(flows, "src_packets", 1) == 0
+    sender = np.where(unasked, server, client)
+    against_first = sender != sender[firsts(pair)][pair]
+    turned = unasked ^ against_first ^ (2 * totals(pair, against_first) > totals(pair))
     return (
         pair,
         np.where(turned, server, client),

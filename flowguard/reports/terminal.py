@@ -24,6 +24,7 @@ WIDTH, MAX_WIDTH = 80, 120
 GUTTER = 10
 SHOWN_INPUTS, DETAILED, LISTED, SHOWN_FLOWS = 8, 8, 30, 200
 SHOWN_NAMES, NAME_LENGTH = 3, 66
+BULLET = "- "
 BARS = " ▁▂▃▄▅▆▇█"
 STYLES = {"critical": "bold magenta", "high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
 
@@ -47,18 +48,19 @@ def write_table(result: Result, stream: BinaryIO, every_incident: bool = False) 
 
 
 def draw(result: Result, console: "Console", every_incident: bool = False) -> None:
+    from rich.cells import cell_len
     from rich.text import Text
 
     room = console.width - GUTTER
     page = Text()
     for label, label_style, text, style in _lines(result, room, every_incident):
         text = printable(text)
+        wrapped = [text]
         # A filter is left for the terminal to wrap, so that it can be copied in one piece.
-        wrapped = (
-            [text]
-            if len(text) <= room or label == "  filter"
-            else [line.plain for line in Text(text).wrap(console, room)]
-        )
+        if cell_len(text) > room and label != "  filter":
+            indent = " " * len(BULLET) if text.startswith(BULLET) else ""
+            first, *rest = Text(text).wrap(console, room - len(indent))
+            wrapped = [first.plain, *(indent + line.plain for line in rest)]
         for number, part in enumerate(wrapped):
             page.append(f"{'' if number else label:<{GUTTER}}" if part.strip() else label, label_style)
             page.append(part.rstrip(), style)
@@ -145,7 +147,7 @@ def _incident(incident: Incident) -> Iterator[Line]:
     yield incident.severity.upper(), STYLES[incident.severity], what, "bold"
     yield "", "", amounts, ""
     for number, reason in enumerate(incident.reasons):
-        yield "" if number else "  why", "dim", f"- {reason}", ""
+        yield "" if number else "  why", "dim", f"{BULLET}{reason}", ""
     profile = incident.profile
     for label, names, count, named_above in (
         ("from", incident.sources, profile.sources.distinct, 2),

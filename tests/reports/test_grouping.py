@@ -46,6 +46,20 @@ def test_a_flood_spread_over_a_subnet_is_one_incident():
     assert outline(flows(1000, "dos", hosts("11.0.0.0", 1000), targets, 80, **UNANSWERED)) == [("dos", 1000)]
 
 
+def test_a_reflected_flood_is_one_incident_that_names_its_victim_as_the_target():
+    replies = flows(
+        3000, "dos", "10.0.0.9", hosts("11.0.0.0", 3000), 123, every=0.01, src_packets=0, src_bytes=0
+    )
+    direct = [flows(1, "dos", f"12.0.0.{host}", "10.0.0.9", host, **UNANSWERED) for host in range(1, 5)]
+    (incident,) = incidents_of(together(replies, *direct))
+    assert (incident.targets[0], incident.direction) == ("10.0.0.9", "inbound")
+    assert incident.summary.startswith("Denial of service from 3,004 hosts to 10.0.0.9 on")
+
+
+def test_a_port_guessed_for_a_bare_probe_is_no_application():
+    assert incidents_of(port_scan(application="IRC"))[0].applications == []
+
+
 def test_a_beacon_over_days_is_one_incident_though_its_verdict_wavers():
     verdicts = mixed(300, botnet=0.5, web=0.2, suspicious=0.3)
     assert outline(flows(300, verdicts, "10.0.0.7", "198.51.100.1", 443, every=1800)) == [("botnet", 300)]

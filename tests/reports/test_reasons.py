@@ -63,7 +63,7 @@ def test_a_beacons_period_comes_from_its_own_flows():
     assert reasons(beacon, channel_flows_hour=1) == ["40 flows in 39 min"]
     table = together(flows(500, "benign", "10.0.0.8", "10.0.0.1", 53, every=0.1), beacon)
     (incident,) = explained(table, *describe(table, PRIVATE_NETWORKS), channel_gap_hour=1)
-    assert incident.reasons == ["a new flow every 60 s, give or take 0%"]
+    assert incident.reasons == ["a new flow every 60 s, give or take 1%"]
 
 
 def test_what_the_model_saw_beyond_the_flagged_flows_is_given_as_approximate():
