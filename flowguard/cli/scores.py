@@ -30,3 +30,31 @@ def show_scores(metrics: dict[str, Any]) -> None:
     console = Console(highlight=False)
     console.print(table)
     console.print("", totals(metrics), sep="\n")
+
+
+def show_unseen_recall(metrics: dict[str, Any]) -> None:
+    """The out-of-fold figures of the general recipe."""
+    if not sys.stdout.isatty():
+        print(json.dumps(metrics))
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    names = [name for name in metrics["recall"] if name != "benign"]
+    columns = [Column(name[:7], justify="right") for name in names]
+    table = Table(
+        "Recall at 0.1% false alarms", *columns, box=None, header_style="bold", padding=(0, 0, 0, 1)
+    )
+    rows = {
+        "ATC-FusionNet": metrics["recall"],
+        **metrics["baselines"],
+        "at the working threshold": metrics["working"],
+    }
+    for title, shares in rows.items():
+        table.add_row(title, *(f"{shares[name]:.2f}" for name in names))
+    console = Console(highlight=False)
+    console.print(table)
+    console.print(
+        "\nThe mean's 95% interval is {low:.2f} to {high:.2f}.".format(**metrics["interval"]),
+        f"The working threshold flags {metrics['working']['benign']:.2%} of the benign weight.",
+    )
