@@ -1,8 +1,7 @@
 """The entry point: registers the commands and turns every way of ending into an exit status."""
 
 import functools
-import importlib
-import importlib.util
+import gc
 import os
 import signal
 import sys
@@ -12,8 +11,14 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from flowguard.cli.convert import convert
+from flowguard.cli.evaluate import evaluate
+from flowguard.cli.models import models
 from flowguard.cli.progress import fail
+from flowguard.cli.scan import scan
 from flowguard.cli.status import Status
+from flowguard.cli.train import train
+from flowguard.cli.tune import tune
 from flowguard.errors import FlowguardError, UsageError
 from flowguard.version import __version__
 
@@ -61,9 +66,8 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _name in ("scan", "convert", "train", "evaluate", "tune", "models"):
-    if importlib.util.find_spec(f"flowguard.cli.{_name}"):
-        app.command()(_with_statuses(getattr(importlib.import_module(f"flowguard.cli.{_name}"), _name)))
+for _command in (scan, convert, train, evaluate, tune, models):
+    app.command()(_with_statuses(_command))
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -81,6 +85,9 @@ def _terminate(*_: object) -> NoReturn:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
+    # Importing PyTorch and numba makes a million lasting objects. Searching them for garbage, as they
+    # load and again at exit, would take a third of a small scan.
+    gc.set_threshold(50_000, 50, 100)
     try:
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
@@ -92,4 +99,5 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except OSError:  # already reported, or a closed pipe: keep the interpreter's last flush quiet
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
     sys.exit(int(status))

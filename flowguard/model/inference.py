@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from flowguard.compiled import kernel
-from flowguard.features.sliding import dense_ids
 from flowguard.features.table import Features
 from flowguard.features.windows import PADDING
 from flowguard.model.blocked import BlockedNetwork
 from flowguard.model.folded import FoldedNetwork, can_fold, has_bfloat16
 from flowguard.model.folder import Model
 from flowguard.model.network import FusionNet
+from flowguard.model.repeats import distinct_windows
 
 Precision = Literal["auto", "float32"]
 CPU = torch.device("cpu")
@@ -55,23 +54,17 @@ class Scorer:
         """Begin scoring on `jobs` threads, and return the function that waits for the logits."""
         if not len(windows):
             return lambda: np.empty((0, len(self.model.classes)), np.float32)
-        order = _by_client(windows, len(features))
-        distinct, copies = _distinct_windows(features.values, windows[order])
+        distinct, copies = distinct_windows(features.values, windows)
 
         def score(batch: np.ndarray) -> np.ndarray:
+            torch.set_num_threads(1)  # OpenMP keeps this per thread
             logits = self._score(features, batch)
             progress(len(batch) * len(windows) / len(distinct))
             return logits
 
         size = self.network.batch
         batches = _in_threads(score, [distinct[at : at + size] for at in range(0, len(distinct), size)], jobs)
-
-        def finish() -> np.ndarray:
-            place = np.empty_like(copies)
-            place[order] = copies
-            return np.concatenate(list(batches))[place]
-
-        return finish
+        return lambda: np.concatenate(list(batches))[copies]
 
     def _score(self, features: Features, windows: np.ndarray) -> np.ndarray:
         encoded = pa.array(np.append(np.int32(PADDING), windows)).dictionary_encode()  # padding comes first
@@ -97,41 +90,3 @@ def _in_threads(function: Callable[[Any], Any], items: list[Any], jobs: int) -> 
 
     parallel = Parallel(jobs, backend="threading", return_as="generator", batch_size=1)
     return iter(parallel(map(delayed(function), items)))
-
-
-def _distinct_windows(values: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The windows that differ in content, in order, and which of them each window equals."""
-    kinds, examples = _distinct_rows(values)
-    if len(examples) == len(values):
-        return windows, np.arange(len(windows))
-    windows = np.append(examples[kinds], np.int32(PADDING))[windows]
-    copies, examples = _distinct_rows(windows)
-    return windows[examples], copies
-
-
-def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's number among the distinct rows, and one row that has each number."""
-    rows = np.ascontiguousarray(rows)
-    as_bytes = pa.Array.from_buffers(pa.binary(rows[0].nbytes), len(rows), [None, pa.py_buffer(rows)])
-    kinds = dense_ids(as_bytes)
-    examples = np.empty(kinds.max() + 1, np.int32)
-    examples[kinds] = np.arange(len(rows), dtype=np.int32)
-    return kinds, examples
-
-
-def _by_client(windows: np.ndarray, rows: int) -> np.ndarray:
-    """An order that keeps overlapping windows together, so that a batch encodes each of its flows once."""
-    return np.argsort(_chains(windows, rows), kind="stable")
-
-
-@kernel
-def _chains(windows: np.ndarray, rows: int) -> np.ndarray:
-    """For each window, the first row of the run of overlapping windows that it belongs to."""
-    first = np.arange(rows)
-    chains = np.empty(len(windows), np.int64)
-    for at in range(len(windows)):
-        judged = windows[at, -1]
-        if windows.shape[1] > 1 and windows[at, -2] != PADDING:
-            first[judged] = first[windows[at, -2]]
-        chains[at] = first[judged]
-    return chains

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.devices import choose_device
 from flowguard.model.folder import Model
 from flowguard.model.inference import one_thread_each
-from flowguard.pipeline import slices
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.routing import Group, Router
 from flowguard.pipeline.scoring import Judged, Work, judge_here
@@ -37,7 +36,7 @@ def analyse(
     recordings: list[Recording], batches: Batches, model: Model | None, settings: Settings, watcher: Watcher
 ) -> Result:
     """`batches` holds one recording's flows after another's. Without a model, each input gets its own."""
-    sources = [source for recording in recordings for source in recording.sources]
+    sources = sorted((source for one in recordings for source in one.sources), key=attrgetter("index"))
     reports = [source.report for source in sources]
     collector = Collector(_allow_list(settings.allow, model), settings.keep_all, settings.home)
     # With several recordings, reading and scoring take turns, and the bytes read measure both.
@@ -54,14 +53,13 @@ def analyse(
             )
         else:
             judged = judge_here(work, settings, choose_device(settings.device), advance)
-        groups, notices = _collect(judged, collector)
-    if not groups:
+        notices = _collect(judged, collector)
+        watcher.stage("Grouping into incidents")
+        findings = collector.finish(lambda flows: _applications(recordings, flows))
+    if not findings.flows:
         raise InputError(_why_nothing(reports))
-
-    watcher.stage("Grouping into incidents")
-    findings = collector.finish(lambda flows: _applications(recordings, flows))
     if settings.evidence:
-        notices += _write_evidence(groups, findings, settings.evidence, watcher)
+        notices += _write_evidence(recordings, findings, settings.evidence, watcher)
     return Result(findings, reports, _described(settings), notices)
 
 
@@ -78,11 +76,11 @@ def _work(batches: Batches, router: Router, watcher: Watcher | None) -> Work:
         if watcher:
             watcher.stage("Scoring", sum(group.store.counts.total() for group in groups))
         for group in groups:
-            yield from ((group, piece) for piece in group.slices(slices.SLICE_ROWS))
+            yield from ((group, piece) for piece in group.slices())
 
 
-def _collect(judged: Iterator[Judged], collector: Collector) -> tuple[list[Group], list[str]]:
-    """Gives the groups, each at its timeline's number, and the notices that concern several inputs."""
+def _collect(judged: Iterator[Judged], collector: Collector) -> list[str]:
+    """Each group is a timeline. Gives the notices that concern several inputs; others go in a report."""
     doubts: dict[Group, tuple[int, list[str]]] = {}  # those of each group's largest slice
     for group, flows, judgement in judged:
         doubts[group] = max(doubts.get(group, (0, [])), (len(flows), judgement.notices))
@@ -102,7 +100,7 @@ def _collect(judged: Iterator[Judged], collector: Collector) -> tuple[list[Group
                 shared.append(f"{source.report.path} and {len(others):,} more: {notice}")
             else:
                 source.report.notice(notice)
-    return list(doubts), shared
+    return shared
 
 
 def _why_nothing(reports: list[InputReport]) -> str:
@@ -119,14 +117,17 @@ def _applications(recordings: list[Recording], flows: pa.Table) -> pa.ChunkedArr
     return pc.coalesce(*(recording.namer.name(flows) for recording in concerned))
 
 
-def _write_evidence(groups: list[Group], findings: Findings, folder: Path, watcher: Watcher) -> list[str]:
+def _write_evidence(
+    recordings: list[Recording], findings: Findings, folder: Path, watcher: Watcher
+) -> list[str]:
     from flowguard.readers.capture.evidence import write_evidence
     from flowguard.readers.capture.reader import is_capture
 
+    owners = {source.index: recording for recording in recordings for source in recording.sources}
     wanted: dict[Recording, dict[str, Any]] = {}
     for incident in findings.incidents:
         if incident.selection is not None:
-            wanted.setdefault(groups[incident.timeline].recording, {})[incident.id] = incident.selection
+            wanted.setdefault(owners[incident.profile.inputs.first], {})[incident.id] = incident.selection
     watcher.stage(
         "Writing evidence", sum(s.size for one in wanted for s in one.sources if is_capture(s.head))
     )

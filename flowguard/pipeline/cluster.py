@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
-import torch
 
 from flowguard.errors import ClusterError, UsageError
 from flowguard.model.devices import choose_device
@@ -65,7 +64,6 @@ def judge_on_cluster(work: Work, settings: Settings, client: Any, advance: Advan
 
 def _judge(model: Model, flows: bytes, first: int, count: int, settings: Settings) -> Judgement:
     """Runs on a worker, on one of its threads."""
-    torch.set_num_threads(1)
     piece = Slice(pa.ipc.open_stream(flows).read_all(), first, count)
     return start_judging(Scorer(model, choose_device(settings.device)), piece, settings)()
 

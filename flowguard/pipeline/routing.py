@@ -13,7 +13,7 @@ from flowguard.model.catalog import auto_choice, open_model
 from flowguard.model.folder import Model
 from flowguard.pipeline import slices
 from flowguard.pipeline.recording import Recording
-from flowguard.pipeline.slices import BY_ROW, BY_TIME, Slice
+from flowguard.pipeline.slices import Slice
 from flowguard.pipeline.store import FlowStore
 from flowguard.readers.sources import Source
 
@@ -27,11 +27,11 @@ class Group:
     store: FlowStore
     sources: dict[int, Source]
 
-    def slices(self, size: int) -> Iterator[Slice]:
-        if self.store.order is BY_TIME:
-            return slices.time_slices(self.store, size)
+    def slices(self) -> Iterator[Slice]:
+        if self.store.order is slices.BY_TIME:
+            return slices.time_slices(self.store)
         overlap = self.model.network.config.window - 1 if self.model.window_order == "input" else 0
-        return slices.row_slices(self.store, size, overlap)
+        return slices.row_slices(self.store, overlap)
 
 
 class Router:
@@ -51,7 +51,9 @@ class Router:
                 timed = np.asarray(flows["start"].is_valid()) & (model.window_order != "input")
                 for in_time, part in ((True, timed), (False, ~timed)):
                     if part.any():
-                        fresh = Group(recording, model, FlowStore(BY_TIME if in_time else BY_ROW), {})
+                        fresh = Group(
+                            recording, model, FlowStore(slices.BY_TIME if in_time else slices.BY_ROW), {}
+                        )
                         group = groups.setdefault((model.name, in_time), fresh)
                         group.store.add(_where(flows, part))
                         group.sources.update({index: self._sources[index] for index in inputs})

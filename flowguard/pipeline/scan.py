@@ -12,8 +12,8 @@ from flowguard.pipeline.ahead import Checkpoint, ahead
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Unwatched, Watcher
+from flowguard.readers import reading
 from flowguard.readers.capture.naming import Namer
-from flowguard.readers.reading import read_flows
 from flowguard.readers.sources import open_sources
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
     with ExitStack() as stack:
         stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
         sources = stack.enter_context(open_sources(paths))
-        shares = [[source] for source in sources] if settings.each else [sources]
+        shares = reading.recordings(sources) if settings.each else [sources]
         recordings = [Recording(share, stack.enter_context(Namer(share))) for share in shares]
         watch.stage("Scanning" if len(recordings) > 1 else "Reading", sum(source.size for source in sources))
         batches = stack.enter_context(
@@ -54,5 +54,5 @@ def _read(
         watcher.advance(size)
 
     for recording in recordings:
-        for flows in read_flows(recording.sources, settings.reading, progress, namer=recording.namer):
+        for flows in reading.read_flows(recording.sources, settings.reading, progress, namer=recording.namer):
             yield recording, flows

@@ -1,5 +1,6 @@
 """From slices to verdicts: the stages that run on this machine's cores, or on a cluster's workers."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from flowguard.model.inference import Scorer
 from flowguard.pipeline.routing import Group
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
+from flowguard.pipeline.store import release_memory
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Judgement:
 
 
 EVERY_CORE = -1  # as joblib spells it
+LARGE_BYTES = 32 << 20  # a slice after which it pays to give memory back
+CROWDED_BYTES = 360 << 20  # a slice that leaves no room, under 2 GB, for the one before to go on meanwhile
 
 Work = Iterable[tuple[Group, Slice]]
 Judged = tuple[Group, pa.Table, Judgement]
@@ -51,7 +55,12 @@ def start_judging(
 ) -> Callable[[], Judgement]:
     """Describe a slice's flows and set the network going. The function returned waits for it."""
     model = scorer.model
+    large = piece.size > LARGE_BYTES
+    if large:
+        release_memory()
     features, windows = model_inputs(model, piece, settings.home)
+    if large:
+        release_memory()
     logits = scorer.start(features, windows, jobs, advance)
     doubts = notices(model, features, piece.judged)
 
@@ -65,17 +74,21 @@ def start_judging(
 def judge_here(work: Work, settings: Settings, device: torch.device, advance: Advance) -> Iterator[Judged]:
     """While the network scores one slice, the next is described and the one before is reported."""
     scorers: dict[str, Scorer] = {}
-    running = None
+    running: deque[tuple[Group, pa.Table, Callable[[], Judgement]]] = deque()
+
+    def oldest() -> Judged:
+        group, flows, finish = running.popleft()
+        return group, flows, finish()
+
     for group, piece in work:
+        if running and piece.size > CROWDED_BYTES:
+            yield oldest()
         if group.model.name not in scorers:
             scorers[group.model.name] = Scorer(group.model, device)
-        finish = start_judging(
-            scorers[group.model.name], piece, settings, settings.jobs or EVERY_CORE, advance
-        )
-        previous, running = running, (group, piece.judged, finish)
-        del piece
-        if previous:
-            yield previous[0], previous[1], previous[2]()
-            del previous
+        scorer, jobs = scorers[group.model.name], settings.jobs or EVERY_CORE
+        running.append((group, piece.judged, start_judging(scorer, piece, settings, jobs, advance)))
+        del piece  # its margins
+        if len(running) > 1:
+            yield oldest()
     if running:
-        yield running[0], running[1], running[2]()
+        yield oldest()

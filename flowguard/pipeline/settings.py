@@ -34,6 +34,8 @@ class Settings:
             raise UsageError(f"unknown meter {self.reading.meter!r}: use builtin or nfstream")
         if self.jobs is not None and self.jobs < 1:
             raise UsageError("--jobs must be at least 1")
+        if self.evidence and self.evidence.exists() and not self.evidence.is_dir():
+            raise UsageError(f"--evidence takes a folder, and {self.evidence} is a file")
 
 
 def home_networks(texts: Sequence[str] | None) -> tuple[Network, ...]:

@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from flowguard.features.behaviour import MARGIN
 from flowguard.flows import MICROSECONDS, numbers
-from flowguard.pipeline.store import FlowStore, Order, joined
+from flowguard.pipeline.store import FlowStore, Order
+from flowguard.readers.batches import concat
 
-SLICE_ROWS = 1_000_000  # unless one hour holds more
+# Small slices keep the cores busy and memory low; long ones spend less on margins. One hour may hold more.
+LEAST_ROWS, MOST_ROWS, SLICE_HOURS = 1 << 17, 1_000_000, 6
 UNTIMED_SPAN = 1 << 16  # rows
 
 
@@ -20,7 +22,8 @@ def _starts(flows: pa.Table) -> np.ndarray:
 
 def _places(flows: pa.Table) -> np.ndarray:
     """An export's row, after its input's index. A capture's flows have no row and keep the order given."""
-    return numbers(flows, "input", 0) << 40 | numbers(flows, "row", 0)
+    rows = numbers(flows, "row", 0) if "row" in flows.column_names else 0
+    return numbers(flows, "input", 0) << 40 | rows
 
 
 BY_TIME = Order(_starts, 3600 * MICROSECONDS)  # incidents are built from whole hours
@@ -34,15 +37,20 @@ class Slice:
     count: int
 
     @property
+    def size(self) -> int:
+        """Bytes in memory. Empty columns take none."""
+        return sum(column.nbytes for column in self.flows.columns if column.null_count < len(column))
+
+    @property
     def judged(self) -> pa.Table:
         return self.flows.slice(self.first, self.count)
 
 
-def time_slices(store: FlowStore, size: int) -> Iterator[Slice]:
+def time_slices(store: FlowStore) -> Iterator[Slice]:
     """Whole hours, with MARGIN on each side."""
     margin = MARGIN * MICROSECONDS
     assert margin <= BY_TIME.span  # so that the blocks on either side hold all of it
-    blocks = store.drain(size)
+    blocks = store.drain(min(max(SLICE_HOURS * max(store.counts.values()), LEAST_ROWS), MOST_ROWS))
     flows = next(blocks)
     before = flows.slice(0, 0)
     for following in blocks:
@@ -53,10 +61,10 @@ def time_slices(store: FlowStore, size: int) -> Iterator[Slice]:
     yield _slice(before, flows, flows.slice(0, 0))
 
 
-def row_slices(store: FlowStore, size: int, overlap: int) -> Iterator[Slice]:
+def row_slices(store: FlowStore, overlap: int) -> Iterator[Slice]:
     """Rows in their files' order, each slice after the `overlap` rows before it."""
     before = None
-    for flows in store.drain(size):
+    for flows in store.drain(LEAST_ROWS):
         piece = _slice(flows.slice(0, 0) if before is None else before, flows, flows.slice(0, 0))
         yield piece
         before = piece.flows.take(np.arange(max(len(piece.flows) - overlap, 0), len(piece.flows)))
@@ -64,4 +72,4 @@ def row_slices(store: FlowStore, size: int, overlap: int) -> Iterator[Slice]:
 
 def _slice(before: pa.Table, flows: pa.Table, after: pa.Table) -> Slice:
     parts = [part for part in (before, flows, after) if len(part)]
-    return Slice(joined(parts), len(before), len(flows))
+    return Slice(concat(parts), len(before), len(flows))

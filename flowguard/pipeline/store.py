@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.output import writing
+from flowguard.readers.batches import common_schema, concat
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
 GROUP_ROWS = 1 << 15  # in a Parquet row group, the least that can be read back
@@ -21,6 +22,16 @@ class Order:
 
     keys: Callable[[pa.Table], np.ndarray]
     span: int
+
+
+def release_memory() -> None:
+    """Give freed memory back to the system.
+
+    Arrow and NumPy have an allocator each, and each would keep its own peak. Arrow's system pool is
+    NumPy's malloc.
+    """
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
 
 
 class _Run:
@@ -37,12 +48,12 @@ class _Run:
                 flows, self.file, GROUP_ROWS, compression="lz4", use_dictionary=False, write_statistics=False
             )
             self.file.flush()
-        self.parquet = pq.ParquetFile(self.file)
+        self.parquet = pq.ParquetFile(self.file, pre_buffer=False)
 
     def around(self, low: int, high: int) -> pa.Table:
         """The row groups that hold keys from `low` up to `high`."""
         groups = np.flatnonzero((self.lasts >= low) & (self.firsts < high))
-        return self.parquet.read_row_groups(groups.tolist())
+        return self.parquet.read_row_groups(groups.tolist(), use_threads=False)
 
 
 class FlowStore:
@@ -51,6 +62,7 @@ class FlowStore:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.counts: Counter[int] = Counter()  # of flows, by span
+        self._schema = pa.schema([])
         self._held: list[pa.Table] = []
         self._held_bytes = 0
         self._runs: list[_Run] = []
@@ -58,6 +70,9 @@ class FlowStore:
     def add(self, flows: pa.Table) -> None:
         spans, counts = np.unique(self.order.keys(flows) // self.order.span, return_counts=True)
         self.counts.update(dict(zip(spans.tolist(), counts.tolist(), strict=True)))
+        self._schema = common_schema([self._schema, flows.schema])
+        # Half of an export's columns are empty. They are left out here, and cost no memory when put back.
+        flows = flows.select([name for name in flows.column_names if flows[name].null_count < len(flows)])
         self._held.append(flows)
         self._held_bytes += flows.nbytes
         if self._held_bytes > MEMORY_LIMIT:
@@ -68,14 +83,15 @@ class FlowStore:
         if not self._runs:
             flows, offset = self._sorted(self._held)[0], 0
             for _, _, rows in self._blocks(size):
-                yield flows.slice(offset, rows)
+                yield self._completed(flows.slice(offset, rows))
                 offset += rows
             return
         if self._held:
             self._spill()
         for first, last, _ in self._blocks(size):
             low, high = first * self.order.span, (last + 1) * self.order.span
-            yield self._sorted([self._between(run.around(low, high), low, high) for run in self._runs])[0]
+            parts = [self._between(run.around(low, high), low, high) for run in self._runs]
+            yield self._completed(self._sorted(parts)[0])
         for run in self._runs:
             run.file.close()
 
@@ -92,6 +108,15 @@ class FlowStore:
     def _spill(self) -> None:
         self._runs.append(_Run(*self._sorted(self._held)))
         self._held_bytes = 0
+        release_memory()
+
+    def _completed(self, flows: pa.Table) -> pa.Table:
+        present = set(flows.column_names)
+        columns = [
+            flows[own.name].cast(own.type) if own.name in present else _nulls(len(flows), own.type)
+            for own in self._schema
+        ]
+        return pa.table(columns, self._schema.names)
 
     def _between(self, flows: pa.Table, low: int, high: int) -> pa.Table:
         first, last = np.searchsorted(self.order.keys(flows), (low, high))
@@ -99,7 +124,7 @@ class FlowStore:
 
     def _sorted(self, parts: list[pa.Table]) -> tuple[pa.Table, np.ndarray]:
         """Empties the list, and frees each column once it is copied, so the flows are never held twice."""
-        flows = joined(parts)
+        flows = concat(parts)
         parts.clear()
         keys = self.order.keys(flows)
         if np.all(keys[:-1] <= keys[1:]):
@@ -110,11 +135,9 @@ class FlowStore:
         return pa.table({name: columns.pop(name).take(order) for name in list(columns)}), keys[order]
 
 
-def joined(parts: list[pa.Table]) -> pa.Table:
-    """One table. An export's own column that holds numbers in one part and text in another becomes text."""
-    text = {field.name for part in parts for field in part.schema if field.type == pa.string()}
-    alike = [
-        part.cast(pa.schema([own.with_type(pa.string()) if own.name in text else own for own in part.schema]))
-        for part in parts
-    ]
-    return pa.concat_tables(alike, promote_options="permissive")
+def _nulls(count: int, kind: pa.DataType) -> pa.Array:
+    """As `pa.nulls`, but on fresh pages of zeros, which take no memory while nothing is written to them."""
+    if pa.types.is_null(kind) or kind.num_fields or pa.types.is_dictionary(kind):
+        return pa.nulls(count, kind)
+    zeros = pa.py_buffer(np.zeros(16 * (count + 1), np.uint8))  # enough for the widest column, an address
+    return pa.Array.from_buffers(kind, count, [zeros] * kind.num_buffers, count)

@@ -1,0 +1,1 @@
+"""Every subcommand, input format and output format, timed beside the peers that are installed."""

@@ -1,0 +1,93 @@
+"""Write a capture's flows, redrawn at a million an hour, in an export's layout.
+
+python -m benchmarks.speed.layouts CAPTURE OUT LAYOUT FLOWS
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from benchmarks.inputs import HOUR, START
+from flowguard.addresses import to_text
+from flowguard.flows import MICROSECONDS, TCP, UDP
+from flowguard.output import atomic_output
+from flowguard.readers.flow_file import save_flows
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.reading import read_table
+
+FLOWS_PER_HOUR, BATCH = 1_000_000, 100_000
+
+Batches = Iterator[pa.Table]
+
+# Each export's column, and the column of `_frame` that fills it.
+ZEEK = {
+    "ts": "seconds", "uid": "uid", "id.orig_h": "src_ip", "id.orig_p": "src_port", "id.resp_h": "dst_ip",
+    "id.resp_p": "dst_port", "proto": "name", "duration": "duration", "conn_state": "state",
+    "history": "history", "orig_pkts": "src_packets", "orig_ip_bytes": "src_bytes",
+    "resp_pkts": "dst_packets", "resp_ip_bytes": "dst_bytes",
+}  # fmt: skip
+NF = {
+    "IPV4_SRC_ADDR": "src_ip", "L4_SRC_PORT": "src_port", "IPV4_DST_ADDR": "dst_ip",
+    "L4_DST_PORT": "dst_port", "PROTOCOL": "protocol", "IN_BYTES": "src_bytes", "IN_PKTS": "src_packets",
+    "OUT_BYTES": "dst_bytes", "OUT_PKTS": "dst_packets", "TCP_FLAGS": "src_flags",
+    "FLOW_START_MILLISECONDS": "first_ms", "FLOW_END_MILLISECONDS": "last_ms",
+}  # fmt: skip
+
+
+def _redrawn(real: pa.Table, flows: int) -> Batches:
+    random, length = np.random.default_rng(0), HOUR * BATCH // FLOWS_PER_HOUR
+    for number, written in enumerate(range(0, flows, BATCH)):
+        drawn = real.take(random.integers(len(real), size=min(BATCH, flows - written)))
+        starts = START + number * length + np.sort(random.integers(length, size=len(drawn)))
+        yield drawn.set_column(
+            drawn.column_names.index("start"), "start", pa.array(starts, real["start"].type)
+        )
+
+
+def _frame(batches: Batches, columns: dict[str, str]) -> pd.DataFrame:
+    flows = pa.concat_tables(batches)
+    frame = flows.to_pandas().assign(**{end: to_text(flows[end]).to_pandas() for end in ("src_ip", "dst_ip")})
+    frame["seconds"] = frame["start"].astype("int64") / MICROSECONDS
+    frame["first_ms"] = (frame["seconds"] * 1000).astype("int64")
+    frame["last_ms"] = frame["first_ms"] + (frame["duration"] * 1000).astype("int64")
+    frame["name"] = frame["protocol"].map({TCP: "tcp", UDP: "udp"}).fillna("icmp")
+    frame["uid"] = "C" + frame.index.astype(str)
+    frame["state"], frame["history"] = np.where(
+        frame["dst_packets"] > 0, [["SF"], ["ShADadFf"]], [["S0"], ["S"]]
+    )
+    return pd.DataFrame({name: frame[source] for name, source in columns.items()})
+
+
+def _zeek(batches: Batches, stream: BinaryIO) -> None:
+    stream.write("\t".join(["#separator \\x09\n#path", "conn\n#fields", *ZEEK]).encode() + b"\n")
+    _frame(batches, ZEEK).to_csv(stream, sep="\t", header=False, index=False, float_format="%.6f")
+
+
+WRITERS: dict[str, Callable[[Batches, BinaryIO], object]] = {
+    "zeek.log": _zeek,
+    "zeek.json": lambda batches, stream: _frame(batches, ZEEK).to_json(stream, orient="records", lines=True),
+    "nprobe.csv": lambda batches, stream: _frame(batches, NF).to_csv(stream, index=False),
+    "saved.csv": lambda batches, stream: save_flows(batches, ["mixed.pcap"], [], stream, "csv"),
+    "saved.parquet": lambda batches, stream: save_flows(batches, ["mixed.pcap"], [], stream, "parquet"),
+    "labelled.csv": lambda batches, stream: (
+        _frame(batches, NF)
+        .assign(Attack=lambda frame: np.where(frame["OUT_PKTS"] > 0, "Benign", "scan"))
+        .to_csv(stream, index=False)
+    ),
+}
+
+
+def main() -> None:
+    capture, out, layout, flows = sys.argv[1:]
+    real, _ = read_table([capture], ReadOptions())
+    with atomic_output(Path(out)) as stream:
+        WRITERS[layout](_redrawn(real.combine_chunks(), int(flows)), stream)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""What only a real process shows: start-up, pipes, signals and terminals."""
+
+import contextlib
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["scan", "--help"], ["--version"]])
+def test_help_loads_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "flowguard", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "flowguard" in done.stdout and "typer" in imported
+    assert not imported & {"torch", "numba", "numpy", "pyarrow", "pandas"}
+
+
+def test_a_closed_pipe_ends_quietly_and_keeps_the_status(command, examples):
+    arguments = [*command, "scan", examples / "office-netflow.csv", "--all", "--fail-on-alert"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"{")
+        process.stdout.close()
+        said = process.stderr.read().decode()
+    assert process.returncode == 1
+    assert "Traceback" not in said and "pipe" not in said.lower()
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_leaves_nothing_behind(command, examples, tmp_path, number, status):
+    arguments = [*command, "scan", "-", "-o", tmp_path / "out.json"]
+    with subprocess.Popen(
+        arguments,
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+    ) as process:
+        process.stdin.write(
+            (examples / "office.pcap").read_bytes()
+        )  # more than a pipe holds, so it is being read
+        process.stdin.close()
+        time.sleep(0.3)
+        assert list(tmp_path.iterdir())
+        process.send_signal(number)
+        said = process.stderr.read().decode()
+    assert process.returncode == status
+    assert "Traceback" not in said
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_terminal_gets_progress_and_the_table(command, examples, tmp_path):
+    screen, terminal = pty.openpty()
+    arguments = [*command, "scan", examples / "office.pcap"]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(
+        arguments, stdout=terminal, stderr=terminal, cwd=tmp_path, env=environment
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while part := os.read(screen, 1 << 16):
+                shown += part
+    os.close(screen)
+    assert process.returncode == 0
+    assert b"Reading" in shown and b"192.168.1.66" in shown and b'{"input"' not in shown
+    assert not list(tmp_path.iterdir())
