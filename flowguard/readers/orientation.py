@@ -60,6 +60,9 @@ class _Side:
     def sent(self, flag: int) -> np.ndarray:
         return (self.flags >= 0) & (self.flags & flag != 0)
 
+    def only_resets(self) -> np.ndarray:
+        return self.flags & ~ACK == RST
+
     def sized(self, *sizes: int) -> np.ndarray:
         matches = [self.octets == size * self.packets for size in sizes]
         return (self.packets > 0) & np.logical_or.reduce(matches)
@@ -105,7 +108,8 @@ def _backwards(flows: pa.Table, paired: np.ndarray) -> np.ndarray:
         ((protocol == UDP) & src.sized(_EMPTY_DATAGRAM), False),
         # The handshake was missed, so whoever spoke first did so by chance.
         (tcp & ~flagless & (src_rank != dst_rank), src_likelier),
-        (tcp & (src.flags >= 0) & (src.flags & ~ACK == RST) & (dst.flags > 0) & ~dst.sent(RST), paired),
+        (tcp & (src.only_resets() != dst.only_resets()) & ~unanswered, src.only_resets()),
+        (tcp & (dst.flags > 0) & has_ports, src.port < dst.port),
     ]
     return np.select([where for where, _ in rules], [answer for _, answer in rules], src_serves)
 

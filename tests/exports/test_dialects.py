@@ -123,6 +123,27 @@ def test_a_zeek_folder_fills_the_dns_columns(convert, write, spell):
     assert "no flow in conn.log: 1" in result.stderr
 
 
+def test_suricatas_other_events_name_their_flows(convert, write):
+    web, lookup = samples.EVE_FLOW, samples.EVE_FLOW | {"proto": "UDP", "dest_port": 53}
+    events = [
+        (lookup, "dns", {"type": "query", "rrname": "a.test"}),
+        (lookup, "dns", {"type": "answer", "rrname": "a.test", "rcode": "NXDOMAIN"}),
+        (web, "http", {"hostname": "web.test"}),
+        (web | {"src_port": 1}, "tls", {"sni": "unfinished.test"}),
+    ]
+    logged = [
+        {key: value for key, value in flow.items() if key not in ("flow", "tcp")}
+        | {"timestamp": flow["flow"]["start"], "event_type": kind, kind: detail}
+        for flow, kind, detail in events
+    ]
+    result = convert(write(lines(*logged, web, lookup)))
+    assert result.pick("row", "hostname", "dns_queries", "dns_failures", "src_bytes", "duration") == [
+        (5, "web.test", None, None, 1491, 2),
+        (6, "a.test", 1, 1, 1491, 2),
+    ]
+    assert "used: 2, skipped: 4" in result.stderr
+
+
 def test_a_mapping_file_names_any_column(convert, write):
     table = write(
         f"When,Origin,Target,P,Kind,N,Size,Took\n03-04-24 09h00,{CLIENT},{SERVER},22,tcp,2,148,250\n"

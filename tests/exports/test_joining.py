@@ -70,6 +70,8 @@ CLIENTS = {
     "ACK scan": (6, 40000, "A", 40, 22, "R", 40),
     "ACK scan of a high port": (6, 40000, "A", 40, 50000, "R", 40),
     "whole connection": (6, 50000, "SAPF", 400, 443, "SAPF", 900),
+    "whole connection between high ports": (6, 55127, "SAPF", 400, 49669, "SAPF", 900),
+    "picked up midway between high ports": (6, 55127, "AP", 400, 49669, "AP", 900),
     "picked up midway": (6, 50000, "AP", 400, 9999, "AP", 900),
     "stale connection reset by its client": (6, 50000, "R", 40, 443, "FA", 52),
     "only the server's half": (6, 50000, "", None, 443, "SAPF", 900),

@@ -53,9 +53,8 @@ def read_records(
     account = _Account(report, container.first_line, container.line_word)
     try:
         for block in blocks:  # one at a time, until a block has had records to settle the file's habits
-            table = account.enter(*_convert(export, block))
-            if len(table):
-                yield table
+            yield account.enter(*_convert(export, block))
+            if report.records_used:
                 break
         for converted in in_threads(partial(_convert, export), blocks):
             yield account.enter(*converted)
@@ -78,7 +77,7 @@ def _convert(export: Export, block: Block) -> tuple[Rows, Cells, pa.Table]:
         if cells.kept.any():
             record |= records.fields_of(cells)
         table = records.as_table({"input": pa.array(np.full(cells.count, export.index, np.int32))} | record)
-    return rows, cells, table if cells.kept.all() else table.filter(cells.kept)
+    return rows, cells, table if cells.kept.all() else table.filter(cells.kept | cells.notes)
 
 
 class _Account:
@@ -90,7 +89,7 @@ class _Account:
 
     def enter(self, rows: Rows, cells: Cells, table: pa.Table) -> pa.Table:
         """Count a block, and number its records. A damaged row keeps its number; a blank line has none."""
-        self.report.records_used += len(table)
+        self.report.records_used += int(cells.kept.sum())
         self.report.skip(DAMAGED, len(rows.damaged))
         for reason, skipped in cells.skipped.items():
             self.report.skip(reason, int(skipped.sum()))
@@ -103,7 +102,7 @@ class _Account:
         numbers = self.row + np.arange(cells.count) + np.searchsorted(sorted(rows.damaged), rows.lines)
         self.line += rows.span
         self.row += cells.count + len(rows.damaged)
-        return table.append_column("row", pa.array(numbers[cells.kept]))
+        return table.append_column("row", pa.array(numbers[cells.kept | cells.notes]))
 
     def close(self) -> None:
         for notice in self.notices.values():

@@ -38,6 +38,7 @@ class Cells:
     def __init__(self, table: pa.Table, export: Export) -> None:
         self.table, self.export, self.count = table, export, len(table)
         self.kept = np.ones(self.count, bool)
+        self.notes = np.zeros(self.count, bool)  # skipped rows that still describe a flow
         self.skipped: dict[str, np.ndarray] = {}
         self.damage: dict[int, str] = {}  # row -> what is wrong, for the first few
         self.impossible: dict[str, np.ndarray] = {}

@@ -97,6 +97,8 @@ class Delimited:
                 continue
             last = _end_of_row(lines, line, sound)
             cells = _cells(b" ".join(lines[line : last + 1]).decode(), self.separator)
+            if not self._fits(cells) and lines[line].count(self.separator.encode()) == len(self.names) - 1:
+                last, cells = line, lines[line].decode().split(self.separator)  # the quote is part of a value
             if self._fits(cells):
                 is_row[line + 1 : last + 1] = False
                 cells = (cells + [""] * len(self.names))[: len(self.names)]

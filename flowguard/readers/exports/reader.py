@@ -58,12 +58,13 @@ def read_exports(
             for records in each.records(progress):
                 flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
                 yield flows if each.export.dialect.saved else orient(flows)
-    reports = {source.index: source.report for source in sources}
+    reports = {each.source.index: each.source.report for each in inputs if each.export.dialect.annotates}
     records = (table for each in inputs if each.joinable for table in each.records(progress))
     for flows, orphans in in_threads(join, whole_conversations(records)):
-        for index, count in zip(*np.unique(orphans, return_counts=True), strict=True):
-            reports[index].records_used -= int(count)
-            reports[index].skip("no flow in conn.log", int(count))
+        for index in reports.keys() & set(np.unique(orphans).tolist()):
+            count = int(np.sum(orphans == index))
+            reports[index].records_used -= count
+            reports[index].skip("no flow in conn.log", count)
         yield flows
     _flag_empty([each.source.report for each in inputs])
 
@@ -77,7 +78,7 @@ def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
             export = describe(source.index, container, options)
             if export.fields:
                 with closing(read_records(container, export, InputReport(""), None)) as records:
-                    schema = next(records, pa.table({})).schema
+                    schema = next(filter(len, records), pa.table({})).schema
                 yield pa.schema(field for field in schema if field.name.startswith(FIELD_PREFIX))
 
 

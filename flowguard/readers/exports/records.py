@@ -11,7 +11,7 @@ from flowguard.readers.exports.cells import Cells, Export
 from flowguard.readers.exports.counts import Columns
 from flowguard.readers.orientation import ICMP_REPLIES
 
-_SAMPLE = 1 << 16  # values that tell a field's type
+_SAMPLE = 1000  # values that tell a field's type
 _LONGEST = 366 * 86400  # seconds
 _WRAP = 2**32 / 1000  # a negative count of milliseconds shows as a little under this many seconds
 _SAMPLED = (
@@ -160,7 +160,7 @@ def fields_of(cells: Cells) -> dict[str, pa.Array]:
 def _holds_numbers(column: pa.Array, export: Export) -> bool:
     if export.typed and (export.dialect.saved or not values.is_text(column)):
         return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
-    sample, unreadable = values.numbers(column[:_SAMPLE])
+    sample, unreadable = values.numbers(values.without_blanks(column).drop_null()[:_SAMPLE])
     return bool(np.sum(~np.isnan(sample)) > 4 * unreadable.sum())
 
 

@@ -8,7 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard import addresses
-from flowguard.flows import ACTIVE_TIMEOUT, FIN, ICMP, ICMPV6, IDLE_TIMEOUT, MICROSECONDS, RST, SYN, numbers
+from flowguard.flows import (
+    ACTIVE_TIMEOUT,
+    FIN,
+    ICMP,
+    ICMPV6,
+    IDLE_TIMEOUT,
+    MICROSECONDS,
+    RST,
+    SYN,
+    TCP,
+    numbers,
+)
 from flowguard.readers.orientation import ICMP_REPLIES, PORT_RANK
 
 _IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
@@ -30,12 +41,12 @@ class Sessions:
 
 
 def find_sessions(records: pa.Table, is_note: np.ndarray) -> Sessions:
-    """A note (a row of dns.log) joins the flow that is open at its time, but never starts or extends one."""
+    """A note, such as a DNS question, joins the flow open at its time, but never starts or extends one."""
     start = numbers(records, "start", NO_TIME)
     end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
     src_port, dst_port = numbers(records, "src_port", 0), numbers(records, "dst_port", 0)
     conversation, from_high = _conversations(records, src_port, dst_port, start == NO_TIME)
-    order = _order(conversation, start, from_high, PORT_RANK[src_port] < PORT_RANK[dst_port])
+    order = _order(conversation, start, from_high, _serves(records, src_port, dst_port))
 
     flags = numbers(records, "src_flags", 0) | numbers(records, "dst_flags", 0)
     forward, reply = numbers(records, "src_packets", 1) > 0, numbers(records, "dst_packets", 0) > 0
@@ -80,6 +91,13 @@ def _conversations(
     key[:, -1] = ports << 16 | protocol << 1 | timeless
     keys = pa.Array.from_buffers(pa.binary(key.strides[0]), len(key), [None, pa.py_buffer(key)])
     return keys.dictionary_encode().indices.to_numpy().astype(np.int64), from_high
+
+
+def _serves(records: pa.Table, src_port: np.ndarray, dst_port: np.ndarray) -> np.ndarray:
+    """Whether the source is the likelier server. Collectors often write a TCP server's record first."""
+    src_rank, dst_rank = PORT_RANK[src_port], PORT_RANK[dst_port]
+    lower = (numbers(records, "protocol", 0) == TCP) & (src_port < dst_port)
+    return (src_rank < dst_rank) | ((src_rank == dst_rank) & lower)
 
 
 def _order(
