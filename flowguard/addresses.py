@@ -32,7 +32,7 @@ def halves(addresses: pa.Array | pa.ChunkedArray) -> np.ndarray:
     if addresses.null_count:
         addresses = addresses.fill_null(bytes(16))
     if isinstance(addresses, pa.ChunkedArray):
-        addresses = addresses.combine_chunks()
+        addresses = addresses.chunk(0) if addresses.num_chunks == 1 else addresses.combine_chunks()
     if not len(addresses):
         return np.empty((0, 2), np.uint64)
     words = np.frombuffer(addresses.buffers()[1], ">u8", 2 * len(addresses), 16 * addresses.offset)

@@ -18,7 +18,8 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     types: dict[str, pa.DataType] = {}
     for schema in schemas:
         for field in schema:
-            types[field.name] = field.type if types.get(field.name, field.type) == field.type else pa.string()
+            kinds = {types.get(field.name, field.type), field.type} - {pa.null()} or {pa.null()}
+            types[field.name] = kinds.pop() if len(kinds) == 1 else pa.string()
     return pa.schema(types)
 
 

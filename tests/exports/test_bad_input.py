@@ -19,7 +19,7 @@ def probes(count):
     return one_way(*((0, 0, f"{CLIENT}:{5000 + n}", ANSWER, 6, "S", 1, 60) for n in range(count)))
 
 
-@pytest.mark.parametrize("block_size", [100, 10**6])
+@pytest.mark.parametrize("piece_size", [100, 10**6])
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -32,8 +32,9 @@ def probes(count):
         (",80,", ",8o,"),
     ],
 )
-def test_a_damaged_row_is_skipped_and_located(convert, write, monkeypatch, block_size, old, new):
-    monkeypatch.setattr(rows, "BLOCK_SIZE", block_size)
+def test_a_damaged_row_is_skipped_and_located(convert, write, monkeypatch, piece_size, old, new):
+    monkeypatch.setattr(rows, "PIECE_SIZE", piece_size)
+    monkeypatch.setattr(rows, "BLOCK_PIECES", 2)
     text = probes(9).splitlines()
     text[6] = text[6].replace(old, new)
     text.insert(3, "")
@@ -60,13 +61,13 @@ def test_a_cut_json_array_keeps_its_whole_records(convert, write):
 
 def test_keys_that_first_appear_late_are_read(convert, write, monkeypatch):
     monkeypatch.setattr("flowguard.readers.exports.json_records.SAMPLE", 1)
-    monkeypatch.setattr(rows, "BLOCK_SIZE", 100)
+    monkeypatch.setattr(rows, "PIECE_SIZE", 100)
     result = convert(write(lines(*[samples.EVE_ALERT] * 5, samples.EVE_FLOW)))
     assert result.pick("row", "start", "dst_flags") == [(6, samples.START, 27)]
 
 
 def test_an_endless_line_is_one_damaged_row(convert, write, monkeypatch):
-    monkeypatch.setattr(rows, "BLOCK_SIZE", 1000)
+    monkeypatch.setattr(rows, "PIECE_SIZE", 1000)
     head, first, second = probes(2).splitlines()
     result = convert(write(f"{head}\n{first}\n{'x' * (3 * rows.MAX_LINE)}\n{second}\n"))
     assert (result.status, result.pick("row")) == (4, [(1,), (3,)])

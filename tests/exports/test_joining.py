@@ -133,7 +133,7 @@ def random_traffic(seed):
 def test_any_order_and_any_memory_limit_give_the_same_flows(convert, write, monkeypatch, in_memory):
     monkeypatch.setattr(conversations, "IN_MEMORY", in_memory)
     monkeypatch.setattr(conversations, "RUN", 400)
-    monkeypatch.setattr(rows, "BLOCK_SIZE", 20_000)
+    monkeypatch.setattr(rows, "PIECE_SIZE", 2000)
     monkeypatch.setattr(sessions, "_WORTH_COMPILING", 0 if in_memory == 30 else 10**6)
     records, flows = random_traffic(in_memory)
     result = convert(write(one_way(*records[::2])), write(one_way(*records[1::2])))

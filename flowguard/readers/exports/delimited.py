@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -21,7 +21,6 @@ from flowguard.readers.exports.rows import (
     count_lines,
     head_text,
     line_blocks,
-    valid_utf8,
 )
 from flowguard.readers.exports.values import decimal_mark, mask
 from flowguard.readers.inputs import Progress
@@ -31,7 +30,6 @@ SEPARATORS = ",\t;| "
 HEADER_WITHIN = 50  # lines
 _SAMPLE_ROWS = 100
 _LINES_IN_A_CELL = 20
-_CACHED_BYTES = 1 << 20  # the parser is fastest on what fits in the processor's cache
 _ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
 _IOT23_TAB = "   "  # that data set separates its label columns with three spaces
 
@@ -48,17 +46,15 @@ class Delimited:
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
-        for block in line_blocks(self.source, progress, skip=self.first_line - 1):
-            yield partial(self._parse, block, wanted)
+        return line_blocks(self.source, partial(self._parse, wanted=wanted), progress, self.first_line - 1)
 
     def _parse(self, block: bytes, wanted: Sequence[str]) -> Rows:
-        block = valid_utf8(block)
         if self.spaced_labels:
             block = block.replace(_IOT23_TAB.encode(), b"\t")
         if self.separator == " " and (b"  " in block or b"\t" in block):
             block = b"".join(b" ".join(line.split()) + b"\n" for line in block.splitlines())
         try:
-            table = self._table(block, wanted, _CACHED_BYTES)
+            table = self._table(block, wanted)
         except pa.ArrowInvalid:
             return self._parse_untidy(block, wanted)
         # A stray quote would swallow the lines after it.
@@ -66,21 +62,26 @@ class Delimited:
             return self._parse_untidy(block, wanted)
         return Rows(table, np.arange(len(table)), len(table))
 
-    def _table(self, block: bytes, wanted: Sequence[str], step: int) -> pa.Table:
+    def _table(self, block: bytes, wanted: Sequence[str]) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(block),
-            arrow_csv.ReadOptions(use_threads=False, block_size=step, column_names=self.names),
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
             arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
             ),
         )
 
+    @cached_property
+    def _counts(self) -> str:
+        bound = self.dialect.bind(self.names)
+        return next(
+            bound[role] for role in ("src_bytes", "total_bytes", "bytes", "dst_port") if role in bound
+        ).names[0]
+
     def _has_other_lines(self, table: pa.Table) -> bool:
         """Blank rows, footers and repeated headers, padded to full width, have no digit where a count is."""
-        bound = self.dialect.bind(table.column_names)
-        roles = [role for role in ("src_bytes", "total_bytes", "bytes", "dst_port") if role in bound]
-        counts = table[bound[roles[0]].names[0]]
+        counts = table[self._counts]
         if pc.all(pc.ascii_is_decimal(counts)).as_py():
             return False
         return not pc.all(pc.match_substring_regex(counts, r"^\s*\d")).as_py()
@@ -110,7 +111,7 @@ class Delimited:
                 damaged[line] = f"{len(cells)} of {len(self.names)} fields"
         kept = np.flatnonzero(is_row)
         block = b"\n".join(compress(lines, is_row.tolist()))
-        table = self._table(block, wanted, len(block) + 1) if block else pa.table({})
+        table = self._table(block, wanted) if block else pa.table({})
         return Rows(table, kept, len(lines), damaged)
 
     def _sound_row(self) -> str:

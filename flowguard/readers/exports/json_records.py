@@ -13,7 +13,6 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from flowguard.errors import InputError
-from flowguard.readers.exports import rows
 from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise, simplified
 from flowguard.readers.exports.rows import (
     MAX_LINE,
@@ -23,7 +22,6 @@ from flowguard.readers.exports.rows import (
     head_text,
     line_blocks,
     open_text,
-    valid_utf8,
 )
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
@@ -54,8 +52,7 @@ class JsonRecords:
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
         if self.one_per_line:
-            for block in line_blocks(self.source, progress):
-                yield partial(self._parse_lines, block, wanted)
+            yield from line_blocks(self.source, partial(self._parse_lines, wanted=wanted), progress)
             return
         with open_text(self.source, progress) as stream:
             records = _records_of_document(stream)
@@ -63,7 +60,7 @@ class JsonRecords:
                 yield partial(self._rows, found, wanted, 0)  # their lines count from the file's start
 
     def _parse_lines(self, block: bytes, wanted: Sequence[str]) -> Rows:
-        block, span = valid_utf8(block), count_lines(block)
+        span = count_lines(block)
         schema = pa.schema(_fields({self.paths[name]: self.types.get(name, pa.null()) for name in wanted}))
         try:
             table = arrow_json.read_json(
@@ -78,7 +75,7 @@ class JsonRecords:
             return self._rows(list(_records_of_lines(block.decode())), wanted, span)
         for _ in range(MAX_DEPTH):
             table = table.flatten()
-        return Rows(table, np.arange(span), span)
+        return Rows(table.select(wanted), np.arange(span), span)
 
     def _rows(self, found: list[Found], wanted: Sequence[str], span: int) -> Rows:
         records = [record for _, record in found if record is not None]
@@ -132,7 +129,7 @@ def _records_of_document(stream: TextIO) -> Iterator[Found]:
     line, counted, at = 0, 0, wrapper.end() if wrapper else 0
     while True:
         if more and len(text) - at < MAX_LINE:
-            following = stream.read(rows.BLOCK_SIZE)
+            following = stream.read(4 * MAX_LINE)
             line += text.count("\n", counted, at)
             text, more, counted, at = text[at:] + following, bool(following), 0, 0
             continue

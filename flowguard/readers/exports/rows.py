@@ -5,16 +5,20 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 from typing import IO, Any, AnyStr, BinaryIO, Protocol, TextIO
 
 import numpy as np
 import pyarrow as pa
 
+from flowguard.readers.batches import concat
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
-BLOCK_SIZE = 12 << 20
+PIECE_SIZE = 1 << 20  # parsed at once: more would not fit the processor's cache, or reuse freed memory
+BLOCK_PIECES = 16  # converted at once
 MAX_LINE = 1 << 20
 UNNAMED = "unnamed: "  # and its place, for a column without a name; as pandas has it
 _UNREADABLE = "unreadable"  # takes the place of a line that must count as damaged
@@ -55,8 +59,28 @@ def _decoded(stream: BinaryIO, source: Source) -> TextIO:
     return io.TextIOWrapper(stream, json.detect_encoding(source.head), errors="replace")
 
 
-def line_blocks(source: Source, progress: Progress | None, skip: int = 0) -> Iterator[bytes]:
-    """Whole lines of UTF-8, many at a time, after the first `skip`. Bytes that are not UTF-8 remain."""
+def line_blocks(
+    source: Source, parse: Callable[[bytes], Rows], progress: Progress | None, skip: int = 0
+) -> Iterator[Block]:
+    """`parse` is given whole lines of valid UTF-8, from after the first `skip`."""
+    pieces = _pieces(source, progress, skip)
+    while block := list(islice(pieces, BLOCK_PIECES)):
+        yield partial(_parse_block, parse, block)
+
+
+def _parse_block(parse: Callable[[bytes], Rows], pieces: list[bytes]) -> Rows:
+    tables, lines, span, damaged = [], [], 0, {}
+    for piece in pieces:
+        rows = parse(piece if piece.isascii() else piece.decode(errors="replace").encode())
+        tables += [rows.table] if len(rows.table) else []
+        lines.append(span + rows.lines)
+        damaged |= {span + line: why for line, why in rows.damaged.items()}
+        span += rows.span
+    pieces.clear()
+    return Rows(concat(tables or [pa.table({})]), np.concatenate(lines), span, damaged)
+
+
+def _pieces(source: Source, progress: Progress | None, skip: int) -> Iterator[bytes]:
     # Decoding text only to encode it again would take as long as parsing it.
     as_it_is = json.detect_encoding(source.head) == "utf-8" and b"\r" not in source.head.replace(b"\r\n", b"")
     with source.open(progress) if as_it_is else open_text(source, progress) as stream:
@@ -68,7 +92,7 @@ def line_blocks(source: Source, progress: Progress | None, skip: int = 0) -> Ite
 
 
 def _whole_lines(stream: IO[Any], newline: AnyStr) -> Iterator[AnyStr]:
-    while block := stream.read(BLOCK_SIZE):
+    while block := stream.read(PIECE_SIZE):
         rest = stream.readline(MAX_LINE)
         if len(rest) == MAX_LINE and not rest.endswith(newline):
             stand_in: Any = _UNREADABLE if isinstance(block, str) else _UNREADABLE.encode()
@@ -77,10 +101,6 @@ def _whole_lines(stream: IO[Any], newline: AnyStr) -> Iterator[AnyStr]:
                 rest = stream.readline(MAX_LINE)
             rest = newline
         yield block + rest
-
-
-def valid_utf8(block: bytes) -> bytes:
-    return block if block.isascii() else block.decode(errors="replace").encode()
 
 
 def count_lines(block: bytes) -> int:

@@ -61,7 +61,8 @@ def without_blanks(cells: pa.Array) -> pa.Array:
 
 
 def mask(condition: pa.Array) -> np.ndarray:
-    return np.asarray(condition.fill_null(False).to_numpy(zero_copy_only=False))
+    known = condition.fill_null(False) if condition.null_count else condition
+    return np.asarray(known.to_numpy(zero_copy_only=False))
 
 
 def floats(cells: pa.Array) -> np.ndarray:
