@@ -38,6 +38,7 @@ class Influence:
     weight: float  # log-odds
     value: float  # in the explained flows, in the feature's own unit
     level: str | None  # the value's name, if the feature is a category
+    is_field: bool = False  # an export's own column, not one of the behaviour features
 
 
 class Exemplars:
@@ -125,7 +126,9 @@ class Exemplars:
             name, value = self._layout.names[at], float(typical[at])
             levels = self._layout.levels.get(name, ())
             level = levels[int(value)] if 0 <= value < len(levels) else "other" if levels else None
-            influences.append(Influence(name, float(weights[at]), value, level))
+            influences.append(
+                Influence(name, float(weights[at]), value, level, self._model.inputs == "fields")
+            )
         return influences
 
 

@@ -70,6 +70,11 @@ class Incident:
         return [service_name(service) for service in self.profile.services.top]
 
     @property
+    def open_ports(self) -> list[str]:
+        """What a scanner learnt."""
+        return [service_name(service) for service in sorted(self.profile.answered.top)]
+
+    @property
     def hostnames(self) -> list[str]:
         return list(self.profile.hostnames.top)
 

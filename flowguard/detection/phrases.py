@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowguard.detection.attribution import Influence
-from flowguard.detection.profiles import Profile
+from flowguard.detection.profiles import TCP_HEADERS, Profile
 from flowguard.detection.wording import counted, service_name, share, span, volume
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.context import GROUP_PHRASES
@@ -117,7 +117,10 @@ def amount(influence: Influence, facts: Facts) -> str | None:
     if not packets or not size or statistic.endswith("_spread"):
         return as_seen(influence)
     if "_size" in statistic:
-        return f"packets averaging {size / packets:,.0f} bytes from the {SIDES[side][0]}"
+        tiny = "tiny " if size <= TCP_HEADERS * packets else ""
+        return f"{tiny}packets from the {SIDES[side][0]}, averaging {size / packets:,.0f} bytes"
+    if 2 * packets < profile.flows:
+        return f"only {counted(packets, 'packet')} from the {SIDES[side][0]} in {profile.flows:,} flows"
     each = f"{volume(size / profile.flows)} in {counted(packets / profile.flows, 'packet')}"
     return f"{each} from the {SIDES[side][0]}{' per flow' if profile.flows > 1 else ''}"
 
@@ -130,7 +133,7 @@ def sameness(influence: Influence, facts: Facts) -> str | None:
         return as_seen(influence) if influence.value > 0.5 else None
     low, middle, high = np.quantile(sizes, (0.1, 0.5, 0.9), method="nearest")
     if low == high:
-        alike = share(np.count_nonzero(sizes == middle), len(sizes))
+        alike = share(int(np.count_nonzero(sizes == middle)), len(sizes))
         return f"{alike} of flows with the same {noun} size, {middle:,.0f} bytes"
     if (spread := max(high - middle, middle - low) / middle) <= 0.15:
         return f"most {noun} sizes within {max(spread, 0.01):.0%} of {volume(middle)}"
@@ -145,11 +148,15 @@ def duration(influence: Influence, facts: Facts) -> str | None:
     return f"{subject} lasting {span(np.nanmedian(seconds))}"
 
 
+def field(influence: Influence, facts: Facts) -> str:
+    """An export's own column, which only its name can describe."""
+    value = influence.value
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{influence.feature} is {influence.level or number}"
+
+
 def as_seen(influence: Influence, facts: Facts | None = None) -> str | None:
-    feature, value = CATALOGUE.get(influence.feature), influence.value
-    if feature is None:  # a field of an export, which only its own name can describe
-        number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return f"{influence.feature} is {influence.level or number}"
+    feature, value = CATALOGUE[influence.feature], influence.value
     phrase = feature.phrase
     if influence.level is not None:
         return phrase.format(influence.level)
@@ -165,6 +172,7 @@ def as_seen(influence: Influence, facts: Facts | None = None) -> str | None:
     about = "about " if rounded > 10 else ""
     if timed := re.search(r"\{:,\.0f\} (ms|s)\b", phrase):
         seconds = rounded / 1000 if timed[1] == "ms" else rounded
-        return phrase.replace(timed[0], about + span(seconds) if seconds >= 0.001 else "1 ms or less")
+        text = phrase.replace(timed[0], about + span(seconds) if seconds >= 0.001 else "1 ms or less")
+        return text.replace("every about", "about every")
     text = phrase.replace("{", about + "{").format(rounded)
     return re.sub(r"(?<![\d,.])1 ((?:different |request |source |DNS )*\w+)s\b", r"1 \1", text)

@@ -54,6 +54,7 @@ class Profile:
     sources: Tally
     targets: Tally
     services: Tally  # protocol << 16 | port
+    answered: Tally  # the services that accepted a connection, or replied to a datagram
     protocols: Tally
     hostnames: Tally
     applications: Tally
@@ -234,10 +235,14 @@ def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
 
 def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
     ported = np.isin(numbers(flows, "protocol", 0), PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
+    accepted = numbers(flows, "dst_flags", 0) & SYN > 0
+    replied = (numbers(flows, "protocol", 0) == UDP) & (numbers(flows, "dst_packets", 0) > 0)
+    answered = (accepted | replied) & (numbers(flows, "src_packets", 1) > 0)
     return {
         "sources": flows["src_ip"],
         "targets": flows["dst_ip"],
         "services": pa.array(services(flows), mask=~ported),
+        "answered": pa.array(services(flows), mask=~(ported & answered)),
         "protocols": flows["protocol"],
         "hostnames": flows["hostname"],
         "applications": pc.if_else(carried_data(flows), flows["application"], None),

@@ -48,7 +48,8 @@ def explain(facts: Facts, influences: list[Influence]) -> list[Reason]:
     topics: dict[tuple[str, ...], list[Influence]] = {}
     for influence in influences:
         statistic = phrases.statistic_of(influence.feature)
-        topics.setdefault(_TOPIC_OF.get(statistic, (statistic,)), []).append(influence)
+        topic = (influence.feature,) if influence.is_field else _TOPIC_OF.get(statistic, (statistic,))
+        topics.setdefault(topic, []).append(influence)
     weights = {topic: sum(one.weight for one in members) for topic, members in topics.items()}
 
     reasons: list[Reason] = []
@@ -57,7 +58,12 @@ def explain(facts: Facts, influences: list[Influence]) -> list[Reason]:
         if len(reasons) == MAX_REASONS or (reasons and weight < MIN_SHARE * (reasons[0].weight or 0)):
             break
         strongest = topics[topic][0]
-        if text := TOPICS.get(topic, phrases.as_seen)(strongest, facts):
+        phrase = phrases.field if strongest.is_field else TOPICS.get(topic, phrases.as_seen)
+        text = phrase(strongest, facts)
+        # "1,000 flows" adds nothing to "1,000 ports".
+        if text and not (
+            topic[0] == "flows" and any(one.text.split()[0] == text.split()[0] for one in reasons)
+        ):
             reasons.append(Reason(text, strongest.feature, round(weight, 2)))
     profile = facts.profile
     return reasons or [Reason(f"{counted(profile.flows, 'flow')} scoring {profile.score:.2f}", None, None)]

@@ -15,10 +15,10 @@ ECS_VERSION = "9.4.0"
 
 
 def line(events: Events) -> list[Piece]:
-    verdict = events["verdict"]
+    verdict, start = events["verdict"], Plain(spelled(events.start))
     return json_object(
         {
-            "@timestamp": events.start,
+            "@timestamp": start,
             "ecs": {"version": ECS_VERSION},
             "message": events.message,
             "event": {
@@ -31,7 +31,7 @@ def line(events: Events) -> list[Piece]:
                 "type": ["info"],
                 "module": "flowguard",
                 "dataset": f"flowguard.{events.kind}",
-                "start": events["start"],
+                "start": events["start"] if events["start"].null_count else start,
                 "end": events.end,
                 "duration": pc.multiply(events.microseconds, 1000),
                 "severity": events.by_severity(0, 21, 47, 73, 99),

@@ -1,5 +1,6 @@
 """Suricata's EVE JSON. Flagged flows and incidents are `alert` events, and benign flows `flow` events."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,9 +59,8 @@ def _time(times: Column) -> Plain:
 def _alert(events: Events, flagged: Column) -> Encoded:
     """Built for the flagged rows alone, which are few among all flows."""
     mask = flagged.combine_chunks()
-    nothing = pa.nulls(len(mask), pa.string())
     if not mask.true_count:
-        return Encoded(nothing)
+        return Encoded(pa.nulls(len(mask), pa.string()))
     if mask.false_count:
         events = Events(events.records.filter(mask), events.severity.filter(mask))
     alert = json_object(
@@ -94,7 +94,9 @@ def _alert(events: Events, flagged: Column) -> Encoded:
             },
         }
     )
-    return Encoded(pc.replace_with_mask(nothing, mask, joined(alert).combine_chunks()))
+    if not mask.false_count:
+        return Encoded(joined(alert))
+    return Encoded(joined(alert).take(pa.array(np.cumsum(mask) - 1, mask=~np.asarray(mask))))
 
 
 def _category(kind: AttackClass) -> str:

@@ -35,11 +35,24 @@ class Encoded:
 
 def joined(pieces: Sequence[Piece]) -> Column:
     """The pieces end to end; null where any is null. At least one must be a column."""
+    # Joining costs by the piece, and in a flood nearly every column holds one value.
+    folded = [
+        piece if isinstance(piece, str) or not _uniform(piece) else piece[0].as_py() for piece in pieces
+    ]
     merged: list[Piece] = []
-    for constant, run in groupby(pieces, lambda piece: isinstance(piece, str)):
+    for constant, run in groupby(folded, lambda piece: isinstance(piece, str)):
         alike = list(run)
         merged += ["".join(alike)] if constant else alike
+    if len(merged) == 1 and isinstance(merged[0], str):
+        return pa.repeat(merged[0], next(len(piece) for piece in pieces if not isinstance(piece, str)))
     return pc.binary_join_element_wise(*merged, "")
+
+
+def _uniform(values: Column) -> bool:
+    if values.null_count or not len(values):
+        return False
+    # Comparing two ranges of memory is much faster than comparing each value with the first.
+    return values[0] == values[-1] and values[1:].equals(values[:-1])
 
 
 def as_bytes(pieces: Sequence[Piece]) -> pa.Buffer:
@@ -66,6 +79,8 @@ def spelled(values: Column) -> Column:
     """Numbers, truth values and times as text. Times are RFC 3339, with microseconds."""
     if pa.types.is_timestamp(values.type):
         return joined([iso_time(values), "Z"])
+    if _uniform(values):
+        return pa.repeat(values[0].cast(pa.string()), len(values))
     return values.cast(pa.string())
 
 
@@ -76,6 +91,8 @@ def iso_time(values: Column) -> Column:
 
 def mapped(keys: Column, function: Callable[[Any], Any], kind: pa.DataType | None = None) -> Column:
     """`function` of each key, called once for each different one. Null stays null."""
+    if _uniform(keys):
+        return pa.repeat(pa.scalar(function(keys[0].as_py()), kind or pa.string()), len(keys))
     distinct = keys.unique().drop_null()
     results = pa.array([function(key) for key in distinct.to_pylist()], kind or pa.string())
     return results.take(pc.index_in(keys, distinct))

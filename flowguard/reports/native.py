@@ -12,21 +12,10 @@ from flowguard.version import __version__
 
 PLAIN_COLUMNS = {"src_ip", "dst_ip", "community_id", "incident", "event_id"}
 INCIDENT_COLUMNS = (
-    *(
-        "id",
-        "verdict",
-        "severity",
-        "score",
-        "start",
-        "end",
-        "flows",
-        "packets",
-        "bytes",
-        "summary",
-        "reasons",
-    ),
-    *("technique", "direction", "sources", "source_count", "targets", "target_count", "ports", "port_count"),
-    *("applications", "hostnames", "inputs", "filter", "filter_exact", "event_id"),
+    *("id", "verdict", "severity", "score", "start", "end", "flows", "packets", "bytes", "summary"),
+    *("reasons", "technique", "direction", "sources", "source_count", "targets", "target_count", "ports"),
+    *("port_count", "open_ports", "applications", "hostnames", "inputs", "filter", "filter_exact"),
+    "event_id",
 )
 
 

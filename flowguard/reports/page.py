@@ -92,6 +92,7 @@ def _headings(incident: Incident) -> dict[str, Any]:
             )
             if size is not None
         ),
+        "open_count": profile.answered.distinct,
         "hostname_count": profile.hostnames.distinct,
         "attack": technique and f"{technique.id} {technique.name} ({technique.tactic})",
     }

@@ -103,6 +103,7 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
         "target_count": profile.targets.distinct,
         "ports": incident.ports,
         "port_count": profile.services.distinct,
+        "open_ports": incident.open_ports,
         "applications": incident.applications,
         "hostnames": incident.hostnames,
         "inputs": inputs,

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 WIDTH, MAX_WIDTH = 80, 120
 GUTTER = 10
 SHOWN_INPUTS, DETAILED, LISTED, SHOWN_FLOWS = 8, 8, 30, 200
-SHOWN_NAMES, NAME_LENGTH = 3, 66
+SHOWN_NAMES, SHOWN_PORTS, NAME_LENGTH = 3, 12, 66
 BULLET = "- "
 BARS = " ▁▂▃▄▅▆▇█"
 STYLES = {"critical": "bold magenta", "high": "bold red", "medium": "bold yellow", "low": "bold cyan"}
@@ -156,12 +156,18 @@ def _incident(incident: Incident) -> Iterator[Line]:
         ("apps", incident.applications, len(incident.applications), 0),
     ):
         if count > named_above:
-            more = f" and {count - SHOWN_NAMES:,} more" if count > SHOWN_NAMES else ""
-            yield f"  {label}", "dim", ", ".join(map(_shortened, names[:SHOWN_NAMES])) + more, ""
+            yield f"  {label}", "dim", _some(names, count, SHOWN_NAMES), ""
+    if profile.services.distinct > 2 and profile.answered.distinct:
+        yield "  open", "dim", _some(incident.open_ports, profile.answered.distinct, SHOWN_PORTS), ""
     if incident.start:
         yield "  when", "dim", overview.period(incident.start, incident.end), ""
     technique = f", ATT&CK {incident.technique.id}" if incident.technique else ""
     yield "  id", "dim", f"{incident.id}, score {incident.score:.2f}{technique}", ""
+
+
+def _some(names: list[str], count: int, shown: int) -> str:
+    more = f" and {count - shown:,} more" if count > shown else ""
+    return ", ".join(map(_shortened, names[:shown])) + more
 
 
 def _shortened(name: str) -> str:

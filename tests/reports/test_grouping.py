@@ -5,6 +5,7 @@ import pytest
 from flowguard.detection import linking, spool, strands
 from flowguard.detection.collector import Collector, count_incidents, incidents_of
 from flowguard.errors import OutputError
+from flowguard.flows import ACK, RST, SYN
 from flowguard.reports.formats import FORMATS
 from tests.reports import scored
 from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, mixed, port_scan, together
@@ -54,6 +55,11 @@ def test_a_reflected_flood_is_one_incident_that_names_its_victim_as_the_target()
     (incident,) = incidents_of(together(replies, *direct))
     assert (incident.targets[0], incident.direction) == ("10.0.0.9", "inbound")
     assert incident.summary.startswith("Denial of service from 3,004 hosts to 10.0.0.9 on")
+
+
+def test_a_scan_says_which_ports_it_found_open():
+    replies = np.where(np.isin(np.arange(1, 1001), (22, 445)), SYN | ACK, RST | ACK)
+    assert incidents_of(port_scan(dst_flags=replies))[0].open_ports == ["22/tcp", "445/tcp"]
 
 
 def test_a_port_guessed_for_a_bare_probe_is_no_application():

@@ -5,9 +5,11 @@ import pytest
 import torch
 
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.detection.attribution import ModelInputs
-from flowguard.detection.collector import Collector
-from flowguard.features.behaviour import describe
+from flowguard.detection.attribution import Influence, ModelInputs
+from flowguard.detection.collector import Collector, incidents_of
+from flowguard.detection.phrases import Facts
+from flowguard.detection.reasons import explain
+from flowguard.features.behaviour import CATALOGUE, describe
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.features.windows import lone_windows
@@ -35,7 +37,8 @@ def explained(table, features, windows, **weights):
     preprocessing = Preprocessing.fit(features)
     network = Reading([weights.pop(name, 0) for name in preprocessing.sources])
     assert not weights
-    model = Model("test", network, preprocessing, ("benign", "scan"), "behaviour", "client", Calibration())
+    inputs = "fields" if features.codebook is None else "behaviour"
+    model = Model("test", network, preprocessing, ("benign", "scan"), inputs, "client", Calibration())
     collector = Collector()
     collector.add(table, ModelInputs(model, features, windows))
     return collector.finish().incidents
@@ -85,3 +88,14 @@ def test_every_one_of_many_incidents_is_explained():
     table = together(BACKGROUND, flows(400, "web", hosts("11.0.0.0", 400), targets, 80, src_bytes=90_000))
     incidents = explained(table, *describe(table, PRIVATE_NETWORKS), src_bytes=1)
     assert [one.reasons for one in incidents] == [["90 kB in 12 packets from the client"]] * 400
+
+
+@pytest.mark.parametrize("attack", [port_scan(1), port_scan(), flows(3, "dos", None, None, None, start=None)])
+def test_every_feature_can_be_put_into_words(attack):
+    sample = {name: attack[name].to_numpy() for name in ("duration", "src_bytes", "dst_bytes")}
+    facts = Facts(incidents_of(attack)[0].profile, sample | {"start": np.arange(len(attack))})
+    for feature in CATALOGUE.values():
+        for value in (0, 1, 250):
+            level = feature.levels[value % len(feature.levels)] if feature.levels else None
+            (reason,) = explain(facts, [Influence(feature.name, 1, value, level)])
+            assert not any(leak in reason.text for leak in ("{", "_", "None", "nan ")), reason

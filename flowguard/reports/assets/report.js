@@ -38,7 +38,7 @@ function lasting(value) {
   if (value === null) return "";
   if (value < 1) return "< 1 s";
   const [size, unit] = value >= 172800 ? [86400, "days"] : value >= 7200 ? [3600, "h"] : value >= 120 ? [60, "min"] : [1, "s"];
-  return `${Math.round(value / size)} ${unit}`;
+  return `${Number((value / size).toFixed(value < 10 * size ? 1 : 0))} ${unit}`;
 }
 
 // Tables. A column has a name, a value to sort by, and optionally its own way to show a row.
@@ -141,6 +141,7 @@ function facts(incident) {
     Sources: some(incident.sources, incident.source_count),
     Targets: some(incident.targets, incident.target_count),
     Ports: some(incident.ports, incident.port_count),
+    "Found open": incident.port_count > 2 ? some(incident.open_ports, incident.open_count) : null,
     Applications: some(incident.applications),
     "Host names": some(incident.hostnames, incident.hostname_count),
     Volume: [incident.volume, incident.direction].filter(Boolean).join("; "),
