@@ -1,9 +1,9 @@
-"""Delimited text: find the header and the separator, then parse blocks of lines."""
+"""Delimited text: parse its lines, quickly where they are tidy."""
 
 import csv
-import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import compress
 
@@ -12,26 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from flowguard.readers.exports.dialects import Dialect, UserMapping, built_in, recognise, simplified
+from flowguard.readers.exports.dialects import Dialect, simplified
 from flowguard.readers.exports.rows import (
     MAX_LINE,
     UNNAMED,
     Block,
     Rows,
     count_lines,
-    head_text,
     line_blocks,
 )
-from flowguard.readers.exports.values import decimal_mark, mask
+from flowguard.readers.exports.values import mask
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
-SEPARATORS = ",\t;| "
-HEADER_WITHIN = 50  # lines
-_SAMPLE_ROWS = 100
 _LINES_IN_A_CELL = 20
-_ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
-_IOT23_TAB = "   "  # that data set separates its label columns with three spaces
+IOT23_TAB = "   "  # that data set separates its label columns with three spaces
 
 
 @dataclass
@@ -43,6 +38,7 @@ class Delimited:
     separator: str
     spaced_labels: bool = False
     decimal: str | None = None
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # lines that defy them are parsed as text
     line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
@@ -50,25 +46,28 @@ class Delimited:
 
     def _parse(self, block: bytes, wanted: Sequence[str]) -> Rows:
         if self.spaced_labels:
-            block = block.replace(_IOT23_TAB.encode(), b"\t")
+            block = block.replace(IOT23_TAB.encode(), b"\t")
         if self.separator == " " and (b"  " in block or b"\t" in block):
             block = b"".join(b" ".join(line.split()) + b"\n" for line in block.splitlines())
-        try:
-            table = self._table(block, wanted)
-        except pa.ArrowInvalid:
-            return self._parse_untidy(block, wanted)
-        # A stray quote would swallow the lines after it.
-        if (b'"' in block and len(table) != count_lines(block)) or self._has_other_lines(table):
-            return self._parse_untidy(block, wanted)
-        return Rows(table, np.arange(len(table)), len(table))
+        for types in (self.types, {}):
+            with suppress(pa.ArrowInvalid):
+                table = self._table(block, wanted, types)
+                # A stray quote would swallow the lines after it.
+                whole = b'"' not in block or len(table) == count_lines(block)
+                if whole and (self._counts in types or not self._has_other_lines(table)):
+                    return Rows(table, np.arange(len(table)), len(table))
+        return self._parse_untidy(block, wanted)
 
-    def _table(self, block: bytes, wanted: Sequence[str]) -> pa.Table:
+    def _table(self, block: bytes, wanted: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(block),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(block) + 1, column_names=self.names),
             arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                check_utf8=False,
+                column_types={name: types.get(name, pa.string()) for name in wanted},
+                null_values=[],
+                include_columns=wanted,
             ),
         )
 
@@ -97,7 +96,7 @@ class Delimited:
             if not is_row[line]:
                 continue
             last = _end_of_row(lines, line, sound)
-            cells = _cells(b" ".join(lines[line : last + 1]).decode(), self.separator)
+            cells = split_cells(b" ".join(lines[line : last + 1]).decode(), self.separator)
             if not self._fits(cells) and lines[line].count(self.separator.encode()) == len(self.names) - 1:
                 last, cells = line, lines[line].decode().split(self.separator)  # the quote is part of a value
             if self._fits(cells):
@@ -111,7 +110,7 @@ class Delimited:
                 damaged[line] = f"{len(cells)} of {len(self.names)} fields"
         kept = np.flatnonzero(is_row)
         block = b"\n".join(compress(lines, is_row.tolist()))
-        table = self._table(block, wanted) if block else pa.table({})
+        table = self._table(block, wanted, {}) if block else pa.table({})
         return Rows(table, kept, len(lines), damaged)
 
     def _sound_row(self) -> str:
@@ -153,63 +152,10 @@ def _end_of_row(lines: list[bytes], first: int, sound: np.ndarray) -> int:
     return first
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def split_cells(line: str, separator: str) -> list[str]:
     if separator == " " and '"' not in line:
         return line.split()
     try:
         return next(csv.reader([line[:MAX_LINE]], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
-
-
-def _unique(cells: Sequence[str]) -> list[str]:
-    names: dict[str, None] = {}
-    for place, cell in enumerate(cells):
-        name = cell.strip() or f"{UNNAMED}{place}"
-        names[f"{name}.{place}" if name in names else name] = None
-    return list(names)
-
-
-def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
-    """Take the line and separator under which the most columns are known. None if nothing is a table."""
-    lines = head_text(source).split("\n")
-    best, best_score = None, (False, 0, 1)
-    for number, line in enumerate(lines[:HEADER_WITHIN], 1):
-        spaced = bool(_ZEEK_HEADER.match(line)) and "\t" in line and _IOT23_TAB in line
-        line = _ZEEK_HEADER.sub("", line.replace(_IOT23_TAB, "\t") if spaced else line)
-        for separator in SEPARATORS:
-            cells = _cells(line, separator)
-            if len(cells) < 2:
-                continue
-            supplied = _names_for_row(cells, mapping)
-            names = _unique(supplied or cells)
-            dialect = recognise(names, mapping)
-            bound = dialect.bind(names)
-            complete = not dialect.missing(bound)
-            score = (complete, len(bound), 2 if separator != " " else 1)
-            if score > best_score:
-                best_score = score
-                best = Delimited(source, dialect, names, number + (not supplied), separator, spaced)
-        # A title may happen to name a few columns, so only a rich header ends the search at once.
-        if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
-            break
-    if best:
-        sample = [
-            cell
-            for line in lines[best.first_line - 1 :][:_SAMPLE_ROWS]
-            for cell in _cells(line, best.separator)
-        ]
-        best.decimal = decimal_mark(sample) or ("." if best.separator == "," else None)
-    return best
-
-
-def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
-    """The names that a header would have given, if this line is a row of a known headerless layout."""
-    if len(cells) == len(mapping.header) and any(cell.strip().isdigit() for cell in cells):
-        return mapping.header
-    row = ",".join(cell.strip().replace(",", " ") for cell in cells)
-    for dialect in built_in().values():
-        for pattern, names in dialect.headerless.items():
-            if len(cells) == len(names.split()) and re.fullmatch(pattern, row):
-                return names.split()
-    return ()

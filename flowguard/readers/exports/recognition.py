@@ -4,8 +4,8 @@ import re
 
 from flowguard.errors import InputError
 from flowguard.readers.exports import parquet
-from flowguard.readers.exports.delimited import open_delimited
 from flowguard.readers.exports.dialects import UserMapping, built_in
+from flowguard.readers.exports.header import open_delimited
 from flowguard.readers.exports.json_records import is_json, open_json
 from flowguard.readers.exports.rows import Container, head_text
 from flowguard.readers.sources import Source

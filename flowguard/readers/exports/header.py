@@ -1,0 +1,88 @@
+"""Find a delimited file's header and separator, and learn from its first rows how it spells values."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from flowguard.readers.exports.delimited import IOT23_TAB, Delimited, split_cells
+from flowguard.readers.exports.dialects import UserMapping, built_in, recognise
+from flowguard.readers.exports.rows import UNNAMED, head_text
+from flowguard.readers.exports.values import decimal_mark
+from flowguard.readers.sources import Source
+
+SEPARATORS = ",\t;| "
+HEADER_WITHIN = 50  # lines
+_SAMPLE_ROWS = 100
+_ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
+
+
+def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
+    """Take the line and separator under which the most columns are known. None if nothing is a table."""
+    lines = head_text(source).split("\n")
+    best, best_score = None, (False, 0, 1)
+    for number, line in enumerate(lines[:HEADER_WITHIN], 1):
+        spaced = bool(_ZEEK_HEADER.match(line)) and "\t" in line and IOT23_TAB in line
+        line = _ZEEK_HEADER.sub("", line.replace(IOT23_TAB, "\t") if spaced else line)
+        for separator in SEPARATORS:
+            cells = split_cells(line, separator)
+            if len(cells) < 2:
+                continue
+            supplied = _names_for_row(cells, mapping)
+            names = _unique(supplied or cells)
+            dialect = recognise(names, mapping)
+            bound = dialect.bind(names)
+            complete = not dialect.missing(bound)
+            score = (complete, len(bound), 2 if separator != " " else 1)
+            if score > best_score:
+                best_score = score
+                best = Delimited(source, dialect, names, number + (not supplied), separator, spaced)
+        # A title may happen to name a few columns, so only a rich header ends the search at once.
+        if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
+            break
+    if best:
+        sample = [split_cells(line, best.separator) for line in lines[best.first_line - 1 :][:_SAMPLE_ROWS]]
+        best.decimal = decimal_mark([cell for row in sample for cell in row]) or {",": "."}.get(
+            best.separator
+        )
+        if not best.dialect.saved:
+            best.types = _plain_types(best, sample)
+    return best
+
+
+def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
+    """The names that a header would have given, if this line is a row of a known headerless layout."""
+    if len(cells) == len(mapping.header) and any(cell.strip().isdigit() for cell in cells):
+        return mapping.header
+    row = ",".join(cell.strip().replace(",", " ") for cell in cells)
+    for dialect in built_in().values():
+        for pattern, names in dialect.headerless.items():
+            if len(cells) == len(names.split()) and re.fullmatch(pattern, row):
+                return names.split()
+    return ()
+
+
+def _unique(cells: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for place, cell in enumerate(cells):
+        name = cell.strip() or f"{UNNAMED}{place}"
+        names[f"{name}.{place}" if name in names else name] = None
+    return list(names)
+
+
+def _plain_types(table: Delimited, sample: list[list[str]]) -> dict[str, pa.DataType]:
+    """The columns whose spelling so far leaves no doubt, which the parser can convert itself."""
+    bound = table.dialect.bind(table.names)
+    roles = {name: role for role, column in bound.items() for name in column.names}
+    rows = [row for row in sample if len(row) == len(table.names)]
+    types = {}
+    for name, cells in zip(table.names, zip(*rows, strict=True), strict=False):
+        role, forms = roles.get(name), {r"0|[1-9]\d*": pa.int64()}
+        if role in (None, "duration") and table.decimal == ".":
+            forms = {r"\d+(\.\d+)?": pa.float64()}
+        if role in ("start", "end") and not table.dialect.time_format:
+            forms[r"\d{4}-\d\d-\d\d[ T][\d:.]{8,15}"] = pa.timestamp("us")
+        for form, kind in forms.items():
+            if role not in ("hostname", "application") and all(re.fullmatch(form, cell) for cell in cells):
+                types[name] = kind
+    return types
