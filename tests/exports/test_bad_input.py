@@ -6,9 +6,12 @@ import json
 import lzma
 import random
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from flowguard.readers.exports import rows
+from flowguard.readers.exports.dialects import MAX_COLUMNS
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from tests.exports import samples
@@ -95,6 +98,7 @@ def test_an_endless_line_is_one_damaged_row(convert, write, monkeypatch):
         (b"PK\x03\x04" + bytes(60), "CSV"),
         (b"PAR1" + bytes(60), "damaged"),
         (random.Random(0).randbytes(5000), "not a packet capture or a flow export"),
+        ("dport,proto,packets,bytes" + ",x" * 3000 + "\n", "at most 2,000"),
         ("", "empty"),
         ("\n \n", "empty"),
         ("[]", "no flow records"),
@@ -106,6 +110,27 @@ def test_what_cannot_be_read_gets_one_line_and_no_output(convert, write, content
     assert (result.status, result.flows) == (3, None)
     assert advice in result.stderr
     assert result.stderr.count("\n") == 1
+
+
+def test_the_widest_table_can_hold_damage(convert, write):
+    padding = "," * (MAX_COLUMNS - 4)
+    result = convert(write(f"dport,proto,packets,bytes{padding}\n22,6,1,60{padding}\n22,6\n"))
+    assert (result.status, result.pick("dst_port")) == (4, [(22,)])
+
+
+def test_parquet_with_raw_bytes_for_addresses_gets_one_line(convert, tmp_path):
+    columns = {
+        "src": [b"\xff"],
+        "dst": [b"\xfe"],
+        "sport": [9],
+        "dport": [22],
+        "proto": [6],
+        "packets": [1],
+        "bytes": [60],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "raw")
+    result = convert(tmp_path / "raw")
+    assert (result.status, result.stderr.count("\n")) == (3, 1)
 
 
 def test_one_bad_input_stops_no_other(convert, write, tmp_path):

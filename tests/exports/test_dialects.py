@@ -2,6 +2,8 @@
 
 import pytest
 
+from flowguard.readers.reading import recordings
+from flowguard.readers.sources import open_sources
 from tests.exports import samples
 from tests.exports.samples import (
     ANSWER,
@@ -123,6 +125,13 @@ def test_a_zeek_folder_fills_the_dns_columns(convert, write, spell):
     assert "no flow in conn.log: 1" in result.stderr
 
 
+def test_each_keeps_a_dns_log_with_its_conn_log(write):
+    paths = [write(lines(ZEEK), f"zeek/{name}_conn.log") for name in "ab"]
+    paths += [write(lines(question(0, "a.test")), f"zeek/{name}_dns.log") for name in "ba"]
+    with open_sources(paths) as sources:
+        assert [[source.index for source in group] for group in recordings(sources)] == [[0, 3], [1, 2]]
+
+
 def test_suricatas_other_events_name_their_flows(convert, write):
     web, lookup = samples.EVE_FLOW, samples.EVE_FLOW | {"proto": "UDP", "dest_port": 53}
     events = [
@@ -154,6 +163,17 @@ def test_a_mapping_file_names_any_column(convert, write):
     assert result.pick("start", "duration", *ENDS, "src_bytes") == [
         (START.replace(day=4, second=0), 0.25, CLIENT, None, SERVER, 22, 120)
     ]
+
+
+def test_a_mapped_column_that_is_absent_is_pointed_out(convert, write):
+    result = convert(write(DIALECTS["plain, one-way"][0]), "--mapping", write('[columns]\nend = "Untl"'))
+    assert "no column 'Untl'" in result.stderr
+
+
+@pytest.mark.parametrize(("written", "ports"), [("2048", (8, 0)), ("8.0", (8, 0)), ("3.13", (3, 13))])
+def test_nfdumps_icmp_types(convert, write, written, ports):
+    result = convert(write(f"2024-03-15 09:00:01.000,0.000,1,{CLIENT},0,{SERVER},{written},1,84,1\n"))
+    assert result.pick("src_port", "dst_port") == [ports]
 
 
 def test_a_mapping_file_supplies_a_header(convert, write):

@@ -73,6 +73,19 @@ def test_any_text_reads_back_whole(tmp_path, kind):
         assert not any(cell.startswith(tuple("=+-@\t\r")) for row in csv.reader(lines) for cell in row)
 
 
+@pytest.mark.parametrize(("name", "suffix"), [("office.pcap", "csv"), ("office-netflow.csv", "parquet")])
+def test_the_saved_table_scans_to_the_same_verdicts(cli, examples, tmp_path, name, suffix):
+    def verdicts(path):
+        keys = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "verdict", "score")
+        return sorted(tuple(str(flow[key]) for key in keys) for flow in cli("scan", path, "--all").records())
+
+    saved = tmp_path / f"flows.{suffix}"
+    cli("convert", examples / name, "-o", saved)
+    original = verdicts(examples / name)
+    assert len(original) > 100
+    assert verdicts(saved) == original
+
+
 def test_version_1_opens_as_it_was_saved(convert, write):
     result = convert(write(VERSION_1))
     assert result.pick(

@@ -60,6 +60,7 @@ SAME = {
     "spaces after commas": table(changes={"a, b": "ab"}).replace(",", ", "),
     "a title, blank rows and a total": "Flows by source, port and bytes\n\n"
     + table([[], ROWS[0], [""] * 10, ROWS[1], ["Total"] + [""] * 6 + ["1201", "1840064", ""]]),
+    "only a total": table([*ROWS, ["Total", "", "104211", "", "496", "", "1234.502", "1201", "1840064", ""]]),
     "a repeated header": table([ROWS[0], HEADER, ROWS[1]]),
     "a trailing separator": table([[*row, ""] for row in ROWS]),
     "a last cell left off": table([ROWS[0], ROWS[1][:-1]]),
@@ -103,6 +104,7 @@ def test_typed_parquet_reads_the_same(convert, write, tmp_path):
     columns = dict(zip(HEADER, map(pa.array, zip(*ROWS, strict=True)), strict=True))
     columns["Start"] = columns["Start"].cast(pa.timestamp("ns"))
     columns["Protocol"] = columns["Protocol"].dictionary_encode()
+    columns["Duration"] = pa.array([1234_500, 2], pa.duration("ms"))
     columns["Bytes"] = columns["Bytes"].cast(pa.float64())
     pq.write_table(pa.table(columns), tmp_path / "typed")
     assert convert(tmp_path / "typed").meaning() == convert(write(table())).meaning()

@@ -52,6 +52,8 @@ class Cells:
         cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         if pa.types.is_dictionary(cells.type):
             cells = cells.dictionary_decode()
+        if pa.types.is_duration(cells.type):
+            return pa.array(values.floats(cells.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6)
         kind = cells.type
         typed = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind)
         return (

@@ -1,6 +1,7 @@
 """Delimited text: parse its lines, quickly where they are tidy."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
 _LINES_IN_A_CELL = 20
+_OPTIONAL = {"flags", "src_flags", "dst_flags", "application", "hostname"}
 IOT23_TAB = "   "  # that data set separates its label columns with three spaces
 
 
@@ -49,6 +51,8 @@ class Delimited:
             block = block.replace(IOT23_TAB.encode(), b"\t")
         if self.separator == " " and (b"  " in block or b"\t" in block):
             block = b"".join(b" ".join(line.split()) + b"\n" for line in block.splitlines())
+        if re.search(rb"(?im)^\W*(grand )?total", block[-2000:]):
+            return self._parse_untidy(block, wanted)  # a row of totals would pass for a record
         for types in (self.types, {}):
             with suppress(pa.ArrowInvalid):
                 table = self._table(block, wanted, types)
@@ -89,7 +93,7 @@ class Delimited:
         """Set aside the lines that are no rows, and mend or reject those of the wrong width."""
         lines = block.splitlines()
         column = pa.array(lines, pa.binary()).view(pa.string())
-        is_row = ~mask(pc.match_substring_regex(column, self._not_a_row(), ignore_case=True))
+        is_row = ~mask(pc.match_substring_regex(column, self._not_a_row, ignore_case=True))
         sound = mask(pc.match_substring_regex(column, self._sound_row()))
         damaged = {}
         for line in np.flatnonzero(is_row & ~sound).tolist():
@@ -118,6 +122,7 @@ class Delimited:
         cell = f'(?:[^"{separator}]*|"(?:[^"]|"")*")'
         return "^" + separator.join([cell] * len(self.names)) + "$"
 
+    @cached_property
     def _not_a_row(self) -> str:
         named = [simplified(name) for name in self.names if not name.startswith(UNNAMED)]
         header = r"[\W_]*".join("".join(named)[:24]) + ".*"
@@ -131,14 +136,7 @@ class Delimited:
         absent = self.names[len(cells) :]
         if all(name.startswith(UNNAMED) for name in absent):
             return True
-        lacking = self.dialect.bind(absent).keys() - {
-            "flags",
-            "src_flags",
-            "dst_flags",
-            "application",
-            "hostname",
-        }
-        return self.dialect.name == "table" and not lacking
+        return self.dialect.name == "table" and self.dialect.bind(absent).keys() <= _OPTIONAL
 
 
 def _end_of_row(lines: list[bytes], first: int, sound: np.ndarray) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 from flowguard.errors import InputError, UsageError
 from flowguard.flows import SCHEMA
 
+MAX_COLUMNS = 2000
 UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # a role's suffix, in seconds
 _COUNT_ROLES = ("src_{}", "total_{}", "{}")  # any of these meets the need for "packets" or "bytes"
 _MAPPING_CHOICES = {"bytes": ("ip", "frame", "payload"), "date_order": ("day-first", "month-first")}
@@ -130,6 +131,8 @@ def recognise(names: Sequence[str], mapping: UserMapping) -> Dialect:
 
 
 def check_columns(dialect: Dialect, names: Sequence[str], bound: Mapping[str, Column]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the table has {len(names):,} columns, and at most {MAX_COLUMNS:,} are read")
     if missing := dialect.missing(bound):
         found = ", ".join(repr(name[:40])[1:-1] for name in names[:60]) + (", ..." if len(names) > 60 else "")
         fix = f", or export again with: {dialect.command}" if dialect.command else ""

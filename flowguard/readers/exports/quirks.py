@@ -48,7 +48,7 @@ def _add_event_notes(cells: Cells, record: Columns) -> None:
 
 
 def _prefix(name: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(pc.utf8_lower(name.fill_null("")), 0, DNS_NAME_PREFIX)
+    return pc.utf8_slice_codeunits(name.fill_null(""), 0, DNS_NAME_PREFIX)
 
 
 def finish(cells: Cells, record: Columns) -> None:

@@ -13,7 +13,7 @@ from flowguard.readers.batches import in_threads
 from flowguard.readers.exports.accounting import describe, read_records
 from flowguard.readers.exports.cells import Export
 from flowguard.readers.exports.conversations import whole_conversations
-from flowguard.readers.exports.dialects import load_mapping
+from flowguard.readers.exports.dialects import UserMapping, load_mapping, simplified
 from flowguard.readers.exports.joining import join
 from flowguard.readers.exports.recognition import open_export
 from flowguard.readers.exports.rows import Container
@@ -40,7 +40,7 @@ class _Input:
         report = self.source.report
         try:
             yield from filter(len, read_records(self.container, self.export, report, progress))
-        except InputError as error:
+        except (InputError, pa.ArrowInvalid) as error:  # the second: a typed column that is not what it says
             if report.records_used:
                 report.partial = True
                 report.notice(f"read only in part: {error}")
@@ -73,7 +73,7 @@ def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
     """The `field.` columns of each export that carries any, as its first block shows them."""
     mapping = load_mapping(options.mapping)
     for source in sources:
-        with suppress(InputError):  # and reported when the source is read
+        with suppress(InputError, pa.ArrowInvalid):  # and reported when the source is read
             container = open_export(source, mapping)
             export = describe(source.index, container, options)
             if export.fields:
@@ -93,6 +93,7 @@ def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
                 source.report.format = container.dialect.name
             inputs.append(_Input(source, container, describe(source.index, container, options)))
             source.report.format = container.dialect.name
+            _note_gaps(inputs[-1], mapping)
         except InputError as error:
             if source.in_folder and source.index in beside_conn_log:
                 source.report.format = "zeek-other"
@@ -105,6 +106,19 @@ def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
             each.source.report.error = "Zeek's dns.log holds no flows: give it together with its conn.log"
         return []
     return inputs
+
+
+def _note_gaps(each: _Input, mapping: UserMapping) -> None:
+    report, export = each.source.report, each.export
+    if export.dialect.name == "table":
+        present = set(map(simplified, each.container.names))
+        for role, names in mapping.columns.items():
+            if present.isdisjoint(map(simplified, names)):
+                report.notice(
+                    f"it has no column {' or '.join(map(repr, names))}, which the mapping gives for {role}"
+                )
+    if "src_ip" in export.columns and not each.joinable and not export.dialect.row_is_flow:
+        report.notice("it has no source ports, so requests cannot be paired with replies in other rows")
 
 
 def _flag_empty(reports: list[InputReport]) -> None:

@@ -5,11 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.flows import ICMP, ICMPV6, MICROSECONDS, SCHEMA, SCTP, TCP, UDP
-from flowguard.readers.exports import counts, quirks, saved, tcp_flags, values
+from flowguard.flows import ICMP, ICMPV6, MICROSECONDS, SCHEMA
+from flowguard.readers.exports import counts, ports, quirks, saved, tcp_flags, values
 from flowguard.readers.exports.cells import Cells, Export
 from flowguard.readers.exports.counts import Columns
-from flowguard.readers.orientation import ICMP_REPLIES
 
 _SAMPLE = 1000  # values that tell a field's type
 _LONGEST = 366 * 86400  # seconds
@@ -34,11 +33,12 @@ def records_of(cells: Cells) -> Columns:
             record["src_ip"].is_valid()
         )
         record["protocol"][ipv6 & (record["protocol"] == ICMP)] = ICMPV6  # Zeek calls both "icmp"
-    record |= _ports(cells, record["protocol"])
+    record |= ports.read_ports(cells, record["protocol"])
     record |= _times(cells)
-    for role in ("hostname", "application"):
-        if role in cells:
-            record[role] = cells.text(role)
+    if "hostname" in cells:
+        record["hostname"] = pc.utf8_lower(cells.text("hostname"))
+    if "application" in cells:
+        record["application"] = cells.text("application")
     if dialect.annotates:
         return quirks.dns_question(cells, record)
     record |= counts.read_counts(cells, record["protocol"], ipv6)
@@ -54,62 +54,6 @@ def _protocol(cells: Cells) -> np.ndarray:
         cells.skip("not IP", protocol == values.NOT_IP)
     protocol[protocol == values.NOT_IP] = np.nan
     return cells.possible("protocol", protocol, ~(protocol > 255))
-
-
-def _ports(cells: Cells, protocol: np.ndarray) -> Columns:
-    has_ports = np.isin(protocol, (TCP, UDP, SCTP)) | np.isnan(protocol)
-    icmp = (protocol == ICMP) | (protocol == ICMPV6)
-    ports = {}
-    for role in ("src_port", "dst_port"):
-        port, unreadable = values.numbers(cells.raw(role), whole=True)
-        if unreadable.any():
-            port[unreadable], unreadable[unreadable] = values.by_value(
-                cells.raw(role).filter(unreadable), values.port
-            )
-            cells.reject(role, unreadable & has_ports)
-        valid = ~((port < 0) | (port > 0xFFFF) | (port != np.floor(port)) & ~np.isnan(port))
-        port = cells.possible(role, port, valid | ~has_ports)
-        ports[role] = np.where(has_ports | icmp, port, 0)
-    if icmp.any():
-        kind, code = _icmp_type_and_code(cells, ports["src_port"], ports["dst_port"], icmp)
-        known = (kind >= 0) & (kind < 256) & ~((kind == 0) & (protocol == ICMPV6))
-        code = np.where((code >= 0) & (code < 256), code, 0)
-        for number, replies in ICMP_REPLIES.items():
-            for one, other in [*replies.items(), *map(reversed, replies.items())]:
-                code[(protocol == number) & (kind == one)] = other
-        ports["src_port"][icmp] = np.where(known, kind, np.nan)[icmp]
-        ports["dst_port"][icmp] = np.where(known, code, np.nan)[icmp]
-    return dict(ports)
-
-
-def _icmp_type_and_code(
-    cells: Cells, src: np.ndarray, dst: np.ndarray, icmp: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    if "icmp_type" in cells:
-        kind, code = (values.numbers(cells.raw(role))[0] for role in ("icmp_type", "icmp_code"))
-        return np.where(kind > 255, kind // 256, kind), np.where(kind > 255, kind % 256, code)
-    if cells.export.dialect.name == "argus":  # the code in the high byte; the other port is an identifier
-        return src % 256, np.where(src > 255, src // 256, np.where(src > 127, dst, 0))
-    if "icmp_type_code" in cells:
-        src, dst = np.zeros(cells.count), values.numbers(cells.raw("icmp_type_code"))[0]
-    if not np.any(
-        icmp & ((src > 0) | (dst > 0))
-    ):  # zeros throughout are no echo replies: types go unrecorded
-        return np.full(cells.count, np.nan), dst
-    if cells.export.dialect.name == "nfdump":  # since 1.7.5, type.code
-        text = cells.raw("dst_port").cast(pa.string())
-        dotted = values.mask(pc.match_substring(text, ".")) & icmp
-        dst = np.where(dotted, values.by_value(pc.if_else(dotted, text, None), _dotted_icmp)[0], dst)
-    src = np.nan_to_num(src)
-    packed = (src == 0) & ((dst > 255) | (dst == 0))
-    return np.where(packed, dst // 256, src), np.where(packed, dst % 256, dst)
-
-
-def _dotted_icmp(text: str) -> float | None:
-    kind, _, code = text.partition(".")
-    if not (kind + code).isdecimal() or not kind or not code or len(text) > 9:
-        return None
-    return int(kind) if int(kind) > 255 else int(kind) * 256 + int(code)
 
 
 def _times(cells: Cells) -> Columns:
