@@ -143,7 +143,7 @@ def commands(material: Material) -> str:
         ["`scan` of a tenth of the mixed capture", *short.cells, ""],
         ["`scan` of all of it", *long.cells, at_most(long.seconds / short.seconds, 11)],
     ]
-    for name, arguments in {
+    others: dict[str, list[object]] = {
         "`--help`": ["--help"],
         "`models`": ["models"],
         "`convert` of the example": ["convert", EXAMPLE, "-o", "flows.parquet"],
@@ -158,30 +158,24 @@ def commands(material: Material) -> str:
         ],
         "`evaluate`, 10,000 flows": ["evaluate", "--model", "general", "--data", labelled],
         "`tune` on the example": ["tune", EXAMPLE, "--out", "tuned"],
-    }.items():
-        rows.append([name, *measure(*FLOWGUARD, *arguments).cells, ""])
+    }
+    rows += [[name, *measure(*FLOWGUARD, *arguments).cells, ""] for name, arguments in others.items()]
     return table(["Command", *COST_COLUMNS, "Times the row above"], rows)
 
 
 def memory(material: Material) -> str:
+    captures = [material.mixed(packets) for packets in (MIXED_PACKETS, 10 * MIXED_PACKETS)]
+    counts = [material.scaled(flows) for flows in (2_000_000, 20_000_000)]
+    cases = {
+        1.5: {f"capture of {path.stat().st_size / 1e9:.1f} GB": path for path in captures},
+        2.0: {f"flow table of {flows:,} flows": material.export("saved.parquet", flows) for flows in counts},
+    }
     rows = []
-    for name, limit, small, large in (
-        ("capture", 1.5, material.mixed(MIXED_PACKETS), material.mixed(10 * MIXED_PACKETS)),
-        (
-            "flow table",
-            2,
-            *(material.export("saved.parquet", material.scaled(n)) for n in (2_000_000, 20_000_000)),
-        ),
-    ):
+    for limit, case in cases.items():
+        (small_name, small), (large_name, large) = case.items()
         tenth, whole = _scan(_warm(small)), _scan(large)
-        for path, cost in ((small, tenth), (large, whole)):
-            size = (
-                f"{path.stat().st_size / 1e9:.1f} GB"
-                if name == "capture"
-                else f"{int(path.name.split('-')[0]):,} flows"
-            )
-            rows.append([f"{name}, {size}", *cost.cells, ""])
-        rows[-1][-2:] = at_most(whole.gigabytes, limit), at_most(whole.seconds / tenth.seconds, 11)
+        checks = at_most(whole.gigabytes, limit), at_most(whole.seconds / tenth.seconds, 11)
+        rows += [[small_name, *tenth.cells, ""], [large_name, *whole.cells[:2], *checks]]
     header = ["`scan` of a", *COST_COLUMNS, "Times the row above"]
     return f"The flow tables hold a million flows in every hour.\n\n{table(header, rows)}"
 

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated
 
 import typer
 
@@ -77,4 +77,4 @@ CacheOption = Annotated[
 
 
 def read_options(meter: Meter, timezone: str, mapping: Path | None) -> ReadOptions:
-    return ReadOptions(cast(Literal["builtin", "nfstream"], meter.value), timezone, mapping)
+    return ReadOptions(meter.value, timezone, mapping)

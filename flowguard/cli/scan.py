@@ -91,7 +91,7 @@ def scan(
     jobs: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="Threads that score.", show_default="one per core", rich_help_panel=SPEED
+            metavar="N", help="How many cores to keep busy.", show_default="all", rich_help_panel=SPEED
         ),
     ] = None,
     cluster: Annotated[
@@ -102,6 +102,8 @@ def scan(
     ] = None,
 ) -> None:
     """Find attacks in packet captures and flow exports."""
+    import pyarrow
+
     from flowguard.pipeline.scan import scan as run_scan
     from flowguard.pipeline.settings import Settings, home_networks
 
@@ -121,6 +123,8 @@ def scan(
         jobs=jobs,
         cluster=cluster,
     )
+    if jobs:
+        pyarrow.set_cpu_count(jobs)
     with _destination(output) as stream:  # opened first, so that a long scan does not end on a typo
         with progress_display() as display:
             result = run_scan(inputs, settings, display)

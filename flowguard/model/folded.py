@@ -8,16 +8,18 @@ Every product has a fixed shape, so a window's logits do not depend on the windo
 """
 
 import platform
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from flowguard.model import kernels
+from flowguard.model.autoencoder import DenseBlock
 from flowguard.model.config import NetworkConfig
 from flowguard.model.kernels import FILTERS, HEAD_SIZE, HEADS, PROJECTIONS, SIZE, STEPS, TAPS
 from flowguard.model.network import FusionNet
-from flowguard.model.transformer import Attention
+from flowguard.model.transformer import Attention, EncoderLayer
 
 BLOCK = 256  # flows or windows at a time: their activations stay in the processor's cache
 
@@ -61,15 +63,14 @@ class FoldedNetwork:
             return _Product(weight.detach(), bias.detach(), dtype, BLOCK * per_window, relu)
 
         self.dtype, self.classes = dtype, network.config.classes
-        first, last = network.transformer.layers
-        projection, self.by_position = _shared_projections(network)
+        first, last = cast(list[EncoderLayer], network.transformer.layers)
+        projection, self.by_position = _shared_projections(network, first.attention)
 
         self.encoder = []
         scale, shift = torch.ones(network.config.width), torch.zeros(network.config.width)
-        for block in network.encoder.blocks:
+        for block in cast(list[DenseBlock], network.encoder.blocks):
             self.encoder.append(product(block.linear.weight * scale, block.linear(shift), relu=True))
-            scale = block.norm.weight * (block.norm.running_var + block.norm.eps).rsqrt()
-            shift = block.norm.bias - block.norm.running_mean * scale
+            scale, shift = _scale_and_shift(block.norm)
         self.encoder.append(product(projection * scale, projection @ shift))
 
         self.norms = [
@@ -86,6 +87,7 @@ class FoldedNetwork:
         self.last_restore = product(last.restore.weight, last.restore.bias)
 
         cnn, fusion, head = network.cnn, network.fusion, network.head
+        assert cnn.first.bias is not None and cnn.second.bias is not None
         self.first_bias = cnn.first.bias.detach().numpy()
         self.second = product(cnn.second.weight.transpose(1, 2).flatten(1), cnn.second.bias, STEPS // 2, True)
         self.hidden = product(fusion.hidden.weight, fusion.hidden.bias, relu=True)
@@ -145,9 +147,14 @@ class FoldedNetwork:
         return torch.empty(rows, columns, dtype=self.dtype)
 
 
-def _shared_projections(network: FusionNet) -> tuple[Tensor, np.ndarray]:
+def _scale_and_shift(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean * scale
+
+
+def _shared_projections(network: FusionNet, attention: Attention) -> tuple[Tensor, np.ndarray]:
     """The matrix from a latent vector to its row of the table, and what each position adds to that row."""
-    attention = network.transformer.layers[0].attention
     values, value_bias = _values_through_output(attention)
     scale = HEAD_SIZE**-0.5
     placed = torch.cat([torch.eye(SIZE), attention.query.weight * scale, attention.key.weight, *values])

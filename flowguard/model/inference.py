@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from threading import Event
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -39,32 +40,30 @@ class Scorer:
         self.model = model
         self.network = fast_network(model.network, device, precision)
 
-    def logits(self, features: Features, windows: np.ndarray, jobs: int = 1) -> np.ndarray:
-        """Float32 [windows, classes]."""
-        with one_thread_each():
-            return self.start(features, windows, jobs)()
-
-    def start(
+    def logits(
         self,
         features: Features,
         windows: np.ndarray,
         jobs: int = 1,
         progress: Callable[[float], None] = lambda _: None,
-    ) -> Callable[[], np.ndarray]:
-        """Begin scoring on `jobs` threads, and return the function that waits for the logits."""
+        stop: Event | None = None,
+    ) -> np.ndarray:
+        """Float32 [windows, classes], computed on `jobs` threads. Once `stop` is set, the rest stay NaN."""
         if not len(windows):
-            return lambda: np.empty((0, len(self.model.classes)), np.float32)
+            return np.empty((0, len(self.model.classes)), np.float32)
         distinct, copies = distinct_windows(features.values, windows)
+        logits = np.full((len(distinct), len(self.model.classes)), np.nan, np.float32)
 
-        def score(batch: np.ndarray) -> np.ndarray:
-            torch.set_num_threads(1)  # OpenMP keeps this per thread
-            logits = self._score(features, batch)
-            progress(len(batch) * len(windows) / len(distinct))
-            return logits
+        def score(batch: slice) -> None:
+            if not (stop and stop.is_set()):
+                torch.set_num_threads(1)  # OpenMP keeps this per thread
+                logits[batch] = self._score(features, distinct[batch])
+                progress(len(distinct[batch]) * len(windows) / len(distinct))
 
         size = self.network.batch
-        batches = _in_threads(score, [distinct[at : at + size] for at in range(0, len(distinct), size)], jobs)
-        return lambda: np.concatenate(list(batches))[copies]
+        with one_thread_each():
+            _in_threads(score, [slice(at, at + size) for at in range(0, len(distinct), size)], jobs)
+        return logits[copies]
 
     def _score(self, features: Features, windows: np.ndarray) -> np.ndarray:
         encoded = pa.array(np.append(np.int32(PADDING), windows)).dictionary_encode()  # padding comes first
@@ -83,10 +82,11 @@ def one_thread_each() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _in_threads(function: Callable[[Any], Any], items: list[Any], jobs: int) -> Iterator[Any]:
-    if jobs == 1 or len(items) == 1:
-        return map(function, items)
+def _in_threads(work: Callable[[slice], None], batches: list[slice], jobs: int) -> None:
+    if jobs == 1 or len(batches) == 1:  # a small scan is spared importing joblib
+        for batch in batches:
+            work(batch)
+        return
     from joblib import Parallel, delayed
 
-    parallel = Parallel(jobs, backend="threading", return_as="generator", batch_size=1)
-    return iter(parallel(map(delayed(function), items)))
+    Parallel(jobs, backend="threading", batch_size=1)(map(delayed(work), batches))

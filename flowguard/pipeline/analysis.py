@@ -1,7 +1,7 @@
 """From the flows as they are read to the result: the part of a scan that needs the model."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -52,7 +52,9 @@ def analyse(
                 work, settings, stack.enter_context(connected(settings.cluster)), advance
             )
         else:
-            judged = judge_here(work, settings, choose_device(settings.device), advance)
+            judged = stack.enter_context(
+                closing(judge_here(work, settings, choose_device(settings.device), advance))
+            )
         notices = _collect(judged, collector)
         watcher.stage("Grouping into incidents")
         findings = collector.finish(lambda flows: _applications(recordings, flows))
@@ -83,13 +85,13 @@ def _collect(judged: Iterator[Judged], collector: Collector) -> list[str]:
     """Each group is a timeline. Gives the notices that concern several inputs; others go in a report."""
     doubts: dict[Group, tuple[int, list[str]]] = {}  # those of each group's largest slice
     for group, flows, judgement in judged:
-        doubts[group] = max(doubts.get(group, (0, [])), (len(flows), judgement.notices))
+        doubts[group] = max(doubts.get(group, (0, [])), (len(flows), judgement.seen.notices))
         scored = group.recording.namer.apply(flows)
         scored = scored.append_column("verdict", judgement.verdicts).append_column(
             "score", [judgement.scores]
         )
         collector.add(
-            scored, ModelInputs(group.model, judgement.features, judgement.windows), len(doubts) - 1
+            scored, ModelInputs(group.model, judgement.seen.features, judgement.seen.windows), len(doubts) - 1
         )
         del flows, scored, judgement  # or they would be held while the next slice is described
     shared = []

@@ -13,7 +13,7 @@ from flowguard.errors import ClusterError, UsageError
 from flowguard.model.devices import choose_device
 from flowguard.model.folder import Model
 from flowguard.model.inference import Scorer
-from flowguard.pipeline.scoring import Advance, Judged, Judgement, Work, start_judging
+from flowguard.pipeline.scoring import Advance, Judged, Judgement, Work, examine, judge_slice
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
 from flowguard.version import __version__
@@ -65,7 +65,9 @@ def judge_on_cluster(work: Work, settings: Settings, client: Any, advance: Advan
 def _judge(model: Model, flows: bytes, first: int, count: int, settings: Settings) -> Judgement:
     """Runs on a worker, on one of its threads."""
     piece = Slice(pa.ipc.open_stream(flows).read_all(), first, count)
-    return start_judging(Scorer(model, choose_device(settings.device)), piece, settings)()
+    return judge_slice(
+        Scorer(model, choose_device(settings.device)), examine(model, piece, settings), settings
+    )
 
 
 def _packed(flows: pa.Table) -> bytes:

@@ -1,8 +1,11 @@
 """From slices to verdicts: the stages that run on this machine's cores, or on a cluster's workers."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import Event
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,14 +26,19 @@ from flowguard.pipeline.store import release_memory
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """The verdicts on a slice, and what the model saw, from which the reasons are drawn."""
+class Examined:
+    """What the model sees of a slice. The reasons for its verdicts are drawn from this."""
 
-    verdicts: pa.DictionaryArray
-    scores: np.ndarray
     features: Features
     windows: np.ndarray
     notices: list[str]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    seen: Examined
+    verdicts: pa.DictionaryArray
+    scores: np.ndarray
 
 
 EVERY_CORE = -1  # as joblib spells it
@@ -50,45 +58,47 @@ def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[F
     return field_features(piece.flows, model.preprocessing), windows[rows]
 
 
-def start_judging(
-    scorer: Scorer, piece: Slice, settings: Settings, jobs: int = 1, advance: Advance = lambda _: None
-) -> Callable[[], Judgement]:
-    """Describe a slice's flows and set the network going. The function returned waits for it."""
-    model = scorer.model
+def examine(model: Model, piece: Slice, settings: Settings) -> Examined:
     large = piece.size > LARGE_BYTES
     if large:
         release_memory()
     features, windows = model_inputs(model, piece, settings.home)
     if large:
         release_memory()
-    logits = scorer.start(features, windows, jobs, advance)
-    doubts = notices(model, features, piece.judged)
-
-    def finish() -> Judgement:
-        verdicts, scores = judge(logits(), model.classes, model.calibration, settings.sensitivity)
-        return Judgement(verdicts, scores, features, windows, doubts)
-
-    return finish
+    return Examined(features, windows, notices(model, features, piece.judged))
 
 
-def judge_here(work: Work, settings: Settings, device: torch.device, advance: Advance) -> Iterator[Judged]:
-    """While the network scores one slice, the next is described and the one before is reported."""
+def judge_slice(scorer: Scorer, seen: Examined, settings: Settings, **scoring: Any) -> Judgement:
+    model, logits = scorer.model, scorer.logits(seen.features, seen.windows, **scoring)
+    return Judgement(seen, *judge(logits, model.classes, model.calibration, settings.sensitivity))
+
+
+def judge_here(
+    work: Work, settings: Settings, device: torch.device, advance: Advance
+) -> Generator[Judged, None, None]:
+    """While the network scores one slice, the next is examined and the one before is reported."""
     scorers: dict[str, Scorer] = {}
-    running: deque[tuple[Group, pa.Table, Callable[[], Judgement]]] = deque()
+    running: deque[tuple[Group, pa.Table, Future[Judgement]]] = deque()
+    stop = Event()
+    scoring = {"jobs": settings.jobs or EVERY_CORE, "progress": advance, "stop": stop}
 
     def oldest() -> Judged:
-        group, flows, finish = running.popleft()
-        return group, flows, finish()
+        group, flows, future = running.popleft()
+        return group, flows, future.result()
 
-    for group, piece in work:
-        if running and piece.size > CROWDED_BYTES:
-            yield oldest()
-        if group.model.name not in scorers:
-            scorers[group.model.name] = Scorer(group.model, device)
-        scorer, jobs = scorers[group.model.name], settings.jobs or EVERY_CORE
-        running.append((group, piece.judged, start_judging(scorer, piece, settings, jobs, advance)))
-        del piece  # its margins
-        if len(running) > 1:
-            yield oldest()
-    if running:
-        yield oldest()
+    with ThreadPoolExecutor(1) as background:
+        try:
+            for group, piece in work:
+                if running and (settings.jobs == 1 or piece.size > CROWDED_BYTES):
+                    yield oldest()
+                if group.model.name not in scorers:
+                    scorers[group.model.name] = Scorer(group.model, device)
+                task = (scorers[group.model.name], examine(group.model, piece, settings), settings)
+                running.append((group, piece.judged, background.submit(judge_slice, *task, **scoring)))
+                del piece, task  # so that only `running` holds this slice's memory
+                if len(running) > 1:
+                    yield oldest()
+            if running:
+                yield oldest()
+        finally:
+            stop.set()  # a thread that is still inside PyTorch would abort the process as it exits

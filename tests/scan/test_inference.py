@@ -1,5 +1,7 @@
 """The fast paths against the trained modules."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
@@ -106,6 +108,15 @@ def test_a_window_gets_the_same_bits_whatever_it_is_batched_with(shape, precisio
     for count in (1, 257, 900):
         chosen = np.random.default_rng(count).permutation(len(windows))[:count]
         np.testing.assert_array_equal(scorer.logits(features, windows[chosen], jobs=2), whole[chosen])
+
+
+def test_scoring_can_be_stopped_between_batches():
+    rows, windows = random_inputs(8, 300, 600)
+    model, features = model_and_features(rows)
+    scorer, stop = Scorer(model), threading.Event()
+    scorer.network.batch = 256
+    logits = scorer.logits(features, windows, progress=lambda _: stop.set(), stop=stop)
+    assert 256 <= np.isfinite(logits).all(axis=1).sum() < 300
 
 
 def test_identical_windows_are_scored_once():

@@ -2,6 +2,7 @@
 
 import errno
 import tempfile
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -79,6 +80,21 @@ def test_the_store_sorts_stably_and_keeps_every_value(seed, little_memory):
     assert pa.concat_tables(blocks).equals(flows.take(np.argsort(keys, kind="stable")))
     spans = [set(block["key"].to_numpy() // 50) for block in blocks]
     assert sum(map(len, spans)) == len(set().union(*spans))
+
+
+def test_an_interrupt_waits_for_the_scoring_threads(cli, traffic, jumpy, little_memory, monkeypatch):
+    path, before, real = traffic(), set(threading.enumerate()), scoring.model_inputs
+    little_memory(1)
+
+    def interrupted_after_one(model, piece, home):
+        if piece.first:
+            raise KeyboardInterrupt
+        return real(model, piece, home)
+
+    monkeypatch.setattr(scoring, "model_inputs", interrupted_after_one)
+    outcome = cli("scan", path, "--model", jumpy)
+    assert (outcome.status, outcome.stdout) == (130, "")
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_full_disk_is_one_clear_line(cli, traffic, jumpy, little_memory, monkeypatch, tmp_path):
