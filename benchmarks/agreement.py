@@ -32,6 +32,7 @@ from flowguard.readers.sources import Source, open_sources
 SENDER = ["protocol", "ip", "port", "peer_ip", "peer_port"]
 SIZES = {"size_min": "min_ps", "size_max": "max_ps", "size_std": "stddev_ps"}
 GAPS = {"gap_mean": "mean_piat_ms", "gap_max": "max_piat_ms", "gap_std": "stddev_piat_ms"}
+OUT_OF_ORDER = "time runs back"
 GAP_ROUNDING = 0.0015  # nfstream's clock ticks in milliseconds, and a deviation can gain √2 of one
 
 
@@ -89,7 +90,7 @@ def quirks(source: Source) -> set[str]:
         tests = {
             "tunnel": packets["depth"] > 1,
             "size over 16 bits": packets["size"] > 0xFFFF,
-            "time runs back": block.packets["time"] // 1_000_000 < clock[1:],
+            OUT_OF_ORDER: block.packets["time"] // 1_000_000 < clock[1:],
         }
         found |= {name for name, test in tests.items() if test.any()}
     return found
@@ -101,15 +102,18 @@ def compare(source: Source, totals: Counter[str], differences: dict[str, str]) -
     flows, (report,) = read_table([path], ReadOptions())
     ours, theirs, odd = senders(flows), nfstream_senders(source), quirks(source)
     totals["captures"] += 1
-    if not report.records_used or theirs["packets"].sum() != report.records_used or odd - {"time runs back"}:
+    if not report.records_used or theirs["packets"].sum() != report.records_used:
         return False
-    totals["read_whole_by_nfstream"] += 1
 
     ours, theirs = (frame[frame["protocol"].isin([TCP, UDP])] for frame in (ours, theirs))
     sums = [frame.groupby(SENDER)[["packets", "bytes"]].sum() for frame in (ours, theirs)]
-    if sums[0].equals(sums[1]):
-        totals["equal_conversations"] += 1
-    else:
+    equal = sums[0].equals(sums[1])
+    if not equal and (causes := odd - {OUT_OF_ORDER}):
+        totals[f"misread_by_nfstream: {min(causes)}"] += 1
+        return False
+    totals["read_whole_by_nfstream"] += 1
+    totals["equal_conversations"] += equal
+    if not equal:
         differences[path] = "packets or bytes"
 
     keys = [*SENDER, "start", "packets", "bytes"]
@@ -118,11 +122,11 @@ def compare(source: Source, totals: Counter[str], differences: dict[str, str]) -
     for name in (*SIZES, *GAPS):
         close &= np.isclose(same[name], same[f"{name}_theirs"], rtol=1e-4, atol=GAP_ROUNDING)
     # nfstream moves a late packet's time up to the latest that it has seen in any flow.
-    group = "out_of_order" if odd else "in_order"
+    group = "out_of_order" if OUT_OF_ORDER in odd else "in_order"
     totals[f"{group}_directions"] += len(ours)
     totals[f"{group}_directions_with_same_bounds"] += len(same)
     totals[f"{group}_directions_with_same_statistics"] += int(close.sum())
-    if not odd and not close.all():
+    if OUT_OF_ORDER not in odd and not close.all():
         differences[path] = "statistics"
     return True
 
@@ -144,7 +148,9 @@ def compare_verdicts(path: str, totals: Counter[str], differences: dict[str, str
             flows[["start", "verdict"]].astype({"verdict": str}).assign(ends=ends).sort_values("start")
         )
     both = pd.merge_asof(*frames, on="start", by="ends")
-    agreed = int((both["verdict_x"] == both["verdict_y"]).sum())
+    # Where packets are out of order, the built-in flow starts at the earliest and nfstream's at the first.
+    following = pd.merge_asof(*frames, on="start", by="ends", direction="forward")
+    agreed = int((both["verdict_x"] == both["verdict_y"].fillna(following["verdict_y"])).sum())
     totals["verdicts"] += len(both)
     totals["equal_verdicts"] += agreed
     if agreed < 0.98 * len(both):

@@ -17,10 +17,8 @@ from flowguard.flows import ACK, MICROSECONDS, SYN, TCP
 from flowguard.output import atomic_output
 from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.plain import (
-    ETHERNET_HEADER,
     FILE_HEADER,
-    RECORD_HEADER,
-    TAG,
+    MAX_SIZE,
     has_own_headers,
     plain_records,
 )
@@ -34,8 +32,9 @@ START = 1_700_002_800 * MICROSECONDS
 FLOWS_PER_RECORDING = 500  # or a few scans and floods would be most of the mix
 FLOOD_RATE = 20_000  # packets a second
 _MAX_BYTES = 1 << 30  # of packets held in memory
+_BEFORE_IP = 16 + 14  # a record's header, and Ethernet's
 _CHUNK = 1 << 16
-_ETHERNET_ADDRESSES = np.frombuffer(bytes.fromhex("020000000001020000000002"), TAG)
+_ETHERNET_ADDRESSES = np.frombuffer(bytes.fromhex("020000000001020000000002"), "V12")
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = 
 def _records(data: np.ndarray, packets: np.ndarray, times: np.ndarray, whole: bool) -> np.ndarray:
     if whole:
         captured = packets["ip_end"] - packets["ip_at"]
-        padding = np.minimum(packets["size"], 0xFFFF - ETHERNET_HEADER).clip(captured) - captured
+        padding = np.minimum(packets["size"], MAX_SIZE).clip(captured) - captured
         data, offsets = gather(data, packets["at"] + packets["ip_at"], captured, after=padding)
         packets["at"], packets["ip_at"], packets["ip_end"] = offsets[:-1], 0, np.diff(offsets)
     return plain_records(data, packets, packets["size"], times, _ETHERNET_ADDRESSES)
@@ -115,7 +114,7 @@ def write_flood(recordings: Recordings, path: Path, flows: int, seed: int = 0) -
             numbers = np.arange(first, min(first + _CHUNK, flows))
             times = START + numbers * MICROSECONDS // FLOOD_RATE
             records = _records(recordings.data, template.repeat(len(numbers)), times, whole=False)
-            ip_at = np.arange(0, len(records), len(records) // len(numbers)) + RECORD_HEADER.itemsize
+            ip_at = np.arange(0, len(records), len(records) // len(numbers)) + _BEFORE_IP
             # An odd multiplier never repeats an address; these lie from 32.0.0.0 to 95.255.255.255.
             scatter(records, ip_at + 12, ((32 << 24) + numbers * 2_654_435_761 % (1 << 30)).astype(">u4"))
             scatter(records, ip_at + 20, random.integers(1024, 1 << 16, len(numbers)).astype(">u2"))

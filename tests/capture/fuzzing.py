@@ -26,7 +26,7 @@ from flowguard.flows import ACK, SYN, numbers
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.capture.meter import Meter
-from flowguard.readers.capture.plain import TAG, ForwardClock, has_own_headers, plain_records
+from flowguard.readers.capture.plain import ForwardClock, has_own_headers, plain_records
 from flowguard.readers.capture.reader import is_capture
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.capture.timeline import read_blocks
@@ -131,7 +131,7 @@ def check(case, folder):
         tables += meter.add(block)
         seen += len(block.packets)
         packets = block.packets[has_own_headers(block.packets)]
-        plain_records(block.data, packets, packets["size"], clock.show(packets["time"]), np.zeros(1, TAG))
+        plain_records(block.data, packets, packets["size"], clock.show(packets["time"]), np.zeros(1, "V12"))
     metered = 0
     for flows in [*tables, *meter.finish()]:
         flows.validate(full=True)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from examples.packets import client_hello, dns, ethernet, icmp, tcp, udp, write_pcap
-from flowguard.flows import ACK, PSH, SYN
+from flowguard.flows import ACK, PSH, RST, SYN
 from flowguard.readers.capture import naming, nfstream_run
 from flowguard.readers.capture.naming import Namer
 from flowguard.readers.inputs import ReadOptions
@@ -90,6 +90,14 @@ def test_the_nfstream_route_fills_the_same_table(tmp_path):
     for our_flow, their_flow in zip(ours, theirs, strict=True):
         assert their_flow.pop("start") == our_flow.pop("start")
         assert their_flow | {"application": None} == pytest.approx(our_flow, abs=1e-3)
+
+
+def test_both_meters_split_flows_at_the_same_packets(tmp_path):
+    refused = [tcp(CLIENT, SERVER, SYN), tcp(SERVER, CLIENT, RST | ACK)]
+    packets = [*refused * 3, icmp(CLIENT[0], SERVER[0], 8), icmp(CLIENT[0], SERVER[0], 13)]
+    flows, _ = read(write_pcap(tmp_path / "a.pcap", timed(map(ethernet, packets))), meter="nfstream")
+    found = [(flow["src_port"], flow["src_packets"], flow["dst_packets"]) for flow in flows]
+    assert found == [(CLIENT[1], 1, 1)] * 3 + [(8, 1, 0), (13, 1, 0)]
 
 
 def test_what_nfstream_drops_is_counted_under_its_file(tmp_path):

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.readers.capture.conversations import flow_conversations, packet_conversations
-from flowguard.readers.capture.nfstream_run import NfstreamRun
+from flowguard.readers.capture.nfstream_run import TAG, NfstreamRun
 from flowguard.readers.capture.packets import USED
-from flowguard.readers.capture.plain import TAG, has_own_headers
+from flowguard.readers.capture.plain import has_own_headers
 from flowguard.readers.capture.timeline import reread_blocks
 from flowguard.readers.sources import Source
 
@@ -29,7 +29,7 @@ class NameSample:
     def add(self, data: np.ndarray, packets: np.ndarray) -> None:
         packets = packets[has_own_headers(packets)]
         tags = np.zeros(len(packets), TAG)
-        tags["wide"] = packet_conversations(packets)
+        tags["value"] = packet_conversations(packets)
         # nDPI ignores a packet that the snap length has cut, so each is given as if it ended there.
         self._size += self._run.add(data, packets, packets["ip_end"] - packets["ip_at"], tags)
 
@@ -66,7 +66,7 @@ class NameSample:
     def names(self) -> pa.Table:
         """A row for each conversation that has a name."""
         tables = [
-            pa.table([tags["wide"], flows["application"], flows["hostname"]], schema=_NAMES)
+            pa.table([tags["value"], flows["application"], flows["hostname"]], schema=_NAMES)
             for flows, tags in self._run.flows()
         ]
         names = pa.concat_tables([_NAMES.empty_table(), *tables])

@@ -1,7 +1,8 @@
 """`--meter nfstream`: flows, counts, statistics and applications all come from nfstream.
 
-It is given the decoded packets, so it sees into every link and tunnel that the built-in meter does. What it
-does not report (DNS counts, host names, ICMP types) is taken from the built-in flow of the same first packet.
+It is given the decoded packets, marked with their built-in flows. So it sees into every link and tunnel, and
+splits flows where the model is used to. What it does not report (DNS counts, host names, ICMP types) comes
+from the built-in flow.
 """
 
 from collections import Counter
@@ -15,9 +16,9 @@ from flowguard.addresses import from_text
 from flowguard.errors import InputError
 from flowguard.flows import ICMP, ICMPV6, SCHEMA, SCTP, flow_table, numbers
 from flowguard.readers.capture.meter import Meter
-from flowguard.readers.capture.nfstream_run import NfstreamRun
+from flowguard.readers.capture.nfstream_run import TAG, NfstreamRun
 from flowguard.readers.capture.packets import USED, Block
-from flowguard.readers.capture.plain import TAG, has_own_headers, is_ipv6
+from flowguard.readers.capture.plain import has_own_headers, is_ipv6
 from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress
@@ -63,7 +64,7 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
             decoded.note_inputs(block.packets)
             given.update(_sums(packets["input"]))
             tags = np.empty(len(packets), TAG)
-            tags["wide"], tags["narrow"] = packets["time"] // 1000, packets["flow"]
+            tags["value"], tags["flow"] = packets["time"] // 1000, packets["flow"]
             run.add(block.data, packets, packets["size"], tags)
         run.start()
         for flows in meter.finish():
@@ -72,7 +73,7 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
 
         try:
             for table, tags in run.flows():
-                flows = _flow_table(table, tags["wide"], decoded.columns(tags["narrow"]))
+                flows = _flow_table(table, tags["value"], decoded.columns(tags["flow"]))
                 counts = numbers(flows, "src_packets", 0) + numbers(flows, "dst_packets", 0)
                 metered.update(_sums(numbers(flows, "input", 0), counts))
                 yield flows

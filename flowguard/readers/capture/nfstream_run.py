@@ -18,7 +18,14 @@ import pyarrow.compute as pc
 from flowguard.errors import InputError
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT
 from flowguard.output import writing
-from flowguard.readers.capture.plain import FILE_HEADER, TAG, ForwardClock, plain_records
+from flowguard.readers.capture.links import VLAN_TAGS
+from flowguard.readers.capture.plain import FILE_HEADER, ForwardClock, plain_records
+
+# A tag rides in the Ethernet addresses, which nfstream reports from each flow's first packet. nfstream also
+# keys on the VLAN, so setting that from `flow` keeps apart the flows that share addresses and ports.
+TAG = np.dtype([("value", "<i8"), ("flow", "<u4")])
+_LINK = np.dtype([("tag", TAG), ("type", ">u2"), ("vlan", ">u2")])
+_VLANS = 4093  # a prime, so that no regular reuse of ports keeps step with it
 
 _CHILD = Path(__file__).with_name("nfstream_child.py")
 _TEMPORARY = "a temporary capture for nfstream"
@@ -62,7 +69,9 @@ class NfstreamRun:
 
     def add(self, data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, tags: np.ndarray) -> int:
         """Append packets to the capture, and give the number of bytes that took."""
-        records = plain_records(data, packets, sizes, self._clock.show(packets["time"]), tags)
+        links = np.empty(len(packets), _LINK)
+        links["tag"], links["type"], links["vlan"] = tags, VLAN_TAGS[0], 1 + tags["flow"] % _VLANS
+        records = plain_records(data, packets, sizes, self._clock.show(packets["time"]), links)
         with writing(_TEMPORARY):
             self._write(records.data)
         return len(records)

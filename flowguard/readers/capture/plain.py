@@ -1,7 +1,4 @@
-"""Decoded packets as the plainest capture there is: pcap, Ethernet, no tags and no tunnels.
-
-The twelve bytes of Ethernet addresses hold a tag, which nfstream reports back from a flow's first packet.
-"""
+"""Decoded packets as the plainest capture there is: pcap and Ethernet, with no tunnels."""
 
 import struct
 
@@ -14,22 +11,10 @@ from flowguard.readers.capture.packets import LATER_FRAGMENT, USED
 from flowguard.readers.capture.signatures import MICROSECOND_MAGIC
 from flowguard.readers.capture.splicing import gather, scatter
 
-TAG = np.dtype([("wide", "<i8"), ("narrow", "<u4")])
-
 FILE_HEADER = struct.pack("<IHH8xII", MICROSECOND_MAGIC, 2, 4, 1 << 18, 1)
-RECORD_HEADER = np.dtype(
-    [
-        ("seconds", "<u4"),
-        ("fraction", "<u4"),
-        ("captured", "<u4"),
-        ("wire", "<u4"),
-        ("tag", TAG),
-        ("type", ">u2"),
-    ]
-)
-ETHERNET_HEADER = 14
+MAX_SIZE = 0xFFFF - 18  # nfstream holds a frame's size in 16 bits, with Ethernet's header and a VLAN tag
 
-_MAX_SIZE = 0xFFFF - ETHERNET_HEADER  # nfstream holds a frame's size in 16 bits
+_RECORD_FIELDS = [(name, "<u4") for name in ("seconds", "fraction", "captured", "wire")]
 _IDLE = IDLE_TIMEOUT * MICROSECONDS
 
 
@@ -43,22 +28,26 @@ def is_ipv6(data: np.ndarray, packets: np.ndarray) -> np.ndarray:
 
 
 def plain_records(
-    data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, times: np.ndarray, tags: np.ndarray
+    data: np.ndarray, packets: np.ndarray, sizes: np.ndarray, times: np.ndarray, links: np.ndarray
 ) -> np.ndarray:
-    """The bytes of one record per packet. `sizes` go into the IP headers; `times` are in microseconds."""
+    """The bytes of one record per packet. `sizes` go into the IP headers, and `times` are in microseconds.
+
+    `links` are what comes before the EtherType: the two Ethernet addresses, and any tag.
+    """
     starts = packets["at"] + packets["ip_at"]
-    sizes = np.minimum(sizes, _MAX_SIZE)
+    sizes = np.minimum(sizes, MAX_SIZE)
     captured = np.minimum(packets["ip_end"] - packets["ip_at"], sizes)
     ipv6 = is_ipv6(data, packets)
 
-    headers = np.empty(len(packets), RECORD_HEADER)
+    headers = np.empty(len(packets), [*_RECORD_FIELDS, ("link", links.dtype), ("type", ">u2")])
+    link_size = links.itemsize + 2
     headers["seconds"], headers["fraction"] = np.divmod(times, MICROSECONDS)
-    headers["captured"], headers["wire"] = ETHERNET_HEADER + captured, ETHERNET_HEADER + sizes
-    headers["tag"], headers["type"] = tags, np.where(ipv6, IPV6, IPV4)
+    headers["captured"], headers["wire"] = link_size + captured, link_size + sizes
+    headers["link"], headers["type"] = links, np.where(ipv6, IPV6, IPV4)
 
-    records, offsets = gather(data, starts, captured, before=RECORD_HEADER.itemsize)
+    records, offsets = gather(data, starts, captured, before=headers.itemsize)
     scatter(records, offsets[:-1], headers)
-    length_at = offsets[:-1] + RECORD_HEADER.itemsize + np.where(ipv6, 4, 2)
+    length_at = offsets[:-1] + headers.itemsize + np.where(ipv6, 4, 2)
     scatter(records, length_at, (sizes - IPV6_HEADER * ipv6).astype(">u2"))
     return records
 
