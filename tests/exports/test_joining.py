@@ -48,6 +48,13 @@ def test_records_without_times_are_paired_but_not_added_up(convert, write):
     ]
 
 
+def test_records_without_a_source_port_or_counts_are_not_added_up(convert, write):
+    attempt, no_data = (0, 1, f"{CLIENT}:", ANSWER, 6, "", 9, 900), (0, 1, ASK, ANSWER, 6, "", "-", "-")
+    result = convert(write(one_way(attempt, no_data, attempt)))
+    assert result.pick("row", "src_port", "src_packets") == [(1, None, 9), (3, None, 9)]
+    assert "no counts: 1" in result.stderr
+
+
 def test_icmp_is_keyed_by_type(convert, write):
     here, there = f"{CLIENT}:0", f"{SERVER}:0"
     records = [(there, here), (here, f"{SERVER}:2048"), (here, f"{SERVER}:771"), (there, f"{CLIENT}:771")]

@@ -42,6 +42,11 @@ def records_of(cells: Cells) -> Columns:
     if dialect.annotates:
         return quirks.dns_question(cells, record)
     record |= counts.read_counts(cells, record["protocol"], ipv6)
+    if not dialect.row_is_flow:
+        cells.skip(
+            "no counts",
+            np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"]) & ~(record["dst_packets"] > 0),
+        )
     record |= tcp_flags.read_flags(cells, record)
     quirks.finish(cells, record)
     _note_sampling(cells)

@@ -69,7 +69,8 @@ def line_blocks(
 
 
 def _parse_block(parse: Callable[[bytes], Rows], pieces: list[bytes]) -> Rows:
-    tables, lines, span, damaged = [], [], 0, {}
+    tables, lines, span = [], [], 0
+    damaged: dict[int, str] = {}
     for piece in pieces:
         rows = parse(piece if piece.isascii() else piece.decode(errors="replace").encode())
         tables += [rows.table] if len(rows.table) else []

@@ -90,7 +90,11 @@ def _conversations(
     ports = (src_port << 16 | dst_port) ^ ((src_port ^ dst_port) * from_high * 0x10001)
     key[:, -1] = ports << 16 | protocol << 1 | timeless
     keys = pa.Array.from_buffers(pa.binary(key.strides[0]), len(key), [None, pa.py_buffer(key)])
-    return keys.dictionary_encode().indices.to_numpy().astype(np.int64), from_high
+    conversation = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
+    if records["src_port"].null_count:  # which leaves one connection no different from the next
+        unknown = np.setdiff1d(np.flatnonzero(records["src_port"].is_null().to_numpy()), icmp)
+        conversation[unknown] = len(key) + unknown
+    return conversation, from_high
 
 
 def _serves(records: pa.Table, src_port: np.ndarray, dst_port: np.ndarray) -> np.ndarray:
