@@ -10,6 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +31,7 @@ from flowguard.training.preparation import prepare
 from flowguard.training.run import load_dataset
 from flowguard.training.trainer import Trainer
 
-STEPS = 150
+STEPS = 100
 
 
 def plain_loop(trainer: Trainer) -> None:
@@ -49,24 +52,29 @@ def plain_loop(trainer: Trainer) -> None:
         optimizer.step()
 
 
-def own_loop(trainer: Trainer) -> None:
+def own_loop(trainer: Trainer, precision: str = "auto") -> None:
+    trainer = replace(trainer, recipe=override(trainer.recipe, {"training": {"precision": precision}}))
     trainer.fit_stage("training", trainer.new_network(), trainer.data.train, epochs=1)
 
 
 def compare(data: Path) -> None:
     torch.set_num_threads(1)
+    loops: list[Callable[[Trainer], None]] = [plain_loop, own_loop, partial(own_loop, precision="float32")]
     for name, recipe in RECIPES.items():
         recipe = override(recipe, {"training": {"min_steps": STEPS, "max_steps": STEPS}})
         request = Request(recipe.data, ReadOptions(keep_fields=True), ())
         trainer = Trainer(prepare(*load_dataset("nf-unsw", data, request, Unwatched()), recipe), recipe)
-        seconds: dict[str, list[float]] = {"plain": [], "own": []}
+        seconds: list[list[float]] = [[], [], []]
         for _ in range(2):
-            for kind, loop in (("plain", plain_loop), ("own", own_loop)):
+            for kind, loop in enumerate(loops):
                 started = time.process_time()
                 loop(trainer)
                 seconds[kind].append(time.process_time() - started)
-        plain, own = (1000 * min(times) / STEPS for times in seconds.values())
-        print(f"{name}: plain {plain:.1f} ms a step, flowguard {own:.1f} ms, ratio {plain / own:.2f}")
+        plain, own, float32 = (1000 * min(times) / STEPS for times in seconds)
+        print(
+            f"{name}: plain {plain:.1f} ms a step, flowguard {own:.1f} ms ({plain / own:.2f}x), "
+            f"in float32 {float32:.1f} ms ({plain / float32:.2f}x)"
+        )
 
 
 def memory(data: Path, rows: int) -> None:

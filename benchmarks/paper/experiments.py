@@ -35,7 +35,7 @@ GRAPH_SET, GRAPH_FILE = "unsw-49", "UNSW-NB15_1.first20000.parquet"
 SEEDS = (0, 1, 2)
 DEFAULT, PAPER = "ATC-FusionNet, default recipe", "ATC-FusionNet, paper recipe"
 
-CROSS_ENTROPY = {"tau": 0, "gamma": 0, "power": 0}
+CROSS_ENTROPY: dict[str, float] = {"tau": 0, "gamma": 0, "power": 0}
 LOSSES: dict[str, dict[str, float]] = {
     "Cross-entropy": CROSS_ENTROPY,
     "+ logit adjustment": {"gamma": 0, "power": 0},

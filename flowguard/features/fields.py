@@ -1,6 +1,7 @@
 """An export's own columns as a model's inputs, which is how the paper uses its data sets."""
 
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ OTHER = "other"
 BLANKS = ("", "-", "nan")
 LARGEST = float(np.finfo(np.float32).max)
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def fields_of(flows: pa.Table) -> dict[str, Column]:

@@ -65,7 +65,7 @@ class Examples:
 
     def windows(self, rows: np.ndarray, order: str, length: int) -> np.ndarray:
         """A window for each of `rows` that holds none but those rows."""
-        edges = np.flatnonzero(np.diff(self.files[rows])) + 1 if self.unrelated else []
+        edges = np.flatnonzero(np.diff(self.files[rows]) * self.unrelated) + 1
         return np.concatenate([self._windows(part, order, length) for part in np.split(rows, edges)])
 
     def _windows(self, rows: np.ndarray, order: str, length: int) -> np.ndarray:
@@ -92,7 +92,8 @@ def read_examples(paths: Sequence[Path], request: Request, progress: Progress | 
     if paths[0].name == LABELS_FILE or (paths[0] / LABELS_FILE).is_file():
         return _read_recordings(paths[0] if paths[0].is_dir() else paths[0].parent, request)
 
-    batches, categories = [], None
+    batches: list[pa.Table] = []
+    categories = None
     with open_sources([str(path) for path in paths]) as sources:
         reports = [source.report for source in sources]
         for flows in read_flows(sources, request.options, progress):
@@ -184,8 +185,10 @@ def _check(reports: list[InputReport]) -> list[str]:
 
 
 def _read_recordings(folder: Path, request: Request) -> Examples:
-    if request.data.inputs == "fields":
-        raise UsageError(f"recordings with a {LABELS_FILE} give behaviour inputs, not fields")
+    if request.preprocessing and request.data.inputs == "fields":
+        raise InputError(
+            f"this model reads an export's own fields, so it needs a label column, not a {LABELS_FILE}"
+        )
     recordings = read_labels(folder)
     codes, labels, timelines = [], [], []
     for recording in recordings:

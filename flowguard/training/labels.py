@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.verdicts import BENIGN
+from flowguard.detection.verdicts import BENIGN, SUSPICIOUS
 from flowguard.errors import InputError
 from flowguard.features.fields import Column
 
@@ -64,6 +64,8 @@ def class_name(label: str) -> str:
         return BENIGN
     if key.startswith(("flowfrombotnet", "flowtobotnet")):  # CTU-13 describes each connection
         return "botnet"
+    if label == SUSPICIOUS:  # which is a verdict of its own
+        return label.capitalize()
     return "attack" if key in ("1", "true") else label
 
 

@@ -8,7 +8,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -190,7 +190,10 @@ def is_mixed(precision: str, device: torch.device) -> bool:
 def _adam(module: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     matrices = [weights for weights in module.parameters() if weights.dim() > 1]
     vectors = [weights for weights in module.parameters() if weights.dim() <= 1]
-    groups = [{"params": matrices, "weight_decay": schedule.weight_decay}, {"params": vectors}]
+    groups: list[dict[str, Any]] = [
+        {"params": matrices, "weight_decay": schedule.weight_decay},
+        {"params": vectors},
+    ]
     return torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
 

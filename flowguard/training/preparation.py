@@ -70,6 +70,8 @@ class Prepared:
 
 def prepare(examples: Examples, split: Split, recipe: Recipe) -> Prepared:
     order = recipe.data.windows
+    if order == "input" and examples.inputs == "behaviour":
+        order = "client"  # as a scan makes them
     if order == "client" and examples.timeline is None:
         order = "alone"
     window = 1 if order == "alone" else recipe.network.window
@@ -102,7 +104,7 @@ def _hidden(features: Features, names: list[str], rows: np.ndarray) -> Features:
     if features.codebook is not None or not set(names) <= set(features.names):
         raise UsageError("[data] optional must name fields that the model reads")
     values = features.values.copy()
-    values[np.ix_(rows, [features.names.index(name) for name in names])] = np.nan
+    values[rows[:, None], [features.names.index(name) for name in names]] = np.nan
     return replace(features, values=values)
 
 

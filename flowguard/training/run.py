@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from flowguard.errors import InputError
 from flowguard.model.folder import Model, load_model, make_folder, save_model
 from flowguard.output import writing
 from flowguard.pipeline.watcher import Watcher
 from flowguard.training import plots
 from flowguard.training.card import write_card
 from flowguard.training.config import Recipe
-from flowguard.training.datasets import DATASETS, find_files, is_official_pair
+from flowguard.training.datasets import DATA_VARIABLE, DATASETS, find_files, is_official_pair
 from flowguard.training.evaluation import score, write_metrics
 from flowguard.training.examples import Examples, Request, read_examples
 from flowguard.training.leaks import check_leaks
@@ -39,6 +40,8 @@ class Run:
 
 def load_dataset(name: str, path: Path, request: Request, watcher: Watcher) -> tuple[Examples, Split]:
     dataset = DATASETS.get(name)
+    if not dataset and not path.exists():
+        raise InputError(f"there is no {path}: name your labelled flows with --data or {DATA_VARIABLE}")
     files = find_files(name, path) if dataset else [path]
     watcher.stage("Reading", sum(file.stat().st_size for file in files if file.is_file()) or None)
     request = replace(request, layout=dataset.layout if dataset else None)
