@@ -14,7 +14,7 @@ from flowguard.readers.sources import Source
 _BINARY_EXPORTS = [
     (rb"\x0c\xa5|\xa5\x0c", "a binary nfcapd file", "nfdump"),
     (rb"\xde\xad\xbe\xef", "a binary SiLK file", "silk"),
-    (rb".{4}\xe5\x61\x7a\xcb", "a binary Argus file", "argus"),
+    (rb".{8}\xe5..\xcb", "a binary Argus file", "argus"),
 ]
 _DISPLAY_TABLES = [
     (r"(Date (first seen|flow start)|Event time) +.*(Src IP Addr|Flows)", "nfdump's display table", "nfdump"),
