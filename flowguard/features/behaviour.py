@@ -14,6 +14,7 @@ from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
 
 MARGIN = 3600  # seconds: no flow that starts further away than this changes a verdict
+PART = 1 << 16  # flows whose own features are computed at once, which keeps them in the cache
 
 CATALOGUE = {feature.name: feature for feature in (*FLOW_FEATURES, *CONTEXT_FEATURES)}
 _LEVELS = {name: feature.levels for name, feature in CATALOGUE.items() if feature.levels}
@@ -30,18 +31,16 @@ def describe(
     timeline = Timeline.of(flows)
     windows = client_windows(timeline, length)
     values = FlowValues(flows)
-    if rows is None:
-        held, own_values = np.arange(len(flows)), values
-    else:
+    held = np.arange(len(flows))
+    if rows is not None:
         held, windows = compact(windows[rows])
-        own_values = values if len(held) == len(flows) else FlowValues(flows.take(held))
-
     codes = np.full((len(held), len(CATALOGUE)), MISSING, np.uint8)
-    own = {name: CATALOGUE[name].scale.encode(column) for name, column in own_values.features(home)}
     everywhere = np.arange(len(held), dtype=np.int32)
-    sliding.scatter(np.stack([own.pop(feature.name) for feature in FLOW_FEATURES]), everywhere, codes, 0)
-
-    del own_values  # before the context, where memory peaks
+    for at in range(0, len(held), PART):
+        part = held[at : at + PART]
+        own = dict(FlowValues(_rows_of(flows, part)).features(home))
+        block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])
+        sliding.scatter(block, everywhere[at : at + PART], codes, 0)
 
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
@@ -49,7 +48,14 @@ def describe(
     for block_rows, block in context_blocks(values, timeline):
         sliding.scatter(block, positions[block_rows], codes, offset)
         offset += len(block)
+        del block
     return from_codes(codes), windows
+
+
+def _rows_of(flows: pa.Table, rows: np.ndarray) -> pa.Table:
+    """`rows` ascend. Slicing first keeps `take` from joining the whole table's chunks."""
+    span = flows.slice(rows[0], rows[-1] - rows[0] + 1)
+    return span if len(span) == len(rows) else span.take(rows - rows[0])
 
 
 def from_codes(codes: np.ndarray) -> Features:

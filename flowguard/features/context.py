@@ -65,6 +65,7 @@ STATISTICS = {
     "repeats": Statistic(SHARE, "{:.0%} of requests the same size as the last", "mean", lag=1),
     "sent_change": Statistic(COUNT, "request sizes changing by {:.0f}%", "typical", lag=1),
     "received_change": Statistic(COUNT, "reply sizes changing by {:.0f}%", "typical", lag=1),
+    "neighbours": Statistic(SHARE, "{:.0%} to another host in the last one's subnet", "mean", lag=1),
     "overlap": Statistic(SHARE, "{:.0%} opened before the last one closed", "mean", lag=1),
     "busy": Statistic(SHARE, "connections open {:.0%} of the time", "mean", lag=1),
     "burstiness": Statistic(RATIO, "gaps changing by a factor of e^{:.1f}", "mean", lag=2),
@@ -94,7 +95,7 @@ CONTEXT = {
     "sweep": {
         "burst": "servers",
         "minute": "flows servers empty",
-        "hour": "flows servers subnets unanswered unasked empty sent_change received",
+        "hour": "flows servers subnets neighbours unanswered unasked empty sent_change received",
     },
     "channel": {
         "burst": "flows",
@@ -119,15 +120,17 @@ CONTEXT_FEATURES = tuple(
 
 
 def context_blocks(values: FlowValues, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """CONTEXT_FEATURES in order, a group at a time: the rows that have them, and their codes [k, rows]."""
+    """CONTEXT_FEATURES in order, a span at a time: the rows that have them, and their codes [k, rows]."""
     keys = _Keys(values, timeline)
     for name, spans in CONTEXT.items():
         group = _Group(keys, *keys.grouping(name))
-        codes = []
         for span, statistics in spans.items():
             first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
-            codes += [group.statistic(statistic, first, last) for statistic in statistics.split()]
-        yield group.rows, np.stack(codes)
+            codes = np.empty((len(statistics.split()), len(group.rows)), np.uint8)
+            for at, statistic in enumerate(statistics.split()):
+                codes[at] = group.statistic(statistic, first, last)
+            yield group.rows, codes
+        del group, first, last, codes  # before the next group's are made
 
 
 class _Keys:
@@ -141,6 +144,8 @@ class _Keys:
             values.protocol.astype(np.int32) << 16 | values.dst_port * values.has_ports
         )
         self.pairs = sliding.joint_ids(self.clients, self.servers)
+        high, low = halves(values.flows["dst_ip"]).T
+        self.subnets = sliding.dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
 
     def grouping(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Each row's group, and the rows that take part, in time order."""
@@ -170,9 +175,6 @@ class _Keys:
 
     def ids(self, name: str) -> np.ndarray:
         match name:
-            case "subnets":  # a /24, or an IPv6 /64
-                high, low = halves(self.values.flows["dst_ip"]).T
-                return sliding.dense_ids(np.where(self.values.ipv4, low >> 8, high))
             case "src_ports":
                 return (self.values.src_port * self.values.has_ports).astype(np.int32)
             case "sizes":
@@ -233,6 +235,9 @@ class _Group:
                 return self._each("sent") == _previous(self._each("sent"))
             case "sent_change" | "received_change":
                 return 100 * (1 - _likeness(self._each(name.removesuffix("_change"))))
+            case "neighbours":
+                servers, subnets = self.keys.servers[rows], self.keys.subnets[rows]
+                return (servers != _previous(servers)) & (subnets == _previous(subnets))
             case "overlap":
                 return np.maximum(np.sign(_previous(self._each("duration")) - self.gaps), 0)
             case "busy":

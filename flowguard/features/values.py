@@ -15,6 +15,7 @@ from flowguard.flows import ACK, FIN, PSH, RST, SYN, TCP, numbers
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
+SCANNER_SYN_BYTES, EMPTY_DATAGRAM_BYTES = 44, 28
 LOCAL_NAME_PORTS = (137, 5353, 5355)  # DNS-shaped, but they name neighbours, not domains
 SIDES = {"src": "client", "dst": "server"}
 FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
@@ -30,6 +31,7 @@ FLOW_FEATURES = (
     Feature("byte_share", SHARE, "{:.0%} of the bytes sent by the client"),
     Feature("packet_share", SHARE, "{:.0%} of the packets sent by the client"),
     Feature("empty", WHOLE, "{:.0%} carrying no data"),
+    Feature("crafted", WHOLE, "{:.0%} opened with packets smaller than an operating system sends"),
     *[
         feature
         for side, who in SIDES.items()
@@ -49,6 +51,7 @@ FLOW_FEATURES = (
     Feature("pause_share", SHARE, "the longest pause taking {:.0%} of a flow"),
     Feature("gap_spread", RATIO, "gaps between packets varying by {:.0%}"),
     Feature("dns_names", COUNT, "{:,.0f} different DNS names in one flow"),
+    Feature("dns_fresh", SHARE, "{:.0%} of a flow's DNS questions for a new name"),
     Feature("dns_failed", SHARE, "{:.0%} of a flow's DNS questions failing"),
     Feature("name_length", WHOLE, "DNS names of {:.0f} characters or more"),
     Feature("name_label", WHOLE, "DNS labels of {:.0f} characters or more"),
@@ -111,6 +114,7 @@ class FlowValues:
         )
         return dict(zip(NAME_MEASURES, measures, strict=True)) | {
             "dns_names": names,
+            "dns_fresh": (names - 1) / queries,
             "dns_failed": np.minimum(failures / queries, 1),
             "name": name,
             "domain": domain,
@@ -134,6 +138,11 @@ class FlowValues:
         yield "byte_share", self.bytes["src"] / np.maximum(self.bytes["src"] + self.bytes["dst"], 1)
         yield "packet_share", self.packets["src"] / np.maximum(packets, 1)
         yield "empty", self.empty
+        size = self.bytes["src"] / np.maximum(self.packets["src"], 1)
+        yield (
+            "crafted",
+            (size > 0) & (size <= np.where(self.protocol == TCP, SCANNER_SYN_BYTES, EMPTY_DATAGRAM_BYTES)),
+        )
         for side in SIDES:
             yield from self._side_features(side, home)
         enough = np.where(self.packets["src"] > 2, np.float32(1), np.float32(np.nan))
@@ -142,7 +151,7 @@ class FlowValues:
             enough * np.minimum(self.column("src_gap_max") * 1000 / (self.milliseconds + 1), 1),
         )
         yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
-        for name in ("dns_names", "dns_failed", *NAME_MEASURES):
+        for name in ("dns_names", "dns_fresh", "dns_failed", *NAME_MEASURES):
             yield name, self.dns_column(name)
 
     def _side_features(self, side: str, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:

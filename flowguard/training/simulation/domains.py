@@ -101,9 +101,9 @@ def encoded(site: Site, count: int, length: int) -> np.ndarray:
         site.pick((63, 63, 63, 32, 16, 10, 6)),
     )
     prefix = site.pick((b"", b"", b"", b"0.", b"up.", b"1234-0."))
-    return np.char.add(np.char.add(prefix, data), b"." + ordinary(site, 1, 1)[0][-18:]).astype(
-        ROW["hostname"]
-    )
+    return np.char.add(
+        np.char.add(prefix, data), b"." + b".".join(ordinary(site, 1, 1)[0].split(b".")[-site.count(2, 3) :])
+    ).astype(ROW["hostname"])
 
 
 def _random_text(site: Site, alphabet: str, lengths: np.ndarray, label: int = 63) -> np.ndarray:

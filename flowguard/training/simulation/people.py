@@ -5,7 +5,7 @@ import numpy as np
 from flowguard.flows import ACK, FIN, ICMP, PSH, RST, SYN
 from flowguard.training.simulation import domains, wire
 from flowguard.training.simulation.rows import join, take
-from flowguard.training.simulation.site import Site
+from flowguard.training.simulation.site import Site, ipv4
 
 WEB_PORTS = (80, 80, 80, 443, 443, 443, 8080, 8000, 8443, 3128)
 SERVER_PORTS = (*WEB_PORTS, 25, 993, 445, 389, 88, 3306, 5432, 6379, 1883, 22, 3389)
@@ -59,7 +59,8 @@ def busy_server(site: Site) -> np.ndarray:
         site.around(site.wide(100, high), site.wide(0.3, 1.5), len(back)) for high in (2e3, 5e4)
     )
     duration = site.around(site.wide(0.002, 0.3), 1, len(back))
-    return join([front, wire.tcp(site, back, sent, received, duration, site.count(1, 8))])
+    wire.tcp(site, back, sent, received, duration, site.count(1, 8))
+    return join([front, back]) if site.chance(0.7) else back  # a sensor may see only the inner side
 
 
 def busy_resolver(site: Site) -> np.ndarray:
@@ -76,11 +77,27 @@ def busy_resolver(site: Site) -> np.ndarray:
     return join([asked, _resolve(site, starts[missed], server, upstream, names[missed])])
 
 
+def mail_server(site: Site) -> np.ndarray:
+    """Mail delivered to many domains, a few of them down."""
+    starts = _bursts(site, site.arrivals(site.count(5, 300)), site.wide(1.1, 30), site.wide(0.5, 30))
+    count = len(starts)
+    rows = wire.flows(
+        site, starts, site.server(0.8), site.among(site.outside(site.count(3, count)), count, 2), 25
+    )
+    down = site.rng.random(count) < site.wide(0.005, 0.2)
+    sent, received = (
+        site.around(site.wide(3e3, 5e4), 1.2, count),
+        site.around(site.wide(400, 6000), 0.4, count),
+    )
+    wire.tcp(site, rows, sent, received, site.around(1.5, 0.8, count), 8)
+    return join([take(rows, ~down), _fail(site, take(rows, down))])
+
+
 def stub_resolver(site: Site) -> np.ndarray:
     """A client that asks every question from one port, which makes one long flow."""
     rows = wire.flows(site, site.arrivals(site.count(1, 8)), site.client(), site.resolver, 53)
     asked = site.around(site.wide(3, 600), 0.7, len(rows))
-    size = site.wide(30, 55)
+    size = site.wide(28, 50)
     duration = asked * site.wide(0.3, 30)
     wire.datagrams(
         site,
@@ -157,6 +174,8 @@ def long_transfers(site: Site) -> np.ndarray:
     )
     replies = site.pick((0, 1, 1, site.wide(0.02, 1), site.wide(1, 20)))
     rate = site.wide(5, 3000 if replies else 300)
+    if site.chance(0.1):  # television, or a market feed
+        rows["dst_ip"], replies, rate = ipv4(0xEF000000 + site.count(1, 9999)), 0, site.wide(50, 2e4)
     protocol = site.pick((17,) * 12 + (47, 50))
     return wire.datagrams(
         site,
@@ -192,6 +211,17 @@ def logins(site: Site) -> np.ndarray:
     files = wire.flows(site, starts, client, server, site.rng.integers(1024, 65536, len(starts)))
     sizes = (0, site.around(site.wide(500, 1e6), 2, len(files)))[:: site.pick((1, -1))]
     return join([rows, wire.tcp(site, files, *sizes, site.around(0.05, 1.5, len(files)))])
+
+
+def ftp_mirror(site: Site) -> np.ndarray:
+    """A package manager or script that logs in anew for each file it fetches."""
+    count = site.count(3, 120)
+    duration = site.around(site.wide(0.5, 20), 0.8, count)
+    starts, ends = site.queued(duration, 1, site.wide(0.01, 60), 1.5), (site.client(), site.server(0.3))
+    sent, received = (site.around(site.wide(60, high), 0.2, count) for high in (300, 1500))
+    control = wire.tcp(site, wire.flows(site, starts, *ends, 21), sent, received, duration, site.count(5, 16))
+    files = wire.flows(site, starts + duration / 3, *ends, site.rng.integers(1024, 65536, count))
+    return join([control, wire.tcp(site, files, 0, site.around(site.wide(2e3, 1e6), 2, count), duration / 2)])
 
 
 def windows_domain(site: Site) -> np.ndarray:
@@ -310,7 +340,12 @@ def _resolve(
 ) -> np.ndarray:
     failed = site.rng.random(len(starts)) < site.wide(0.003, 0.35)
     answered = site.rng.random(len(starts)) > site.wide(0.001, 0.1)
-    return wire.questions(site, wire.flows(site, starts, clients, servers, 53), names, failed, answered)
+    rows = wire.questions(site, wire.flows(site, starts, clients, servers, 53), names, failed, answered)
+    if site.chance(0.08):  # over TCP, as on some mobile networks
+        wire.tcp(
+            site, rows, rows["src_bytes"] - 26, rows["dst_bytes"], rows["duration"] + site.wide(0.01, 0.3)
+        )
+    return rows
 
 
 ACTIVITIES = {
@@ -318,10 +353,12 @@ ACTIVITIES = {
     one_site: 2.5,
     busy_server: 3,
     busy_resolver: 2,
-    stub_resolver: 2,
+    stub_resolver: 2.5,
     peer_to_peer: 4,
     long_transfers: 3,
     logins: 2,
+    ftp_mirror: 0.7,
+    mail_server: 0.5,
     windows_domain: 1.5,
     traceroute: 0.7,
     leftovers: 1.5,

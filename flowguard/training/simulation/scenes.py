@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
-from flowguard.training.simulation import attacks, machines, people, variation
+from flowguard.training.simulation import break_ins, floods, implants, machines, people, scans, variation
 from flowguard.training.simulation.rows import BENIGN, join, take
 from flowguard.training.simulation.site import Site
 
 ORDINARY: Mapping[Callable[[Site], np.ndarray], float] = {**people.ACTIVITIES, **machines.ACTIVITIES}
-ATTACKS = {activity: weight for activity, (_, weight) in attacks.ACTIVITIES.items()}
+CLASSED = {**scans.ACTIVITIES, **floods.ACTIVITIES, **break_ins.ACTIVITIES, **implants.ACTIVITIES}
+ATTACKS = {activity: weight for activity, (_, weight) in CLASSED.items()}
 EXCERPT_FLOWS = 3000
 
 
@@ -51,7 +52,7 @@ def _draw(site: Site, weights: Mapping[Callable[[Site], np.ndarray], float]) -> 
 def _simulated_attack(site: Site) -> np.ndarray:
     activity = _draw(site, ATTACKS)
     rows = activity(site)
-    rows["label"] = attacks.ACTIVITIES[activity][0]
+    rows["label"] = CLASSED[activity][0]
     return rows
 
 

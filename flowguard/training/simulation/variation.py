@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
-from flowguard.flows import ICMP, ICMPV6, TCP
+from flowguard.flows import ACK, ICMP, ICMPV6, PSH, TCP
 from flowguard.training.simulation.rows import (
     BENIGN,
     BOTNET,
@@ -102,7 +102,9 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     """Lose what some sensor or export would lose, for benign and attack flows alike."""
     if site.chance(0.13):
         rows = _one_sided(site, rows)
-    if site.chance(0.45):
+    if site.chance(0.03):
+        rows = _sampled(site, rows)
+    elif site.chance(0.42):
         return rows
     if site.chance(0.9):
         drop(rows, STATISTICS)
@@ -116,10 +118,12 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
         drop(rows, ("dst_flags",))
     if site.chance(0.04):
         drop(rows, ("src_packets", "dst_packets"))
-    if site.chance(0.5):
-        tick = site.pick((1, 1, 0.001))
+    if site.chance(0.6):
+        tick = site.pick((1,) * 8 + (0.001,) * 3 + (60,))  # cloud flow logs count by the minute
+        # Exports list flows as they end, which is then the only order among starts in one tick.
+        rows = take(rows, np.argsort(rows["start"] + np.nan_to_num(rows["duration"]), kind="stable"))
         rows["start"] = np.floor(rows["start"] / tick) * tick
-        tick = site.pick((tick, 0.001))
+        tick = np.where(rows["protocol"] == TCP, site.pick((tick, 0.001)), tick)
         rows["duration"] = np.rint(rows["duration"] / tick) * tick
     if site.chance(0.06):
         drop(rows, site.pick((("start",), ("start", "duration"))))
@@ -139,6 +143,22 @@ def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
     rows["dns_failures"][lost["dst"]] *= 0
     rows["dns_queries"][lost["src"]] = np.nan
     return take(rows, rows["src_bytes"] + rows["dst_bytes"] != 0)
+
+
+def _sampled(site: Site, rows: np.ndarray) -> np.ndarray:
+    """A router that looks at one packet in many, which leaves most flows one packet in one direction."""
+    rate = site.wide(4, 300)
+    scale = site.pick((1, round(rate)))
+    for side in SIDES:
+        packets = np.nan_to_num(rows[f"{side}_packets"])
+        seen = site.rng.binomial(packets.astype(np.int64), 1 / rate)
+        rows[f"{side}_bytes"] *= scale * seen / np.maximum(packets, 1)
+        rows[f"{side}_packets"] = scale * seen
+        flags = np.nan_to_num(rows[f"{side}_flags"]).astype(int)
+        rows[f"{side}_flags"] = (seen > 0) * np.where(packets > 2 * seen, flags & (ACK | PSH), flags)
+    drop(rows, (*STATISTICS, *DNS))
+    rows["duration"] *= rows["src_packets"] + rows["dst_packets"] > scale
+    return take(rows, rows["src_packets"] + rows["dst_packets"] > 0)
 
 
 def _resize(rows: np.ndarray, side: str, factor: float) -> None:

@@ -22,6 +22,14 @@ class Labelled:
     recording: Recording
     rows: np.ndarray  # in time order
 
+    @property
+    def fold(self) -> int:
+        return self.recording.fold or 0
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.recording.path.parts[-2:])
+
     @classmethod
     def read(cls, recording: Recording) -> "Labelled":
         rows = from_table(*recording.read())

@@ -12,7 +12,7 @@ from flowguard.features.behaviour import describe
 from flowguard.features.windows import PADDING, compact
 from flowguard.flows import ADDRESS
 from flowguard.readers.orientation import orient
-from flowguard.training.simulation.rows import UNKNOWN, to_table
+from flowguard.training.simulation.rows import BENIGN, DOS, TUNNEL, UNKNOWN, to_table
 from flowguard.training.simulation.scenes import Recorded, scene
 from flowguard.training.simulation.site import Site
 
@@ -70,8 +70,9 @@ def _sample(site: Site, recorded: Recorded) -> Examples | None:
         if len(members) > quota:
             members = _spread_sample(site, rows["dst_port"][members], members, quota)
         judged.append(members)
-        # An activity of one flow is drawn less often than one of many, but not twenty times less.
-        weights.append(np.full(len(members), max(PER_ACTIVITY / len(members), 1) ** 0.5, np.float32))
+        # An activity of few flows is drawn nearly as often as one of many, if one flow can show its class.
+        power = 0.9 if rows["label"][members[0]] in (BENIGN, DOS, TUNNEL) else 0.5
+        weights.append(np.full(len(members), max(PER_ACTIVITY / len(members), 1) ** power, np.float32))
     if not judged:
         return None
     chosen = np.concatenate(judged)

@@ -80,7 +80,7 @@ def worst(flows: pd.DataFrame, corpus: Sequence[Labelled]) -> dict[str, dict[str
     ordinary, flagged = plain["label"] == BENIGN, plain["verdict"] != BENIGN
     return {
         name: {
-            f"{corpus[at].recording.publisher}/{corpus[at].recording.path.name}": round(weight, 2)
+            corpus[at].name: round(weight, 2)
             for at, weight in plain[wrong].groupby("recording")["weight"].sum().nlargest(WORST).items()
         }
         for name, wrong in (("false_alarms", ordinary & flagged), ("misses", ~ordinary & ~flagged))

@@ -25,11 +25,11 @@ from flowguard.training.loss import DWLF, LossConfig
 from flowguard.training.simulation.rows import CLASSES
 from flowguard.training.traffic.examples import Examples
 
-# No focusing: it stops pushing easy flows apart, and recall at rare false alarms depends on their order.
-LOSS = LossConfig(tau=0.3, gamma=0.0)
-RECORDED_SHARE = 0.3  # of the examples, once the recordings join in
-NOISE = 0.1  # standard deviations, added to every number
-DROPOUT = 0.1
+# Little focusing: it stops pushing easy flows apart, and recall at rare false alarms depends on their order.
+LOSS = LossConfig(tau=0.3, gamma=0.5)
+RECORDED_SHARE = 0.25  # of the examples, once the recordings join in
+NOISE = 0.3  # standard deviations, added to every number
+DROPOUT = 0.05
 WEIGHT_DECAY = 0.05
 FLOW_BATCH, WINDOW_BATCH = 512, 256
 FITTING_ROWS = 40_000  # for the preprocessing, and for the autoencoder's limit
@@ -43,8 +43,8 @@ class Budget:
     recorded_scenes: int = 1200  # for each fold
     autoencoder_steps: int = 300
     simulated_steps: int = 4000
-    recorded_steps: int = 600
-    window_steps: int = 250
+    recorded_steps: int = 1000
+    window_steps: int = 300
     tree_rows: int = 100_000
 
     @classmethod
@@ -92,7 +92,7 @@ def with_recordings(
     """Trains the model's network in place."""
     network, preprocessing = model.network, model.preprocessing
     flows = batches(examples, preprocessing, FLOW_BATCH, 1, NOISE, seed + 1)
-    fit(SingleFlow(network), loss_for(examples), flows, schedule(budget.recorded_steps, 1.5e-3, seed), device)
+    fit(SingleFlow(network), loss_for(examples), flows, schedule(budget.recorded_steps, 1e-3, seed), device)
     silence_branches(network)
     windows = batches(examples, preprocessing, WINDOW_BATCH, network.config.window, NOISE, seed + 2)
     fit(
@@ -132,8 +132,8 @@ def _spread(examples: Examples) -> Features:
 
 def silence_branches(network: FusionNet) -> None:
     """Make the whole network compute what SingleFlow does, as the place to train on from."""
-    for layer in (network.transformer.layers[-1].output_norm, network.cnn.second):
-        for weights in layer.parameters():
+    for layer in (f"transformer.layers.{network.config.layers - 1}.output_norm", "cnn.second"):
+        for weights in network.get_submodule(layer).parameters():
             weights.data *= 0.02
 
 

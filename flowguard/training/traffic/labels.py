@@ -122,9 +122,8 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
         row.get("publisher") or row["file"],
         int(row["fold"]) if row.get("fold") else None,
         row.get("scored", "").lower() != "no",
-        *(row.get(name, "") for name in ("format", "attacker", "victim", "port")),
-        row.get("rest", "").lower(),
-        f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",
+        **{name: row.get(name, "").lower() for name in ("format", "attacker", "victim", "port", "rest")},
+        origin=f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",
     )
 
 

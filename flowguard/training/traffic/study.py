@@ -6,7 +6,6 @@ Every step leaves its result in a folder, so steps run in parallel and a stopped
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,12 @@ import torch
 from joblib import Parallel, delayed
 from safetensors.numpy import load_file, save
 
-import flowguard.features
 from flowguard.errors import InputError
 from flowguard.features.behaviour import from_codes
 from flowguard.model.folder import Model, load_model, save_model
 from flowguard.model.inference import Scorer
 from flowguard.output import atomic_output, writing
 from flowguard.pipeline.watcher import Watcher
-from flowguard.training import simulation
 from flowguard.training.simulation.rows import BENIGN
 from flowguard.training.simulation.scenes import Recorded
 from flowguard.training.traffic import figures, fitting, protocol
@@ -33,7 +30,18 @@ from flowguard.training.traffic.fitting import Budget
 from flowguard.training.traffic.trials import PLAIN, Trials
 
 SIMULATED_POOLS = 4  # parts, so that they are made in parallel
-SCENE_SOURCES = (Path(flowguard.features.__file__).parent, Path(simulation.__file__).parent)
+PACKAGE = Path(__file__).parents[2]
+# The code that cached features, and cached networks, depend on.
+FEATURE_SOURCES = (
+    "features/*.py",
+    "readers/orientation.py",
+    "training/simulation/*.py",
+    *(f"training/traffic/{name}.py" for name in ("corpus", "examples", "trials")),
+)
+NETWORK_SOURCES = (
+    "model/*.py",
+    *(f"training/{name}.py" for name in ("batches", "loop", "loss", "traffic/baselines", "traffic/fitting")),
+)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Workshop:
 
     def score(self, seed: int, fold: int) -> np.ndarray:
         def logits() -> dict[str, np.ndarray]:
-            scorer, trials = Scorer(self.fit(seed, fold), self.device), self._examples(f"trials-{fold}")
+            scorer, trials = Scorer(self.fit(seed, fold), self.device), self.examples(f"trials-{fold}")
             return {"logits": scorer.logits(from_codes(trials.codes), trials.windows)}
 
         return _once(self.networks / f"{seed}-logits-{fold}.safetensors", logits)["logits"]
@@ -74,10 +82,10 @@ class Workshop:
     def baseline(self, name: str, seed: int, fold: int) -> np.ndarray:
         def odds() -> dict[str, np.ndarray]:
             columns, on_scenes = BASELINES[name]
-            others = [self._examples(f"plain-{other}") for other in self.folds if other != fold]
+            others = [self.examples(f"plain-{other}") for other in self.folds if other != fold]
             training, own = (
                 self.training(seed, fold) if on_scenes else Examples.joined(others),
-                self._examples(f"plain-{fold}"),
+                self.examples(f"plain-{fold}"),
             )
             return {
                 "odds": tree_odds(
@@ -89,16 +97,16 @@ class Workshop:
 
     def training(self, seed: int, held_out: int | None) -> Examples:
         real = Examples.joined(
-            [self._examples(f"{seed}-fold{fold}") for fold in self.folds if fold != held_out]
+            [self.examples(f"{seed}-fold{fold}") for fold in self.folds if fold != held_out]
         )
         return Examples.joined(
             [self._simulated(seed), real], [1 - fitting.RECORDED_SHARE, fitting.RECORDED_SHARE]
         )
 
     def _simulated(self, seed: int) -> Examples:
-        return Examples.joined([self._examples(f"{seed}-simulated{part}") for part in range(SIMULATED_POOLS)])
+        return Examples.joined([self.examples(f"{seed}-simulated{part}") for part in range(SIMULATED_POOLS)])
 
-    def _examples(self, name: str) -> Examples:
+    def examples(self, name: str) -> Examples:
         return Examples(**load_file(self.features / f"{name}.safetensors"))
 
     def _model(self, name: str, fit: Callable[[], Model]) -> Model:
@@ -121,9 +129,9 @@ class Study:
         self.corpus, self.seeds, self.watcher = corpus, seeds, watcher
         folds = _folds(corpus)
         features = folder / _fingerprint(
-            SCENE_SOURCES, corpus, budget.simulated_scenes, budget.recorded_scenes
+            FEATURE_SOURCES, corpus, budget.simulated_scenes, budget.recorded_scenes
         )
-        networks = features / _fingerprint([Path(__file__).parents[1]], [], budget)
+        networks = features / _fingerprint(NETWORK_SOURCES, [], budget)
         with writing(folder):
             networks.mkdir(parents=True, exist_ok=True)
         self.workshop = Workshop(features, networks, folds, budget, device)
@@ -137,7 +145,7 @@ class Study:
                 examples = replace(
                     trials.examples.take(flows.index.to_numpy()), weights=flows["weight"].to_numpy()
                 )
-                _once(features / f"{name}-{fold}.safetensors", partial(vars, examples))
+                _once(features / f"{name}-{fold}.safetensors", vars(examples).copy)
 
     def logits(self) -> list[np.ndarray]:
         """For each seed, the out-of-fold logits of `flows`."""
@@ -147,7 +155,7 @@ class Study:
             for part in range(SIMULATED_POOLS)
         }
         for fold in shop.folds:
-            own = [labelled for labelled in self.corpus if labelled.recording.fold == fold]
+            own = [labelled for labelled in self.corpus if labelled.fold == fold]
             sources[f"fold{fold}"] = recorded(own), budget.recorded_scenes
         self._run(
             "Making scenes",
@@ -198,32 +206,21 @@ class Study:
 
 def _folds(corpus: Sequence[Labelled]) -> tuple[int, ...]:
     scored = [labelled for labelled in corpus if labelled.recording.scored]
-    folds = {labelled.recording.fold for labelled in corpus}
+    folds = {labelled.fold for labelled in corpus}
     for kind, holds in (("ordinary traffic", np.equal), ("attacks", np.greater)):
-        if (
-            len(
-                {
-                    labelled.recording.fold
-                    for labelled in scored
-                    if holds(labelled.rows["label"], BENIGN).any()
-                }
-            )
-            < 2
-        ):
+        if len({labelled.fold for labelled in scored if holds(labelled.rows["label"], BENIGN).any()}) < 2:
             raise InputError(
                 f"thresholds are set on unseen publishers, so at least two folds need scored {kind}"
             )
-    if unscored := folds - {
-        labelled.recording.fold for labelled in scored if (labelled.rows["label"] >= BENIGN).any()
-    }:
+    if unscored := folds - {labelled.fold for labelled in scored if (labelled.rows["label"] >= BENIGN).any()}:
         raise InputError(f"fold {min(unscored)} has no labelled flow to score")
     return tuple(sorted(folds))
 
 
-def _fingerprint(packages: Iterable[Path], corpus: Sequence[Labelled], *settings: Any) -> str:
+def _fingerprint(patterns: Iterable[str], corpus: Sequence[Labelled], *settings: Any) -> str:
     """Of the code, data and settings that a result depends on."""
     digest = hashlib.sha256(repr(settings).encode())
-    for source in sorted(path for package in packages for path in package.rglob("*.py")):
+    for source in sorted(path for pattern in patterns for path in PACKAGE.glob(pattern)):
         digest.update(source.read_bytes())
     for labelled in corpus:
         recording = labelled.recording

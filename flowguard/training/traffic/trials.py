@@ -120,7 +120,7 @@ def _background_for(corpus: Sequence[Labelled], at: int, backgrounds: dict[int, 
     others = [
         rows
         for other, rows in backgrounds.items()
-        if corpus[other].recording.fold == own.fold and corpus[other].recording.publisher != own.publisher
+        if corpus[other].fold == own.fold and corpus[other].recording.publisher != own.publisher
     ]
     busiest = sorted(others, key=len, reverse=True)[:3] or [join([])]
     return busiest[at % len(busiest)]
