@@ -38,7 +38,10 @@ def read_captures(
 
     meter = Meter()
     for block in read_blocks(sources, progress):
-        yield from meter.add(block)
+        for flows in meter.add(block):
+            if namer:
+                namer.start()  # another thread may ask for names as soon as it has flows
+            yield flows
         if namer:
             namer.observe(block)
     if namer:
