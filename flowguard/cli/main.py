@@ -95,9 +95,10 @@ def main() -> NoReturn:
     except Exception:  # a bug; Python's own status for it, 1, would read as "alerts found"
         traceback.print_exc()
         status = Status.UNUSABLE
-    try:
-        sys.stdout.flush()
-    except OSError:  # already reported, or a closed pipe: keep the interpreter's last flush quiet
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # already reported, or a closed pipe: keep the interpreter's last flush quiet
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     gc.freeze()
     sys.exit(int(status))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 def say(message: str) -> None:
     """One line on stderr. It may hold text from traffic, so control characters are spelt out."""
     line = "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in message)
-    print(line, file=sys.stderr, flush=True)
+    with suppress(BrokenPipeError):  # as after `2>&1 | head`; the exit status must still be told
+        print(line, file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

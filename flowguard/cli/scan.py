@@ -1,5 +1,6 @@
 """The `scan` command."""
 
+import os
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
@@ -102,6 +103,8 @@ def scan(
     ] = None,
 ) -> None:
     """Find attacks in packet captures and flow exports."""
+    # On one allocator, NumPy reuses what Arrow frees. Arrow's own keeps 400 MB more in a large scan.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     import pyarrow
 
     from flowguard.pipeline.scan import scan as run_scan

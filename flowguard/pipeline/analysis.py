@@ -82,7 +82,7 @@ def _work(batches: Batches, router: Router, watcher: Watcher | None) -> Work:
 
 
 def _collect(judged: Iterator[Judged], collector: Collector) -> list[str]:
-    """Each group is a timeline. Gives the notices that concern several inputs; others go in a report."""
+    """Each group is a timeline. Gives the notices that concern several inputs."""
     doubts: dict[Group, tuple[int, list[str]]] = {}  # those of each group's largest slice
     for group, flows, judgement in judged:
         doubts[group] = max(doubts.get(group, (0, [])), (len(flows), judgement.seen.notices))
@@ -94,15 +94,20 @@ def _collect(judged: Iterator[Judged], collector: Collector) -> list[str]:
             scored, ModelInputs(group.model, judgement.seen.features, judgement.seen.windows), len(doubts) - 1
         )
         del flows, scored, judgement  # or they would be held while the next slice is described
-    shared = []
-    for group, (_, notices) in doubts.items():
-        source, *others = group.sources.values()
-        for notice in notices:
-            if others:
-                shared.append(f"{source.report.path} and {len(others):,} more: {notice}")
-            else:
-                source.report.notice(notice)
-    return shared
+    return [shared for group, (_, notices) in doubts.items() for shared in _deliver(notices, group)]
+
+
+def _deliver(notices: list[str], group: Group) -> list[str]:
+    """A lone input's notices go in its report. Those of several are returned."""
+    flows = group.store.counts.total()
+    if flows < sum(source.report.flows for source in group.sources.values()):
+        notices = [f"for {flows:,} of the flows: {notice}" for notice in notices]
+    source, *others = group.sources.values()
+    if others:
+        return [f"{source.report.path} and {len(others):,} more: {notice}" for notice in notices]
+    for notice in notices:
+        source.report.notice(notice)
+    return []
 
 
 def _why_nothing(reports: list[InputReport]) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from flowguard.compiled import on_first_compile
+from flowguard.output import writing
 from flowguard.pipeline.ahead import Checkpoint, ahead
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.settings import AUTO, Settings
@@ -32,6 +33,9 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
 
         model = open_model(settings.model)
         settings = replace(settings, reading=replace(settings.reading, keep_fields=model.inputs == "fields"))
+    if settings.evidence:  # now, so that a long scan does not end on a folder that cannot be made
+        with writing(settings.evidence):
+            settings.evidence.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
         sources = stack.enter_context(open_sources(paths))

@@ -25,11 +25,7 @@ class Order:
 
 
 def release_memory() -> None:
-    """Give freed memory back to the system.
-
-    Arrow and NumPy have an allocator each, and each would keep its own peak. Arrow's system pool is
-    NumPy's malloc.
-    """
+    """Give freed memory back to the system. Arrow's system pool is malloc, which NumPy uses too."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()
 

@@ -20,12 +20,13 @@ def test_help_loads_nothing_heavy(arguments):
     assert not imported & {"torch", "numba", "numpy", "pyarrow", "pandas"}
 
 
-def test_a_closed_pipe_ends_quietly_and_keeps_the_status(command, examples):
+@pytest.mark.parametrize("errors", [subprocess.PIPE, subprocess.STDOUT])
+def test_a_closed_pipe_ends_quietly_and_keeps_the_status(command, examples, errors):
     arguments = [*command, "scan", examples / "office-netflow.csv", "--all", "--fail-on-alert"]
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert process.stdout.readline().startswith(b"{")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=errors) as process:
+        assert any(line.startswith(b"{") for line in process.stdout)
         process.stdout.close()
-        said = process.stderr.read().decode()
+        said = process.stderr.read().decode() if process.stderr else ""
     assert process.returncode == 1
     assert "Traceback" not in said and "pipe" not in said.lower()
 

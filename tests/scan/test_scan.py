@@ -99,6 +99,17 @@ def test_auto_chooses_a_model_for_each_input(cli, netflow, examples, tmp_path):
     assert f"{tmp_path / 'bare.csv'}: the input has no addresses" in outcome.stderr
 
 
+def test_a_flow_without_a_time_is_judged_too(cli, tmp_path):
+    (tmp_path / "flows.csv").write_text(
+        "start,src_ip,dst_ip,dst_port,protocol,packets,bytes\n"
+        + "".join(f"2025-03-04T09:00:0{at}Z,10.0.0.1,10.0.1.{at},80,tcp,7,900\n" for at in range(9))
+        + ",10.0.0.1,10.0.0.3,80,tcp,7,900\n"
+    )
+    outcome = cli("scan", tmp_path / "flows.csv", "--all")
+    assert [flow["row"] for flow in outcome.records()] == list(range(1, 11))
+    assert "for 1 of the flows: " in outcome.stderr
+
+
 def test_an_input_that_the_model_cannot_judge_stops_no_other(cli, netflow, tmp_path):
     (tmp_path / "nf.csv").write_text(NF_TABLE)
     outcome = cli("scan", netflow, tmp_path / "nf.csv", "--model", "nf", "--all")
