@@ -1,7 +1,7 @@
 """The `convert` command."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +9,7 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Meter
-from flowguard.cli.progress import fail, progress_display, say, warn
+from flowguard.cli.progress import Display, fail, progress_display, say, warn
 from flowguard.cli.status import Status, reading_status
 from flowguard.errors import UsageError
 from flowguard.output import atomic_output, writing
@@ -17,6 +17,7 @@ from flowguard.readers.inputs import InputReport
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
+    from flowguard.readers.sources import Source
 
 STDOUT = Path("-")
 
@@ -49,7 +50,12 @@ def convert(
         if output.is_file() and any(source.size and output.samefile(source.file) for source in sources):
             raise UsageError(f"{output} is an input; the flow table would replace it")
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:
-            with progress_display() as display, Namer(sources) as namer, writing(output):
+            with (
+                progress_display() as display,
+                Namer(sources) as namer,
+                writing(output),
+                _announcing_compilation(sources, display),
+            ):
                 display.stage("Reading", sum(source.size for source in sources))
                 flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
                 paths = [report.path for report in reports]
@@ -68,6 +74,18 @@ def _kind(output: Path) -> "Kind":
     if suffix in (".parquet", ".pq"):
         return "parquet"
     raise UsageError(f"the name of {output} must end in .parquet or .csv")
+
+
+def _announcing_compilation(sources: list["Source"], display: Display) -> AbstractContextManager[None]:
+    """Only captures take long to compile for, and an export should not wait for the compiler to load."""
+    from flowguard.readers.capture.reader import is_capture
+
+    if not any(is_capture(source.head) for source in sources):
+        return nullcontext()
+    from flowguard.compiled import on_first_compile
+    from flowguard.pipeline.scan import COMPILING
+
+    return on_first_compile(lambda: display.notice(COMPILING))
 
 
 def _show_trouble(reports: list[InputReport]) -> None:
