@@ -157,7 +157,7 @@ def commands(material: Material) -> str:
             1,
         ],
         "`evaluate`, 10,000 flows": ["evaluate", "--model", "general", "--data", labelled],
-        "`tune` on the example": ["tune", EXAMPLE, "--out", "tuned"],
+        "`tune` on the example, one epoch": ["tune", EXAMPLE, "--out", "tuned", "--epochs", 1],
     }
     rows += [[name, *measure(*FLOWGUARD, *arguments).cells, ""] for name, arguments in others.items()]
     return table(["Command", *COST_COLUMNS, "Times the row above"], rows)
