@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from flowguard.output import atomic_output
+from flowguard.reports.text import printable
 from flowguard.training.loop import History
 
 NAME_LENGTH = 32
@@ -85,4 +86,4 @@ def _draw_curve(axes: Axes, values: Sequence[float], name: str, after: int = 0) 
 
 
 def _short(classes: Sequence[str]) -> list[str]:
-    return [name[:NAME_LENGTH] for name in classes]
+    return [printable(name)[:NAME_LENGTH] for name in classes]

@@ -17,6 +17,7 @@ def test_metrics_agree_with_scikit_learn(seed):
     assert ours["accuracy"] == pytest.approx(accuracy_score(labels, predicted))
 
 
+@pytest.mark.filterwarnings("error:Glyph")  # it would put the raw character on the terminal
 def test_labels_match_in_any_spelling_and_an_unknown_one_counts_against(cli, trained, tmp_path):
     table = tables.netflow(300, seed=2)
     table["Attack"] = table["Attack"].map(
