@@ -9,8 +9,8 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Meter
-from flowguard.cli.progress import Display, fail, progress_display, say, warn
-from flowguard.cli.status import Status, reading_status
+from flowguard.cli.progress import Display, progress_display, say
+from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
 from flowguard.output import atomic_output, writing
 from flowguard.readers.inputs import InputReport
@@ -60,7 +60,7 @@ def convert(
                 flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
                 paths = [report.path for report in reports]
                 save_flows(flows, paths, field_schemas(sources, reading), stream, kind)
-            _show_trouble(reports)
+            show_trouble(reports)
             if not any(report.flows for report in reports) and any(report.error for report in reports):
                 raise typer.Exit(Status.UNUSABLE)  # inside the block, so that no file is left
     say(_closing_line(reports))
@@ -86,14 +86,6 @@ def _announcing_compilation(sources: list["Source"], display: Display) -> Abstra
     from flowguard.pipeline.scan import COMPILING
 
     return on_first_compile(lambda: display.notice(COMPILING))
-
-
-def _show_trouble(reports: list[InputReport]) -> None:
-    for report in reports:
-        if report.error:
-            fail(f"{report.path}: {report.error}")
-        for notice in report.notices:
-            warn(f"{report.path}: {notice}")
 
 
 def _closing_line(reports: list[InputReport]) -> str:

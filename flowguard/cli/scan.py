@@ -11,8 +11,8 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Device, Meter
-from flowguard.cli.progress import fail, progress_display, say, warn
-from flowguard.cli.status import Status, reading_status
+from flowguard.cli.progress import progress_display, say, warn
+from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
 from flowguard.output import atomic_output, writing
 from flowguard.reports.formats import FORMATS, format_of
@@ -167,11 +167,7 @@ def _sum_up(result: "Result", shown: bool) -> None:
     from flowguard.reports.terminal import closing_line
 
     if not (shown and sys.stderr.isatty()):
-        for report in result.inputs:
-            if report.error:
-                fail(f"{report.path}: {report.error}")
-            for notice in report.notices:
-                warn(f"{report.path}: {notice}")
+        show_trouble(result.inputs)
         for notice in result.notices:
             warn(notice)
     say(closing_line(result))

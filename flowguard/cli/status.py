@@ -1,8 +1,9 @@
-"""Exit statuses."""
+"""How a command ends: what went wrong with its inputs, and its exit status."""
 
 from collections.abc import Sequence
 from enum import IntEnum
 
+from flowguard.cli.progress import fail, warn
 from flowguard.readers.inputs import InputReport
 
 
@@ -14,6 +15,14 @@ class Status(IntEnum):
     INCOMPLETE = 4  # results written, but an input was unusable or only partly read
     INTERRUPTED = 130
     TERMINATED = 143
+
+
+def show_trouble(reports: Sequence[InputReport]) -> None:
+    for report in reports:
+        if report.error:
+            fail(f"{report.path}: {report.error}")
+        for notice in report.notices:
+            warn(f"{report.path}: {notice}")
 
 
 def reading_status(reports: Sequence[InputReport]) -> Status:

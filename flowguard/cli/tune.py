@@ -15,8 +15,8 @@ from flowguard.cli.options import (
     TimezoneOption,
     read_options,
 )
-from flowguard.cli.progress import fail, progress_display, say, warn
-from flowguard.cli.status import reading_status
+from flowguard.cli.progress import progress_display, say
+from flowguard.cli.status import reading_status, show_trouble
 from flowguard.errors import InputError, UsageError
 
 CARD = """# {name}
@@ -69,11 +69,7 @@ def tune(
         normal, reports = read_table(inputs, read_options(Meter.builtin, timezone, mapping))
         if all(report.error for report in reports):
             raise InputError("; ".join(f"{report.path}: {report.error}" for report in reports))
-        for report in reports:
-            if report.error:
-                fail(f"{report.path}: {report.error}")
-            for notice in report.notices:
-                warn(f"{report.path}: {notice}")
+        show_trouble(reports)
         labelled = [recording.read() for recording in read_labels(attacks)] if attacks else []
         make_folder(out)
         tuned, counts = tuning.tune(
