@@ -11,6 +11,7 @@ NAME_MEASURES = ("name_length", "name_label", "name_entropy", "name_digits", "na
 DOT, ZERO, NINE, LOWER_A, LOWER_Z, UPPER_A, UPPER_Z = b".09azAZ"
 VOWELS = tuple(b"aeiouy")
 FNV_OFFSET, FNV_PRIME = 0x4BF29CE484222325, 0x100000001B3
+LONGEST_ENDING = 18  # a longer last label is no top-level domain: a short snap length has cut the name
 CUT_NAME = 1  # stands for the domain of every name whose end lies past the prefix
 
 
@@ -36,7 +37,7 @@ def _measure(text: np.ndarray, bounds: np.ndarray, measures: np.ndarray, hashes:
                 name[at] += LOWER_A - UPPER_A
         if len(name) < DNS_NAME_PREFIX and len(name) > 1 and name[-1] == DOT:
             name = name[:-1]
-        label, domain = _longest_label_and_domain(name)
+        label, domain, ending = _labels(name)
         digits = vowels = 0
         for letter in label:
             digits += ZERO <= letter <= NINE
@@ -47,12 +48,17 @@ def _measure(text: np.ndarray, bounds: np.ndarray, measures: np.ndarray, hashes:
         measures[3, row] = digits / max(len(label), 1)
         measures[4, row] = vowels / max(len(label), 1)
         hashes[0, row] = _hash(name)
-        hashes[1, row] = _hash(domain) if len(name) < DNS_NAME_PREFIX else CUT_NAME
+        hashes[1, row] = (
+            _hash(domain) if len(name) < DNS_NAME_PREFIX and ending <= LONGEST_ENDING else CUT_NAME
+        )
 
 
 @kernel
-def _longest_label_and_domain(name: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The domain is the last two labels, or three under a suffix like co.uk."""
+def _labels(name: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """The longest label, the domain, and the last label's length.
+
+    The domain is the last two labels, or three under a suffix like co.uk.
+    """
     longest = name[:0]
     start = last = second_last = third_last = 0
     for at in range(len(name) + 1):
@@ -62,7 +68,7 @@ def _longest_label_and_domain(name: np.ndarray) -> tuple[np.ndarray, np.ndarray]
             third_last, second_last, last = second_last, last, start
             start = at + 1
     under_suffix = len(name) - last == 2 and last - second_last <= 4
-    return longest, name[third_last if under_suffix else second_last :]
+    return longest, name[third_last if under_suffix else second_last :], len(name) - last
 
 
 @kernel

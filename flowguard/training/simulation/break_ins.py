@@ -54,7 +54,7 @@ def web_probing(site: Site) -> np.ndarray:
     turns = site.pick((1, 1, 1, 1, site.count(2, 100)))
     if turns > 20:
         count = site.count(12, 200)
-    duration = turns * site.around(site.wide(0.002, 1), site.wide(0.1, 1), count)
+    duration = turns * site.around(site.wide(0.002, 1), site.wide(0.03, 1), count)
     starts = site.queued(
         duration,
         site.pick((1, 1, 1, site.count(2, 20))),
@@ -71,7 +71,7 @@ def web_probing(site: Site) -> np.ndarray:
         sent = (
             sent[0]
             + np.arange(count) * site.count(2, 12) // count
-            + site.rng.integers(site.pick((1, 2, 4)), size=count)
+            + site.rng.integers(site.pick((1, 1, 2, 4)), size=count)
         )
     pages = site.around(site.wide(200, 6000), site.wide(0.02, 0.8), site.count(1, 6))
     received = (

@@ -65,8 +65,10 @@ def packet_flood(site: Site) -> np.ndarray:
 
 def crafted_stream(site: Site) -> np.ndarray:
     """A packet tool left running at one port: bare 40-byte packets, which no TCP stack opens with."""
-    starts = site.beats(site.wide(1e-4, 1.5), site.wide(0.005, 1), least=40)[: site.count(40, site.limit)]
-    rows = wire.flows(site, starts, site.client(0.7), site.server(0.5), site.port(SOUGHT_PORTS, 0.4))
+    starts = site.looping(site.count(40, site.limit), site.wide(1e-4, 1.5))
+    rows = wire.flows(
+        site, starts, site.client(0.7), site.server(0.5), site.port((*SOUGHT_PORTS, *WEB_PORTS), 0.35)
+    )
     first = site.rng.integers(1, 3000)
     rows["src_port"] = (
         first + np.arange(len(rows)) if site.chance(0.6) else site.rng.integers(1, 65536, len(rows))
@@ -148,7 +150,7 @@ def request_flood(site: Site) -> np.ndarray:
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     packet_flood: (DOS, 2.5),
-    crafted_stream: (DOS, 1),
+    crafted_stream: (DOS, 1.5),
     reflection: (DOS, 1.2),
     one_flow_flood: (DOS, 1.5),
     request_flood: (DOS, 2),

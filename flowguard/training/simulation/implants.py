@@ -10,7 +10,7 @@ from flowguard.training.simulation.site import Site
 
 def beacon(site: Site) -> np.ndarray:
     """An implant asking its controller for work, with jitter, and now and then getting some."""
-    period = site.wide(0.7, 70) if site.chance(0.85) else site.wide(60, 300)
+    period = site.wide(0.7, 70) if site.chance(0.85) else site.wide(60, 150)
     starts = site.beats(
         period,
         site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9)),
@@ -52,7 +52,7 @@ def lost_controller(site: Site) -> np.ndarray:
 
 
 def generated_domains(site: Site) -> np.ndarray:
-    starts = site.beats(site.wide(0.01, 20), site.wide(0.05, 1), least=60)[: site.count(100, 5 * site.limit)]
+    starts = site.looping(site.count(60, 5 * site.limit), site.wide(0.01, 15))
     rows = wire.flows(site, starts, site.client(0.95), site.resolver, 53)
     failed = site.rng.random(len(rows)) < site.pick((1, 0.98, 0.9))
     # A day's list is tried over and over, and each name at times more than once.
@@ -63,7 +63,7 @@ def generated_domains(site: Site) -> np.ndarray:
 
 def dns_tunnel(site: Site) -> np.ndarray:
     """Data in the names, with a new port for each question."""
-    starts = site.beats(site.wide(0.01, 20), site.wide(0.01, 1), least=30)[: site.count(30, site.limit)]
+    starts = site.looping(site.count(25, 2 * site.limit), site.wide(0.01, 15))
     rows = wire.flows(
         site, starts, site.client(0.95), site.resolver if site.chance(0.6) else site.server(0.3), 53
     )
@@ -117,7 +117,7 @@ def one_flow_tunnel(site: Site) -> np.ndarray:
 ACTIVITIES = {
     beacon: (BOTNET, 5),
     lost_controller: (BOTNET, 2),
-    generated_domains: (BOTNET, 1.5),
-    dns_tunnel: (TUNNEL, 3),
+    generated_domains: (BOTNET, 2),
+    dns_tunnel: (TUNNEL, 4),
     one_flow_tunnel: (TUNNEL, 6),
 }

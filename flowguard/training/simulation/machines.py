@@ -136,6 +136,21 @@ def check_ins(site: Site) -> np.ndarray:
     )
 
 
+def telemetry(site: Site) -> np.ndarray:
+    """An editor or agent uploading events as they gather, to a few of its maker's servers."""
+    starts = site.looping(site.count(10, 400), site.wide(5, 90))
+    count = len(starts)
+    # The name resolves to another server every few minutes.
+    pool = site.outside(site.count(1, 12))
+    servers = site.among(pool, count)[(starts - starts[0]).astype(int) // site.count(60, 900) % count]
+    rows = wire.flows(site, starts, site.client(1), servers, 443)
+    sent = 600 + site.around(site.wide(500, 6000), site.wide(0.2, 1), count)
+    received = site.around(site.wide(500, 7000), site.wide(1e-3, 0.05), count)
+    return wire.tcp(
+        site, rows, sent, received, site.around(site.wide(0.1, 60), site.wide(0.05, 0.7), count), 3
+    )
+
+
 def heartbeats(site: Site) -> np.ndarray:
     """A small device telling its maker that it is alive, in a few bytes, on a port of the maker's own."""
     period = site.wide(10, 300)
@@ -198,6 +213,9 @@ def dead_service(site: Site) -> np.ndarray:
     servers = site.among(site.hosts(site.count(1, 4), inside), len(starts))
     port = site.port((*POLLED_PORTS, 389, 631, 5432), 0.3) if inside else site.pick((443, 443, 80, 993, 5228))
     rows = wire.flows(site, starts, site.fleet(clients)[client], servers, port)
+    if inside and site.chance(0.2):  # it accepts, and then drops the connection
+        sent = (site.rng.random(len(rows)) < site.pick((0, 0.5, 1))) * site.wide(5, 60)
+        return wire.tcp(site, rows, sent, 0, site.around(site.wide(0.01, 60), 1, len(rows)))
     if site.chance(0.2):
         return wire.datagrams(site, rows, site.wide(10, 400), 0, site.wide(1, 20), site.count(1, 5), 0)
     return wire.probes(
@@ -288,6 +306,7 @@ ACTIVITIES = {
     small_batches: 4,
     scheduled_jobs: 1.5,
     check_ins: 3.5,
+    telemetry: 2,
     heartbeats: 1.5,
     neighbours: 2,
     repeated_lookups: 2,

@@ -36,19 +36,33 @@ def browsing(site: Site) -> np.ndarray:
 def one_site(site: Site) -> np.ndarray:
     """A web application in use, or files fetched from a mirror: many connections to one server."""
     starts = _bursts(site, site.arrivals(site.count(1, 60)), site.wide(1.2, 20), site.wide(0.02, 2))
-    return _pages(site, wire.flows(site, starts, site.client(), site.server(0.5), site.port(WEB_PORTS)))
+    ends = site.client(), site.server(0.5), site.port(WEB_PORTS)
+    rows = _pages(site, wire.flows(site, starts[: site.pick((site.count(5, 40), site.limit))], *ends))
+    if site.chance(0.65):
+        return rows
+    # A pool of idle connections, older than the recording, is closed all at once.
+    closing = site.among(rows["start"], 1) + np.arange(site.count(4, 60)) * site.wide(5e-5, 0.01)
+    return join([rows, _last_packets(site, wire.flows(site, closing, *ends))])
+
+
+def visitors(site: Site, server: np.ndarray, port: int) -> np.ndarray:
+    """The sessions of one service's clients."""
+    sessions = site.arrivals(site.count(20, site.limit), site.wide(0.002, 10))
+    clients = site.among(site.hosts(site.count(2, len(sessions)), 0.4), len(sessions), site.wide(0.1, 3))
+    connections = site.rng.geometric(site.rng.uniform(0.25, 1), len(sessions))
+    session = np.repeat(np.arange(len(sessions)), connections)[: site.limit]
+    starts = sessions[session] + site.around(0.1, 1.5, len(session))
+    if port == 53:
+        names = domains.ordinary(site, len(starts), site.count(3, len(starts)))
+        return _resolve(site, starts, clients[session], server, names)
+    return _pages(site, wire.flows(site, starts, clients[session], server, port))
 
 
 def busy_server(site: Site) -> np.ndarray:
     """Many clients of one server, and at times that server's own calls to a back end."""
-    server, port = site.server(0.8), site.port(SERVER_PORTS, 0.1)
-    sessions = site.arrivals(site.count(20, site.limit), site.wide(0.002, 10))
-    clients = site.among(site.hosts(site.count(4, len(sessions)), 0.4), len(sessions), site.wide(0.1, 3))
-    session = np.repeat(
-        np.arange(len(sessions)), site.rng.geometric(site.rng.uniform(0.25, 1), len(sessions))
-    )[: site.limit]
-    starts = sessions[session] + site.around(0.1, 1.5, len(session))
-    front = _pages(site, wire.flows(site, starts, clients[session], server, port))
+    server = site.server(0.8)
+    front = visitors(site, server, site.port(SERVER_PORTS, 0.1))
+    starts = front["start"]
     if site.chance(0.5):
         return front
     backends = site.among(site.inside(site.count(1, 4)), len(starts))
@@ -273,7 +287,11 @@ def leftovers(site: Site) -> np.ndarray:
     rows = wire.flows(
         site, starts, site.client(), servers, site.among((443, 443, 80, site.odd_port()), len(starts), 1)
     )
-    flags = site.pick((ACK, ACK | FIN, ACK | RST, RST, ACK | PSH | FIN))
+    return _last_packets(site, rows)
+
+
+def _last_packets(site: Site, rows: np.ndarray) -> np.ndarray:
+    flags = site.pick((ACK, ACK | FIN, ACK | FIN, ACK | RST, RST, ACK | PSH | FIN))
     wire.probes(
         site,
         rows,
@@ -350,7 +368,7 @@ def _resolve(
 
 ACTIVITIES = {
     browsing: 5,
-    one_site: 2.5,
+    one_site: 3.5,
     busy_server: 3,
     busy_resolver: 2,
     stub_resolver: 2.5,

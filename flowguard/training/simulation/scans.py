@@ -96,7 +96,7 @@ def sweep(site: Site) -> np.ndarray:
 
 def _probe_times(site: Site, count: int) -> np.ndarray:
     gap = site.wide(2e-5, 0.05) if site.chance(0.7) else site.wide(0.05, 45)
-    return site.placed(np.cumsum(site.around(gap, site.wide(0.02, 2), count)))
+    return site.looping(count, gap)
 
 
 def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
 from flowguard.training.simulation import break_ins, floods, implants, machines, people, scans, variation
-from flowguard.training.simulation.rows import BENIGN, join, take
+from flowguard.training.simulation.rows import BENIGN, BOTNET, TUNNEL, join, take
 from flowguard.training.simulation.site import Site
 
 ORDINARY: Mapping[Callable[[Site], np.ndarray], float] = {**people.ACTIVITIES, **machines.ACTIVITIES}
@@ -22,6 +22,7 @@ class Recorded:
 
     ordinary: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
     attacks: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
+    simulated: tuple[int, ...] = ()  # the classes to simulate, if not all
 
 
 def scene(site: Site, recorded: Recorded) -> np.ndarray:
@@ -34,7 +35,11 @@ def scene(site: Site, recorded: Recorded) -> np.ndarray:
     if attacked and recorded.attacks:
         parts.append(_recorded_attack(site, recorded, alone))
     elif attacked:
-        parts += [_simulated_attack(site) for _ in range(1 if alone else site.pick((1, 1, 2)))]
+        parts += [
+            _simulated_attack(site, recorded.simulated) for _ in range(1 if alone else site.pick((1, 1, 2)))
+        ]
+    if attacked and not alone and (parts[-1]["label"] > BENIGN).any() and site.chance(0.45):
+        parts.append(_bystanders(site, parts[-1]))
     extra = int(not parts) if alone else site.pick((0, 0, 1, 2) if recorded.ordinary else (1, 2, 3, 4, 5))
     parts += [_draw(site, ORDINARY)(site) for _ in range(extra)]
     for number, part in enumerate(parts):
@@ -49,8 +54,22 @@ def _draw(site: Site, weights: Mapping[Callable[[Site], np.ndarray], float]) -> 
     return list(weights)[site.weighted(list(weights.values()))]
 
 
-def _simulated_attack(site: Site) -> np.ndarray:
-    activity = _draw(site, ATTACKS)
+def _bystanders(site: Site, attack: np.ndarray) -> np.ndarray:
+    """The attacked service's own users, at the same time, or the infected host's own browsing."""
+    one = site.among(take(attack, attack["label"] > BENIGN), 1)
+    if one["label"] in (BOTNET, TUNNEL):
+        site.desktops = one["src_ip"]
+        rows = people.browsing(site)
+    else:
+        port = site.pick((80, 443, 53)) if site.chance(0.3) else int(one["dst_port"][0])
+        rows = people.visitors(site, one["dst_ip"], port)
+    rows["start"] += one["start"] - site.among(rows["start"], 1)
+    return rows
+
+
+def _simulated_attack(site: Site, classes: tuple[int, ...]) -> np.ndarray:
+    wanted = {activity: weight for activity, (label, weight) in CLASSED.items() if label in classes}
+    activity = _draw(site, wanted or ATTACKS)
     rows = activity(site)
     rows["label"] = CLASSED[activity][0]
     return rows

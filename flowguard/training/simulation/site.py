@@ -106,6 +106,13 @@ class Site:
         count = min(max(int(self.length / period), least), self.limit)
         return self.placed(np.cumsum(period * (1 + jitter * self.rng.uniform(-1, 1, count))))
 
+    def looping(self, count: int, gap: float) -> np.ndarray:
+        """Start times of a program's loop, from clockwork to bursts and pauses."""
+        gaps = self.around(gap, self.wide(0.01, 2.5), count)
+        if self.chance(0.3):
+            gaps[np.arange(len(gaps)) % self.count(2, 100) > 0] *= self.wide(1e-3, 0.3)
+        return self.placed(np.cumsum(gaps))
+
     def queued(self, durations: np.ndarray, workers: int, pause: float, spread: float) -> np.ndarray:
         """Start times of a tool whose workers each open a connection once their last one is done."""
         turns = np.resize(

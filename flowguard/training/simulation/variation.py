@@ -100,8 +100,10 @@ def drop(rows: np.ndarray, names: tuple[str, ...]) -> None:
 
 def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     """Lose what some sensor or export would lose, for benign and attack flows alike."""
-    if site.chance(0.13):
+    if site.chance(0.15):
         rows = _one_sided(site, rows)
+    if site.chance(0.05):  # a snap length of 96 or 68 bytes cuts DNS names short
+        rows["hostname"] = rows["hostname"].astype(site.pick(("S41", "S41", "S13")))
     if site.chance(0.03):
         rows = _sampled(site, rows)
     elif site.chance(0.42):
@@ -132,7 +134,7 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
 
 def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
     """A sensor that sees no replies, or only what enters or leaves the network."""
-    if site.chance(0.4):
+    if site.chance(0.35):
         lost = {"src": np.zeros(len(rows), bool), "dst": np.ones(len(rows), bool)}
     else:
         inside = within(rows["src_ip"], PRIVATE_NETWORKS) ^ site.chance(0.3)

@@ -26,11 +26,11 @@ from flowguard.training.simulation.rows import CLASSES
 from flowguard.training.traffic.examples import Examples
 
 # Little focusing: it stops pushing easy flows apart, and recall at rare false alarms depends on their order.
-LOSS = LossConfig(tau=0.3, gamma=0.5)
+LOSS = LossConfig(tau=0.3, gamma=0.25)
 RECORDED_SHARE = 0.25  # of the examples, once the recordings join in
 NOISE = 0.3  # standard deviations, added to every number
 DROPOUT = 0.05
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.2
 FLOW_BATCH, WINDOW_BATCH = 512, 256
 FITTING_ROWS = 40_000  # for the preprocessing, and for the autoencoder's limit
 FAMILIAR = 0.99  # the share of training flows under that limit
@@ -42,7 +42,7 @@ class Budget:
     simulated_scenes: int = 12000
     recorded_scenes: int = 1200  # for each fold
     autoencoder_steps: int = 300
-    simulated_steps: int = 4000
+    simulated_steps: int = 5000
     recorded_steps: int = 1000
     window_steps: int = 300
     tree_rows: int = 100_000

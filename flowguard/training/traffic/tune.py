@@ -30,7 +30,7 @@ from flowguard.training.traffic import fitting
 from flowguard.training.traffic.examples import Examples, sample_scenes
 from flowguard.training.traffic.thresholds import FALSE_ALARMS
 
-STEPS_PER_EPOCH, SCENES_PER_EPOCH, DEFAULT_EPOCHS = 30, 200, 10
+STEPS_PER_EPOCH, SCENES_PER_EPOCH, DEFAULT_EPOCHS = 40, 150, 10
 LEARNING_RATE = 4e-4
 BELOW, ABOVE = 5.0, 2.0  # how far past the threshold, in log-odds, a corrected flow is put
 RECALL_SPENT = 0.01  # the share of replayed attacks that raising a threshold may lose
@@ -67,7 +67,11 @@ def tune(
     replay = sample_scenes(Recorded(), [seed], range(SCENES_PER_EPOCH * epochs))
     mistaken = attack_odds(before, CLASSES, model.calibration) > _threshold_odds(model) - BELOW
     # Each part: its examples, its share of the batches, and whether the frozen model is corrected on it.
-    parts = [(replay, 0.6, False), (normal, 0.1, True), (normal.take(np.flatnonzero(mistaken)), 0.12, True)]
+    parts = [(replay, 0.4, False), (normal, 0.08, True), (normal.take(np.flatnonzero(mistaken)), 0.08, True)]
+    # The attacks that the user's traffic was taken for are the ones most easily forgotten.
+    if resembled := tuple(np.unique(before[mistaken, 1:].argmax(axis=1) + 1).tolist()):
+        alike = sample_scenes(Recorded(simulated=resembled), [seed, 2], range(SCENES_PER_EPOCH * epochs))
+        parts.append((alike.take(np.flatnonzero(alike.labels != BENIGN)), 0.3, False))
     parts += _over_own_traffic(lesson.normal, seed, SCENES_PER_EPOCH * epochs // 5)
     parts += [(_examples(*attack, lesson.home), 0.1 / len(lesson.attacks), True) for attack in lesson.attacks]
     parts = [part for part in parts if len(part[0].labels)]
@@ -106,7 +110,7 @@ def _over_own_traffic(normal: pa.Table, seed: int, scenes: int) -> list[tuple[Ex
     examples = sample_scenes(Recorded(ordinary=[(rows, 1)]), [seed, 1], range(scenes))
     attack = examples.labels != BENIGN
     return [
-        (examples.take(np.flatnonzero(~attack)), 0.08, True),
+        (examples.take(np.flatnonzero(~attack)), 0.05, True),
         (examples.take(np.flatnonzero(attack)), 0.1, False),
     ]
 

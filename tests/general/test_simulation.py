@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from flowguard.training.simulation.rows import BENIGN, COUNTS
+from flowguard.training.simulation.scenes import ATTACKS, ORDINARY, Recorded, scene
+from flowguard.training.simulation.site import Site
+
+
+@pytest.mark.parametrize("activity", [*ORDINARY, *ATTACKS], ids=lambda activity: activity.__name__)
+def test_an_activity_gives_flows_that_could_be_real(activity):
+    for seed in range(40):
+        rows = activity(Site(np.random.default_rng(seed)))
+        assert len(rows) and rows.tobytes() == activity(Site(np.random.default_rng(seed))).tobytes()
+        assert all((rows[name] >= 0).all() and np.isfinite(rows[name]).all() for name in COUNTS)
+        for side in ("src", "dst"):
+            assert (rows[f"{side}_bytes"] >= 20 * rows[f"{side}_packets"]).all()
+            assert (rows[f"{side}_port"] >> 16 == 0).all()
+
+
+def test_the_input_format_does_not_predict_the_label():
+    scenes = [
+        rows for seed in range(700) if len(rows := scene(Site(np.random.default_rng(seed)), Recorded()))
+    ]
+    attacked = np.array([(rows["label"] > BENIGN).any() for rows in scenes])
+    for column in ("src_size_max", "start", "src_packets"):
+        lost = np.array([np.isnan(rows[column]).all() for rows in scenes])
+        assert lost.any()
+        assert lost[attacked].mean() == pytest.approx(lost[~attacked].mean(), abs=0.1)
