@@ -1,5 +1,7 @@
 """Which device the network runs on."""
 
+from collections.abc import Callable
+
 import torch
 
 from flowguard.errors import ModelError, UsageError
@@ -7,7 +9,11 @@ from flowguard.errors import ModelError, UsageError
 
 def choose_device(name: str) -> torch.device:
     """`auto` takes CUDA if there is one, else the CPU."""
-    available = {"cpu": lambda: True, "cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    available: dict[str, Callable[[], bool]] = {
+        "cpu": lambda: True,
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+    }
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if name not in available:

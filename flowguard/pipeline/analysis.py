@@ -19,6 +19,7 @@ from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.devices import choose_device
 from flowguard.model.folder import Model
 from flowguard.model.inference import one_thread_each
+from flowguard.pipeline.memory import releasing_memory
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.routing import Group, Router
 from flowguard.pipeline.scoring import Judged, Work, judge_here
@@ -44,7 +45,7 @@ def analyse(
     work = _work(batches, Router(model, sources), watcher if alone else None)
     advance = watcher.advance if alone else lambda _: None
 
-    with one_thread_each(), ExitStack() as stack:
+    with one_thread_each(), releasing_memory(), ExitStack() as stack:
         if settings.cluster:
             from flowguard.pipeline.cluster import connected, judge_on_cluster
 

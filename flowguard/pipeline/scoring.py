@@ -22,7 +22,6 @@ from flowguard.model.inference import Scorer
 from flowguard.pipeline.routing import Group
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
-from flowguard.pipeline.store import release_memory
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,7 @@ class Judgement:
 
 
 EVERY_CORE = -1  # as joblib spells it
-LARGE_BYTES = 32 << 20  # a slice after which it pays to give memory back
-CROWDED_BYTES = 360 << 20  # a slice that leaves no room, under 2 GB, for the one before to go on meanwhile
+CROWDED_BYTES = 320 << 20  # a slice that leaves no room, under 2 GB, for the one before to go on meanwhile
 
 Work = Iterable[tuple[Group, Slice]]
 Judged = tuple[Group, pa.Table, Judgement]
@@ -59,12 +57,7 @@ def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[F
 
 
 def examine(model: Model, piece: Slice, settings: Settings) -> Examined:
-    large = piece.size > LARGE_BYTES
-    if large:
-        release_memory()
     features, windows = model_inputs(model, piece, settings.home)
-    if large:
-        release_memory()
     return Examined(features, windows, notices(model, features, piece.judged))
 
 
@@ -80,7 +73,7 @@ def judge_here(
     scorers: dict[str, Scorer] = {}
     running: deque[tuple[Group, pa.Table, Future[Judgement]]] = deque()
     stop = Event()
-    scoring = {"jobs": settings.jobs or EVERY_CORE, "progress": advance, "stop": stop}
+    scoring: dict[str, Any] = {"jobs": settings.jobs or EVERY_CORE, "progress": advance, "stop": stop}
 
     def oldest() -> Judged:
         group, flows, future = running.popleft()

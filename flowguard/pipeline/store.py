@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.output import writing
+from flowguard.pipeline.memory import release_memory
 from flowguard.readers.batches import common_schema, concat
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
@@ -22,12 +23,6 @@ class Order:
 
     keys: Callable[[pa.Table], np.ndarray]
     span: int
-
-
-def release_memory() -> None:
-    """Give freed memory back to the system. Arrow's system pool is malloc, which NumPy uses too."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()
 
 
 class _Run:

@@ -1,0 +1,34 @@
+"""Giving freed memory back to the system, which an allocator left to itself seldom does."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+INTERVAL = 0.5  # seconds
+LARGE_BYTES = 256 << 20  # of flows in memory; below this, reusing pages saves more than releasing them
+
+
+def release_memory() -> None:
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # this is malloc, which NumPy uses too
+
+
+@contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Release now and then in a large scan, whose short-lived arrays leave ever more holes in the heap."""
+    done = threading.Event()
+
+    def keep_releasing() -> None:
+        while not done.wait(INTERVAL):
+            if pa.total_allocated_bytes() > LARGE_BYTES:
+                release_memory()
+
+    thread = threading.Thread(target=keep_releasing, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
