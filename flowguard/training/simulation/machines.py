@@ -168,7 +168,10 @@ def neighbours(site: Site) -> np.ndarray:
     starts = site.arrivals(site.count(2, 20), site.wide(0.05, 60))
     ends = np.concatenate([site.client(1), site.server(1)])
     client = site.rng.random(len(starts)) < site.rng.uniform(0, 0.5)
-    ports = site.among([site.pick((445, 445, 139, 135, 80, 631, 5357)) for _ in range(3)], len(starts))
+    # Those with RPC call back on ports that they agree on, and then say little.
+    ports = site.among(
+        [site.port((445, 445, 139, 135, 135, 80, 631, 5357), 0.2) for _ in range(3)], len(starts)
+    )
     rows = wire.flows(site, starts, ends[client * 1], ends[1 - client], ports)
     turns = site.around(site.wide(2, 60), 1, len(rows))
     sent, received = (turns * site.around(250, 0.7, len(rows)) for _ in range(2))
@@ -177,7 +180,7 @@ def neighbours(site: Site) -> np.ndarray:
 
 def repeated_lookups(site: Site) -> np.ndarray:
     """A device that resolves the same few names again and again, also when they fail."""
-    starts, _ = _rounds(site, site.wide(1, 600), site.wide(1e-3, 0.8), site.count(1, 6))
+    starts, _ = _rounds(site, site.wide(0.5, 600), site.wide(1e-3, 0.8), site.count(1, 6))
     names = domains.ordinary(site, len(starts), site.count(1, 8))
     resolvers = site.among(
         np.concatenate([site.resolver, site.outside(site.pick((0, 0, 1, 2)))]), len(starts)
@@ -308,7 +311,7 @@ ACTIVITIES = {
     check_ins: 3.5,
     telemetry: 2,
     heartbeats: 1.5,
-    neighbours: 2,
+    neighbours: 3,
     repeated_lookups: 2,
     clock_sync: 1,
     dead_service: 3,

@@ -112,7 +112,7 @@ def stub_resolver(site: Site) -> np.ndarray:
     rows = wire.flows(site, site.arrivals(site.count(1, 8)), site.client(), site.resolver, 53)
     asked = site.around(site.wide(3, 600), 0.7, len(rows))
     size = site.wide(28, 50)
-    duration = asked * site.wide(0.3, 30)
+    duration = asked * site.wide(0.03, 30)
     wire.datagrams(
         site,
         rows,
@@ -125,7 +125,10 @@ def stub_resolver(site: Site) -> np.ndarray:
         paced=False,
     )
     return wire.named(
-        rows, domains.ordinary(site, len(rows), 99), asked * site.wide(0.02, 0.9), site.wide(0.005, 0.4)
+        rows,
+        domains.ordinary(site, len(rows), 99),
+        asked * site.pick((site.wide(0.02, 0.9), site.rng.uniform(0.4, 1))),
+        site.wide(0.005, 0.4),
     )
 
 
@@ -162,7 +165,14 @@ def peer_to_peer(site: Site) -> np.ndarray:
     again = [take(gone, gone["dst_packets"] > 0) for _ in range(site.pick((0, 2)))]
     for attempt, refused in enumerate(again, 1):
         refused["start"] += 0.55 * attempt
-    return join([udp, talking, gone, *again])
+    calling = take(talking, site.rng.random(len(talking)) < site.pick((0, 0.1, 0.5)))  # peers call back
+    calling["src_ip"], calling["dst_ip"], calling["dst_port"] = (
+        calling["dst_ip"].copy(),
+        client,
+        site.odd_port(),
+    )
+    calling["start"] += site.around(3, 1.5, len(calling))
+    return join([udp, talking, calling, gone, *again])
 
 
 def long_transfers(site: Site) -> np.ndarray:
@@ -190,6 +200,9 @@ def long_transfers(site: Site) -> np.ndarray:
     rate = site.wide(5, 3000 if replies else 300)
     if site.chance(0.1):  # television, or a market feed
         rows["dst_ip"], replies, rate = ipv4(0xEF000000 + site.count(1, 9999)), 0, site.wide(50, 2e4)
+    elif count > 1 and site.chance(0.25):  # each side of a call opens its own streams
+        rows["src_ip"][::2], rows["dst_ip"][::2] = rows["dst_ip"][0].copy(), rows["src_ip"][0].copy()
+        rows["start"] = rows["start"][0] + site.around(1, 1, count)
     protocol = site.pick((17,) * 12 + (47, 50))
     return wire.datagrams(
         site,

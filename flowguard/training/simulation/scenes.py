@@ -47,7 +47,9 @@ def scene(site: Site, recorded: Recorded) -> np.ndarray:
     rows = join(parts)
     if site.chance(0.05):
         variation.to_ipv6(rows)
-    return variation.as_some_format(site, rows)
+    rows = variation.as_some_format(site, rows)
+    variation.unlabel_hidden(rows)
+    return rows
 
 
 def _draw(site: Site, weights: Mapping[Callable[[Site], np.ndarray], float]) -> Callable[[Site], np.ndarray]:

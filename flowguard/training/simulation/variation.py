@@ -13,12 +13,14 @@ from flowguard.training.simulation.rows import (
     SCAN,
     STATISTICS,
     TUNNEL,
+    UNKNOWN,
     take,
 )
 from flowguard.training.simulation.site import Site
 
 ENDS = ("src_ip", "dst_ip")
 SIDES = ("src", "dst")
+LONG_QUESTION = 140  # bytes in a DNS packet
 
 
 def excerpt(site: Site, rows: np.ndarray, anchor: int, most: int) -> np.ndarray:
@@ -130,6 +132,15 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     if site.chance(0.06):
         drop(rows, site.pick((("start",), ("start", "duration"))))
     return rows
+
+
+def unlabel_hidden(rows: np.ndarray) -> None:
+    """Without its name, a short look-up is just a look-up: teaching it as an attack would flag retries."""
+    nameless = (
+        (rows["dst_port"] == 53) & ~(rows["dns_queries"] > 0) & np.isin(rows["label"], (BOTNET, TUNNEL))
+    )
+    short = ~(rows["src_bytes"] > LONG_QUESTION * rows["src_packets"]) & ~(rows["src_packets"] > 10)
+    rows["label"][nameless & short] = UNKNOWN
 
 
 def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:

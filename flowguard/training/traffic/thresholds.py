@@ -13,7 +13,7 @@ from flowguard.training.calibrate import TEMPERATURES
 from flowguard.training.simulation.rows import BENIGN, CLASSES
 from flowguard.training.traffic.protocol import threshold
 
-FALSE_ALARMS = {"low": 0.0002, "normal": 0.001, "high": 0.005}  # shares of the benign weight
+FALSE_ALARMS = {"low": 0.0001, "normal": 0.0005, "high": 0.003}  # shares of the benign weight
 ATTACK_SHARE = 0.02  # the score is a probability for traffic in which this share of flows is an attack
 CLEAR_SHARE = 0.5
 
