@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from flowguard.errors import OutputError
 
-MEMORY_LIMIT = 96 << 20  # bytes held before tables go to disk
+MEMORY_LIMIT = 32 << 20  # bytes held before tables go to disk
 BATCH_ROWS = 1 << 17
 
 
@@ -23,9 +23,9 @@ class Spool:
         self._file: IO[bytes] | None = None
 
     def append(self, table: pa.Table) -> None:
+        self._held += table.nbytes  # all or none of it stays, as one slice would keep the whole in memory
         for offset in range(0, len(table), BATCH_ROWS):
             part = table.slice(offset, BATCH_ROWS)
-            self._held += part.nbytes
             self._parts.append(part if self._held <= MEMORY_LIMIT else self._write(part))
 
     def __iter__(self) -> Iterator[pa.Table]:

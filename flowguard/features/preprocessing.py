@@ -111,7 +111,7 @@ class Preprocessing:
         known, slots = self._slots.get(name, (None, None))
         if known is not given:
             position = {level: at for at, level in enumerate(self.levels[name])}
-            slots = np.array([position.get(level, len(position)) for level in (*given, None)])
+            slots = np.array([*(position.get(level, len(position)) for level in given), len(position)])
             self._slots[name] = (given, slots)
         return np.asarray(slots)
 

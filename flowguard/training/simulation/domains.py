@@ -78,7 +78,7 @@ def reverse(site: Site, count: int) -> np.ndarray:
     """Addresses looked up in reverse, or in a block list."""
     zone = site.pick((b"in-addr.arpa", b"in-addr.arpa", ordinary(site, 1, 1)[0]))
     return np.array(
-        [b"%d.%d.%d.%d.%s" % (*parts, zone) for parts in site.rng.integers(256, size=(count, 4))],
+        [b"%d.%d.%d.%d.%s" % (a, b, c, d, zone) for a, b, c, d in site.rng.integers(256, size=(count, 4))],
         ROW["hostname"],
     )
 

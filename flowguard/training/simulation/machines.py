@@ -69,7 +69,8 @@ def app_polling(site: Site) -> np.ndarray:
         parts.append(wire.tcp(site, rows, sent, received, site.around(typical[2], site.wide(0.1, 1), beats)))
     actions = int(len(parts[0]) * site.pick((0, 0.03, 0.15, 0.4)))
     rows = wire.flows(site, site.rng.uniform(0, parts[0]["start"][-1], actions), *ends)
-    rows = join([*parts, wire.tcp(site, rows, *(site.around(value, 0.6, actions) for value in typical))])
+    sent, received, duration = (site.around(value, 0.6, actions) for value in typical)
+    rows = join([*parts, wire.tcp(site, rows, sent, received, duration)])
     rows["start"] = site.placed(rows["start"])
     return rows
 
@@ -194,12 +195,12 @@ def clock_sync(site: Site) -> np.ndarray:
     starts, peer = _rounds(
         site, site.pick((2, 16, 64, 64, 128, 256, 1024)), site.wide(1e-3, 0.1), peers, together=False
     )
-    ends = (
+    clients, servers = (
         (site.client(), site.hosts(peers, 0.2)[peer])
         if site.chance(0.75)
         else (site.hosts(peers, 0.6)[peer], site.server())
     )
-    rows = wire.flows(site, starts, *ends, 123)
+    rows = wire.flows(site, starts, clients, servers, 123)
     if site.chance(0.5):
         rows["src_port"] = 123
     packets = site.pick((1, 1, 1, 4, 28))

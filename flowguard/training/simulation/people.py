@@ -184,11 +184,12 @@ def long_transfers(site: Site) -> np.ndarray:
         port = site.port((443, 443, 80, 22, 445, 873, 2049, 3389, 5900, 1935, 3306), 0.3)
         rows = wire.flows(site, starts, site.client(), site.server(0.5), port)
         bulk = duration * site.wide(2e3, 5e7)
-        sizes = (bulk, bulk * site.wide(1e-5, 0.3) + 500)
+        sent, received = (bulk, bulk * site.wide(1e-5, 0.3) + 500)[:: site.pick((1, -1, -1))]
         return wire.tcp(
             site,
             rows,
-            *sizes[:: site.pick((1, -1, -1))],
+            sent,
+            received,
             duration,
             duration * site.wide(0.05, 50) + 1,
             site.chance(0.5),
@@ -236,8 +237,8 @@ def logins(site: Site) -> np.ndarray:
         return rows
     starts = rows["start"][0] + np.cumsum(site.around(site.wide(0.05, 20), 1, site.count(1, 200)))
     files = wire.flows(site, starts, client, server, site.rng.integers(1024, 65536, len(starts)))
-    sizes = (0, site.around(site.wide(500, 1e6), 2, len(files)))[:: site.pick((1, -1))]
-    return join([rows, wire.tcp(site, files, *sizes, site.around(0.05, 1.5, len(files)))])
+    up, down = (0, site.around(site.wide(500, 1e6), 2, len(files)))[:: site.pick((1, -1))]
+    return join([rows, wire.tcp(site, files, up, down, site.around(0.05, 1.5, len(files)))])
 
 
 def ftp_mirror(site: Site) -> np.ndarray:

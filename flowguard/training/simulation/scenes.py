@@ -10,8 +10,15 @@ from flowguard.training.simulation import break_ins, floods, implants, machines,
 from flowguard.training.simulation.rows import BENIGN, BOTNET, TUNNEL, join, take
 from flowguard.training.simulation.site import Site
 
-ORDINARY: Mapping[Callable[[Site], np.ndarray], float] = {**people.ACTIVITIES, **machines.ACTIVITIES}
-CLASSED = {**scans.ACTIVITIES, **floods.ACTIVITIES, **break_ins.ACTIVITIES, **implants.ACTIVITIES}
+Activity = Callable[[Site], np.ndarray]
+
+ORDINARY: Mapping[Activity, float] = {**people.ACTIVITIES, **machines.ACTIVITIES}
+CLASSED: Mapping[Activity, tuple[int, float]] = {
+    **scans.ACTIVITIES,
+    **floods.ACTIVITIES,
+    **break_ins.ACTIVITIES,
+    **implants.ACTIVITIES,
+}
 ATTACKS = {activity: weight for activity, (_, weight) in CLASSED.items()}
 EXCERPT_FLOWS = 3000
 
@@ -52,7 +59,7 @@ def scene(site: Site, recorded: Recorded) -> np.ndarray:
     return rows
 
 
-def _draw(site: Site, weights: Mapping[Callable[[Site], np.ndarray], float]) -> Callable[[Site], np.ndarray]:
+def _draw(site: Site, weights: Mapping[Activity, float]) -> Activity:
     return list(weights)[site.weighted(list(weights.values()))]
 
 

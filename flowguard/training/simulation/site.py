@@ -42,7 +42,7 @@ class Site:
         return int(self.wide(low, high + 1))
 
     def pick(self, options: Sequence[T]) -> T:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def weighted(self, weights: Sequence[float]) -> int:
         """A position, drawn in proportion to its weight."""

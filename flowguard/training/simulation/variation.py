@@ -127,8 +127,8 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
         # Exports list flows as they end, which is then the only order among starts in one tick.
         rows = take(rows, np.argsort(rows["start"] + np.nan_to_num(rows["duration"]), kind="stable"))
         rows["start"] = np.floor(rows["start"] / tick) * tick
-        tick = np.where(rows["protocol"] == TCP, site.pick((tick, 0.001)), tick)
-        rows["duration"] = np.rint(rows["duration"] / tick) * tick
+        ticks = np.where(rows["protocol"] == TCP, site.pick((tick, 0.001)), tick)
+        rows["duration"] = np.rint(rows["duration"] / ticks) * ticks
     if site.chance(0.06):
         drop(rows, site.pick((("start",), ("start", "duration"))))
     return rows
