@@ -16,7 +16,7 @@ from flowguard.reports.records import FLOW_RECORD, flow_records
 from flowguard.reports.result import Result
 
 SIEM_LINES = {"ecs": ecs.line, "ocsf": ocsf.line, "eve": eve.line, "cef": cef.line}
-LINES_PER_BATCH = 1 << 15
+LINES_PER_BATCH = 1 << 14
 MAX_THREADS = 4
 
 
