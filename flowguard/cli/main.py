@@ -5,8 +5,10 @@ import gc
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -21,6 +23,8 @@ from flowguard.cli.train import train
 from flowguard.cli.tune import tune
 from flowguard.errors import FlowguardError, UsageError
 from flowguard.version import __version__
+
+STOPS = {signal.SIGINT: Status.INTERRUPTED, signal.SIGTERM: Status.TERMINATED}
 
 app = typer.Typer(
     help="An offline intrusion detector for packet captures and flow exports.",
@@ -79,22 +83,32 @@ def run(arguments: Sequence[str]) -> int:
     return Status.DONE
 
 
-def _terminate(*_: object) -> NoReturn:
-    raise SystemExit(Status.TERMINATED)  # unwinding removes the temporary files
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwind, which removes the temporary files; but not inside an import, where PyTorch would abort."""
+    if frame and any(
+        "importlib._bootstrap" in at.f_code.co_filename for at, _ in traceback.walk_stack(frame)
+    ):
+        again = threading.Timer(0.02, os.kill, [os.getpid(), number])
+        again.daemon = True
+        again.start()
+    else:
+        raise SystemExit(STOPS[signal.Signals(number)])
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, _terminate)
+    for number in STOPS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as Ctrl-C is, in a background job
+            signal.signal(number, _stop)
     # Importing PyTorch and numba makes a million lasting objects. Searching them for garbage, as they
     # load and again at exit, would take a third of a small scan.
     gc.set_threshold(50_000, 50, 100)
     try:
         status = run(sys.argv[1:])
-    except KeyboardInterrupt:
-        status = Status.INTERRUPTED
     except Exception:  # a bug; Python's own status for it, 1, would read as "alerts found"
         traceback.print_exc()
         status = Status.UNUSABLE
+    for number in STOPS:  # the work is over, and its status stands
+        signal.signal(number, signal.SIG_IGN)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

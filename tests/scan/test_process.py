@@ -70,3 +70,18 @@ def test_a_terminal_gets_progress_and_the_table(command, examples, tmp_path):
     assert process.returncode == 0
     assert b"Reading" in shown and b"192.168.1.66" in shown and b'{"input"' not in shown
     assert not list(tmp_path.iterdir())
+
+
+def test_a_signal_during_an_import_waits_for_its_end(tmp_path):
+    """An exception raised while PyTorch's C++ code is loading aborts the process."""
+    (tmp_path / "slow.py").write_text(
+        "import signal, time\nsignal.raise_signal(signal.SIGTERM)\ntime.sleep(0.1)\nprint('loaded')\n"
+    )
+    script = (
+        "import time\nfrom flowguard.cli import main\n"
+        "main.app.command('wait')(lambda: (__import__('slow'), time.sleep(60)))\nmain.main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, "wait"], cwd=tmp_path, capture_output=True, timeout=30
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (143, b"loaded\n", b"")
