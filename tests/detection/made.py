@@ -1,4 +1,4 @@
-"""Traffic written out by hand, apart from the simulator that the model was trained on."""
+"""Traffic written out case by case, apart from the simulator that the model was trained on."""
 
 import numpy as np
 import pyarrow as pa
