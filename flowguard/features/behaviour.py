@@ -30,7 +30,6 @@ def describe(
     """
     timeline = Timeline.of(flows)
     windows = client_windows(timeline, length)
-    values = FlowValues(flows)
     held = np.arange(len(flows))
     if rows is not None:
         held, windows = compact(windows[rows])
@@ -45,7 +44,7 @@ def describe(
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
     offset = len(FLOW_FEATURES)
-    for block_rows, block in context_blocks(values, timeline):
+    for block_rows, block in context_blocks(FlowValues(flows), timeline):
         sliding.scatter(block, positions[block_rows], codes, offset)
         offset += len(block)
         del block

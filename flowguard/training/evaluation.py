@@ -57,10 +57,10 @@ def score(model: Model, examples: Examples, part: Part, device: torch.device) ->
     return measure(positions[part.labels], predicted[verdicts.indices.to_numpy()], classes)
 
 
-def trained_on(model_folder: Path) -> list[str]:
-    """The names of the files that a model's training rows came from, if it recorded them."""
+def trained_on(model_folder: Path, what: str = "training_files") -> list[str]:
+    """The files, or `publishers`, that a model's training rows came from, if it recorded them."""
     try:
-        return list(json.loads((model_folder / METRICS).read_bytes())["data"]["training_files"])
+        return list(json.loads((model_folder / METRICS).read_bytes())["data"][what])
     except (OSError, ValueError, KeyError, TypeError):
         return []
 

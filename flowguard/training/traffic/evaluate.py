@@ -1,6 +1,5 @@
 """Evaluate a general model on labelled recordings, without scoring what it was trained on."""
 
-import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import torch
 
 from flowguard.pipeline.watcher import Watcher
-from flowguard.training.evaluation import METRICS
+from flowguard.training.evaluation import trained_on
 from flowguard.training.traffic.corpus import read_corpus
 from flowguard.training.traffic.fitting import Budget
 from flowguard.training.traffic.labels import LABELS_FILE, read_labels
@@ -18,11 +17,8 @@ from flowguard.training.traffic.study import Study
 
 def has_seen(model_folder: Path, data: Path) -> bool:
     """Whether the model is a general one that was trained on a publisher of these recordings."""
-    if not (data / LABELS_FILE).is_file():
-        return False
-    try:
-        seen = set(json.loads((model_folder / METRICS).read_bytes())["data"]["publishers"])
-    except (OSError, ValueError, KeyError, TypeError):
+    seen = trained_on(model_folder, "publishers")
+    if not seen or not (data / LABELS_FILE).is_file():
         return False
     return any(recording.publisher in seen for recording in read_labels(data))
 
