@@ -21,7 +21,8 @@ from nfstream import NFStreamer
 
 import flowguard
 from flowguard.addresses import from_text, to_text
-from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, TCP, UDP, flow_table
+from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, flow_table
+from flowguard.protocols.ip import TCP, UDP
 from flowguard.readers.capture.packets import USED
 from flowguard.readers.capture.reader import is_capture
 from flowguard.readers.capture.timeline import reread_blocks

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from flowguard import addresses
-from flowguard.output import atomic_output
 from flowguard.readers.exports.dialects import built_in
+from flowguard.runtime.files import atomic_output
 
 START_MS = 1_700_000_000_000
 FLOWS_PER_SECOND = 2_000

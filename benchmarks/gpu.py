@@ -15,8 +15,8 @@ import torch
 import flowguard
 from benchmarks.speed.measure import FLOWGUARD, at_least, at_most, measure, table
 from benchmarks.speed.network import Workload, agreement, plain
-from flowguard.model.blocked import GPU_BLOCK, graphed, placed
-from flowguard.model.inference import fast_network
+from flowguard.inference.blocked import GPU_BLOCK, graphed, placed
+from flowguard.inference.scorer import fast_network
 
 FLOWS = 2_000_000
 LATENCY_RUNS = 1000

@@ -16,15 +16,16 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.detection.attribution import ModelInputs
-from flowguard.detection.collector import Collector
-from flowguard.detection.incidents import Incident
-from flowguard.detection.verdicts import BENIGN, judge
+from flowguard.classes import BENIGN
 from flowguard.features.behaviour import describe
+from flowguard.incidents.attribution import ModelInputs
+from flowguard.incidents.collector import Collector
+from flowguard.incidents.incidents import Incident
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import Model
+from flowguard.model.verdicts import judge
+from flowguard.simulation.rows import CLASSES
 from flowguard.training.loop import predict
-from flowguard.training.simulation.rows import CLASSES
 from flowguard.training.traffic.labels import Recording, read_labels
 
 FEW, TARGET = 3, 0.9

@@ -13,19 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
-from flowguard.flows import ACK, MICROSECONDS, SYN, TCP
-from flowguard.output import atomic_output
+from flowguard.flows import MICROSECONDS
+from flowguard.protocols.ip import ACK, SYN, TCP
 from flowguard.readers.capture.meter import Meter
-from flowguard.readers.capture.plain import (
+from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.capture.splicing import gather, scatter
+from flowguard.readers.capture.timeline import read_blocks
+from flowguard.readers.nfstream.plain_capture import (
     FILE_HEADER,
     MAX_SIZE,
     has_own_headers,
     plain_records,
 )
-from flowguard.readers.capture.signatures import container_format
-from flowguard.readers.capture.splicing import gather, scatter
-from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.sources import Source, open_sources
+from flowguard.runtime.files import atomic_output
 
 HOUR = 3600 * MICROSECONDS
 START = 1_700_002_800 * MICROSECONDS

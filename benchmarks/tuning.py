@@ -18,9 +18,9 @@ import torch
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.cli.progress import Display
 from flowguard.features.behaviour import describe, from_codes
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
-from flowguard.model.inference import Scorer
-from flowguard.training.simulation.rows import BENIGN, take, to_table
+from flowguard.simulation.rows import BENIGN, take, to_table
 from flowguard.training.traffic import figures, protocol, thresholds
 from flowguard.training.traffic.corpus import read_corpus
 from flowguard.training.traffic.fitting import Budget

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 
 from examples.packets import Endpoint, tcp, udp
-from flowguard.flows import ACK, FIN, PSH, SYN, TCP, UDP
+from flowguard.protocols.ip import ACK, FIN, PSH, SYN, TCP, UDP
 
 CLIENT, SERVER = 0, 1
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from examples.conversations import CLIENT, SERVER, Connection, Network, Packet, ssh_login, tls_record
 from examples.packets import client_hello, dns, ethernet, tcp, write_pcap
-from flowguard.flows import ACK, RST, SYN, TCP
+from flowguard.protocols.ip import ACK, RST, SYN, TCP
 
 START = datetime(2025, 3, 4, 9, tzinfo=UTC).timestamp()
 LENGTH = 600

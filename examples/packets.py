@@ -5,7 +5,8 @@ import struct
 from collections.abc import Iterable
 from pathlib import Path
 
-from flowguard.flows import ICMP, ICMPV6, MICROSECONDS, TCP, UDP
+from flowguard.flows import MICROSECONDS
+from flowguard.protocols.ip import ICMP, ICMPV6, TCP, UDP
 
 Endpoint = tuple[str, int]  # address and port
 Frame = tuple[float, bytes]  # seconds since 1970, and the bytes on the link

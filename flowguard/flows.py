@@ -13,13 +13,6 @@ IDLE_TIMEOUT = 120  # seconds
 ACTIVE_TIMEOUT = 1800  # seconds
 MICROSECONDS = 1_000_000
 
-ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
-FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
-
-# This much of a DNS name fits in a packet's first 128 bytes on every common link, so features
-# read no further, and a header-only capture scores like a whole one.
-DNS_NAME_PREFIX = 48
-
 # A source's own columns (a benchmark's fields, a label) may follow the schema's, under this prefix.
 FIELD_PREFIX = "field."
 

@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.paper.experiments import Bench
 from benchmarks.paper.report import Results, write_report
-from flowguard.output import atomic_output
+from flowguard.runtime.files import atomic_output
 from flowguard.training.datasets import data_path
 
 

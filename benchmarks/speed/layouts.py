@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from benchmarks.inputs import HOUR, START
 from flowguard.addresses import to_text
-from flowguard.flows import MICROSECONDS, TCP, UDP
-from flowguard.output import atomic_output
+from flowguard.flows import MICROSECONDS
+from flowguard.protocols.ip import TCP, UDP
 from flowguard.readers.flow_file import save_flows
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
+from flowguard.runtime.files import atomic_output
 
 FLOWS_PER_HOUR, BATCH = 1_000_000, 100_000
 

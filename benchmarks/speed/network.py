@@ -10,14 +10,14 @@ import torch
 
 from benchmarks.speed.measure import at_least, table
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.detection.verdicts import judge
 from flowguard.features.behaviour import describe
 from flowguard.features.windows import compact
+from flowguard.inference.folded import has_bfloat16
+from flowguard.inference.scorer import fast_network
 from flowguard.model.catalog import open_model
-from flowguard.model.folded import has_bfloat16
 from flowguard.model.folder import Model
-from flowguard.model.inference import fast_network
 from flowguard.model.network import FusionNet, gather_windows
+from flowguard.model.verdicts import judge
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 

@@ -1,7 +1,7 @@
 """The `convert` command."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,15 +9,14 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Meter
-from flowguard.cli.progress import Display, progress_display, say
+from flowguard.cli.progress import progress_display, say
 from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
-from flowguard.output import atomic_output, writing
 from flowguard.readers.inputs import InputReport
+from flowguard.runtime.files import atomic_output, writing
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
-    from flowguard.readers.sources import Source
 
 STDOUT = Path("-")
 
@@ -39,10 +38,11 @@ def convert(
     mapping: options.MappingOption = None,
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
-    from flowguard.readers.capture.naming import Namer
     from flowguard.readers.flow_file import save_flows
+    from flowguard.readers.nfstream.naming import Namer
     from flowguard.readers.reading import field_schemas, read_flows
     from flowguard.readers.sources import open_sources
+    from flowguard.runtime.compiling import COMPILING, on_first_compile
 
     kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
     with open_sources(inputs) as sources:
@@ -54,7 +54,7 @@ def convert(
                 progress_display() as display,
                 Namer(sources) as namer,
                 writing(output),
-                _announcing_compilation(sources, display),
+                on_first_compile(lambda: display.notice(COMPILING)),
             ):
                 display.stage("Reading", sum(source.size for source in sources))
                 flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
@@ -74,18 +74,6 @@ def _kind(output: Path) -> "Kind":
     if suffix in (".parquet", ".pq"):
         return "parquet"
     raise UsageError(f"the name of {output} must end in .parquet or .csv")
-
-
-def _announcing_compilation(sources: list["Source"], display: Display) -> AbstractContextManager[None]:
-    """Only captures take long to compile for, and an export should not wait for the compiler to load."""
-    from flowguard.readers.capture.reader import is_capture
-
-    if not any(is_capture(source.head) for source in sources):
-        return nullcontext()
-    from flowguard.compiled import on_first_compile
-    from flowguard.pipeline.scan import COMPILING
-
-    return on_first_compile(lambda: display.notice(COMPILING))
 
 
 def _closing_line(reports: list[InputReport]) -> str:

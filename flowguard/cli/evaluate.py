@@ -49,8 +49,8 @@ def evaluate(
 
     On recordings whose publishers trained a general model, its recipe is trained anew for each fold.
     """
+    from flowguard.inference.devices import choose_device
     from flowguard.model.catalog import model_folder
-    from flowguard.model.devices import choose_device
     from flowguard.model.folder import WEIGHTS, load_model
     from flowguard.pipeline.settings import home_networks
     from flowguard.training import evaluation

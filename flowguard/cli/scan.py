@@ -14,8 +14,8 @@ from flowguard.cli.options import Device, Meter
 from flowguard.cli.progress import progress_display, say, warn
 from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
-from flowguard.output import atomic_output, writing
 from flowguard.reports.formats import FORMATS, format_of
+from flowguard.runtime.files import atomic_output, writing
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result

@@ -84,7 +84,7 @@ def train(
         _train_general(path, out, seed or 0, epochs, resume, cache, device)
         return
 
-    from flowguard.model.devices import choose_device
+    from flowguard.inference.devices import choose_device
     from flowguard.pipeline.settings import home_networks
     from flowguard.training import run
     from flowguard.training.config import load_recipe
@@ -107,7 +107,7 @@ def train(
 def _train_general(
     data: Path, out: Path, seed: int, epochs: int | None, resume: bool, cache: Path | None, device: Device
 ) -> None:
-    from flowguard.model.devices import choose_device
+    from flowguard.inference.devices import choose_device
     from flowguard.training.traffic.train import train_general
 
     with progress_display() as display:

@@ -52,8 +52,8 @@ def tune(
     mapping: MappingOption = None,
 ) -> None:
     """Fit a model to your network, so that its ordinary traffic stops raising alerts."""
+    from flowguard.inference.devices import choose_device
     from flowguard.model.catalog import model_folder
-    from flowguard.model.devices import choose_device
     from flowguard.model.folder import load_model, make_folder, save_model
     from flowguard.pipeline.settings import home_networks
     from flowguard.readers.reading import read_table

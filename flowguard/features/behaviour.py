@@ -8,10 +8,10 @@ import pyarrow as pa
 from flowguard.addresses import Network
 from flowguard.features import sliding
 from flowguard.features.context import CONTEXT_FEATURES, context_blocks
-from flowguard.features.scales import MISSING
 from flowguard.features.table import Features
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
+from flowguard.scales import MISSING
 
 MARGIN = 3600  # seconds: no flow that starts further away than this changes a verdict
 PART = 1 << 16  # flows whose own features are computed at once, which keeps them in the cache

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from flowguard.addresses import halves
 from flowguard.features import sliding
-from flowguard.features.scales import COUNT, RATIO, SHARE, WHOLE, Feature, Scale
 from flowguard.features.values import FlowValues
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
+from flowguard.scales import COUNT, RATIO, SHARE, WHOLE, Feature, Scale
 
 # Seconds before and after the flow. With a window's reach, the longest stays inside an hour.
 SPANS = {"burst": 2, "minute": 60, "hour": 2700}

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from flowguard.compiled import kernel
-from flowguard.flows import DNS_NAME_PREFIX
+from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.runtime.compiling import kernel
 
 NAME_MEASURES = ("name_length", "name_label", "name_entropy", "name_digits", "name_vowels")
 

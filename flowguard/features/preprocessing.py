@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import kernel
 from flowguard.errors import ModelError
 from flowguard.features.table import Features
+from flowguard.runtime.compiling import kernel
 
 MAX_LEVELS = 32  # the most frequent 31, and one for any other
 CLIP = 5.0  # standard deviations

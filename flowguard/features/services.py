@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowguard.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMPV6, SCTP, TCP, UDP
 
 PROTOCOLS = ("TCP", "UDP", "ICMP", "another protocol")
 

@@ -7,7 +7,7 @@ depends on the span alone and not on the rows before it.
 import numpy as np
 import pyarrow as pa
 
-from flowguard.compiled import kernel
+from flowguard.runtime.compiling import kernel
 
 FIXED_POINT = 1024
 

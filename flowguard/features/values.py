@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from flowguard.addresses import Network, halves, is_ipv4, within
 from flowguard.features import services
 from flowguard.features.names import NAME_MEASURES, measure_names
-from flowguard.features.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature
-from flowguard.flows import ACK, FIN, PSH, RST, SYN, TCP, numbers
+from flowguard.flows import numbers
+from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN, TCP
+from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.compiled import kernel
 from flowguard.features import sliding
 from flowguard.flows import MICROSECONDS, numbers
+from flowguard.runtime.compiling import kernel
 
 PADDING = -1
 WINDOW_REACH = 600  # seconds: a client's older flows are left out of the window

@@ -16,7 +16,7 @@ from flowguard.features.preprocessing import Preprocessing
 from flowguard.model.autoencoder import Decoder
 from flowguard.model.calibration import Calibration
 from flowguard.model.network import FusionNet, NetworkConfig
-from flowguard.output import atomic_output
+from flowguard.runtime.files import atomic_output
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CARD = "config.json", "weights.safetensors", "README.md"

@@ -10,16 +10,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.allow import AllowList, load_allow_list
-from flowguard.detection.attribution import ModelInputs
-from flowguard.detection.collector import Collector
-from flowguard.detection.findings import Findings
 from flowguard.errors import InputError
+from flowguard.incidents.allow import AllowList, load_allow_list
+from flowguard.incidents.attribution import ModelInputs
+from flowguard.incidents.collector import Collector
+from flowguard.incidents.findings import Findings
+from flowguard.inference.devices import choose_device
+from flowguard.inference.scorer import one_thread_each
 from flowguard.model.catalog import open_model, shipped_models
-from flowguard.model.devices import choose_device
 from flowguard.model.folder import Model
-from flowguard.model.inference import one_thread_each
-from flowguard.pipeline.memory import releasing_memory
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.routing import Group, Router
 from flowguard.pipeline.scoring import Judged, Work, judge_here
@@ -27,6 +26,7 @@ from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
+from flowguard.runtime.memory import releasing_memory
 
 SHOWN_ERRORS = 5
 

@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from flowguard.errors import ClusterError, UsageError
-from flowguard.model.devices import choose_device
+from flowguard.inference.devices import choose_device
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
-from flowguard.model.inference import Scorer
 from flowguard.pipeline.scoring import Advance, Judged, Judgement, Work, examine, judge_slice
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice

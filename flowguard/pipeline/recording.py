@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from flowguard.readers.capture.naming import Namer
+from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import Source
 
 

@@ -7,21 +7,20 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from flowguard.compiled import on_first_compile
-from flowguard.output import writing
-from flowguard.pipeline.ahead import Checkpoint, ahead
 from flowguard.pipeline.recording import Recording
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Unwatched, Watcher
 from flowguard.readers import reading
-from flowguard.readers.capture.naming import Namer
+from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
+from flowguard.runtime.compiling import COMPILING, on_first_compile
+from flowguard.runtime.files import writing
+from flowguard.runtime.parallel import Checkpoint, ahead
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
 
 BATCHES_AHEAD = 8
-COMPILING = "Compiling for this processor. It takes a little while, and happens only once."
 
 
 def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = None) -> "Result":

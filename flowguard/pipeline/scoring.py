@@ -12,13 +12,13 @@ import pyarrow as pa
 import torch
 
 from flowguard.addresses import Network
-from flowguard.detection.notices import notices
-from flowguard.detection.verdicts import judge
 from flowguard.features.behaviour import describe
 from flowguard.features.fields import field_features, field_windows
 from flowguard.features.table import Features
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
-from flowguard.model.inference import Scorer
+from flowguard.model.verdicts import judge
+from flowguard.pipeline.notices import notices
 from flowguard.pipeline.routing import Group
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice

@@ -9,9 +9,9 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from flowguard.output import writing
-from flowguard.pipeline.memory import release_memory
 from flowguard.readers.batches import common_schema, concat
+from flowguard.runtime.files import writing
+from flowguard.runtime.memory import release_memory
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
 GROUP_ROWS = 1 << 15  # in a Parquet row group, the least that can be read back

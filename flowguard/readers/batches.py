@@ -1,16 +1,8 @@
-"""Tables a batch at a time: putting them together, and working on several at once."""
+"""Tables a batch at a time: putting them together."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
-
-MAX_THREADS = 4  # each holds a batch in memory
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
@@ -40,19 +32,3 @@ def concat(tables: Sequence[pa.Table]) -> pa.Table:
         return pa.concat_tables(tables)
     schema = common_schema(table.schema for table in tables)
     return pa.concat_tables(conform(table, schema) for table in tables)
-
-
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, in order, that runs only a few items ahead of its consumer."""
-    threads = min(pa.cpu_count(), MAX_THREADS)
-    if threads == 1:
-        yield from map(work, items)
-        return
-    running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()

@@ -12,8 +12,9 @@ from pyarrow import csv as arrow_csv
 
 from flowguard import addresses
 from flowguard.flows import ADDRESS, SCHEMA
-from flowguard.readers.batches import common_schema, conform, in_threads
+from flowguard.readers.batches import common_schema, conform
 from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped
+from flowguard.runtime.parallel import in_threads
 
 Kind = Literal["parquet", "csv"]
 

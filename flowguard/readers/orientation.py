@@ -11,13 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.flows import ACK, ICMP, ICMPV6, RST, SCTP, SYN, TCP, UDP, numbers
-
-# A request's type, and its reply's, as Community ID pairs them.
-ICMP_REPLIES = {
-    ICMP: {8: 0, 10: 9, 13: 14, 15: 16, 17: 18},
-    ICMPV6: {128: 129, 130: 131, 133: 134, 135: 136, 139: 140, 144: 145},
-}
+from flowguard.flows import numbers
+from flowguard.protocols.ip import ACK, ICMP_REPLIES, RST, SCTP, SYN, TCP, UDP
 
 # How surely a port is a server's, surest first.
 WELL_KNOWN, POPULAR, PRIVILEGED, REGISTERED, DYNAMIC = range(5)

@@ -15,7 +15,7 @@ from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
 
 if TYPE_CHECKING:
-    from flowguard.readers.capture.naming import Namer
+    from flowguard.readers.nfstream.naming import Namer
 
 
 def read_flows(

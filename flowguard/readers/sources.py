@@ -16,8 +16,8 @@ from typing import Any, BinaryIO
 from xopen import xopen
 
 from flowguard.errors import InputError
-from flowguard.output import writing
 from flowguard.readers.inputs import InputReport, Progress
+from flowguard.runtime.files import writing
 
 HEAD_BYTES = 1 << 16
 STDIN = "-"

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.flows import ICMP, ICMPV6, SCTP, TCP, UDP, numbers
-from flowguard.readers.orientation import ICMP_REPLIES
+from flowguard.flows import numbers
+from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
 
 LANES = 1 << 14  # flows hashed at a time, so that the working arrays stay in cache
 INITIAL = (0x67452301, 0xEFCDAB89, 0x98BADCFE, 0x10325476, 0xC3D2E1F0)

@@ -5,8 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.classes import attack_class
-from flowguard.detection.verdicts import BENIGN
+from flowguard.classes import BENIGN, attack_class
 from flowguard.reports.events import SEVERITY_ORDER, Events
 from flowguard.reports.lines import Piece, Plain, encoded, json_object, spelled
 from flowguard.version import __version__

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.classes import AttackClass
-from flowguard.flows import ICMP, ICMPV6
+from flowguard.classes import AttackClass
+from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.reports.events import Events
 from flowguard.reports.lines import Encoded, Piece, Plain, iso_time, joined, json_object, spelled
 from flowguard.reports.text import Column

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.classes import AttackClass, attack_class
-from flowguard.detection.incidents import Incident
-from flowguard.detection.profiles import PORT_PROTOCOLS, Tally
-from flowguard.detection.strands import spans
-from flowguard.detection.wording import PROTOCOL_NAMES
+from flowguard.classes import AttackClass, attack_class
+from flowguard.incidents.incidents import Incident
+from flowguard.incidents.profiles import Tally
+from flowguard.incidents.strands import spans
+from flowguard.protocols.ip import PORT_PROTOCOLS, PROTOCOL_NAMES
 from flowguard.reports.lines import Encoded, compact_json, mapped
 from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
 from flowguard.reports.result import Result

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.classes import attack_class
+from flowguard.classes import attack_class
 from flowguard.reports.events import SEVERITY_ORDER, Events, milliseconds
 from flowguard.reports.lines import Piece, Plain, encoded, json_object
 from flowguard.reports.text import Column

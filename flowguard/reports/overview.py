@@ -3,10 +3,10 @@
 from collections import Counter
 from datetime import datetime
 
-from flowguard.detection.classes import SEVERITIES
-from flowguard.detection.incidents import moment
-from flowguard.detection.wording import counted, span
+from flowguard.classes import SEVERITIES
 from flowguard.flows import MICROSECONDS
+from flowguard.incidents.incidents import moment
+from flowguard.incidents.wording import counted, span
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
 

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 
 import jinja2
 
-from flowguard.detection.classes import attack_class
-from flowguard.detection.incidents import Incident, services_of, who
-from flowguard.detection.wording import PROTOCOL_NAMES, volume
+from flowguard.classes import attack_class
+from flowguard.incidents.incidents import Incident, services_of, who
+from flowguard.incidents.wording import volume
+from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
 from flowguard.reports.lines import compact_json, spelled
 from flowguard.reports.records import flow_records, incident_record

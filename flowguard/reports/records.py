@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.detection.incidents import Incident, total
-from flowguard.detection.keys import combine, flow_keys, text_keys
-from flowguard.detection.strands import LONGEST
 from flowguard.flows import SCHEMA
+from flowguard.incidents.incidents import Incident, total
+from flowguard.incidents.keys import flow_keys
+from flowguard.incidents.strands import LONGEST
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.community_id import community_ids, fixed_text
+from flowguard.runtime.hashing import combine, text_keys
 
 SCHEMA_VERSION = 1
 SCORE_DIGITS = 4

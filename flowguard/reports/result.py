@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from flowguard.detection.findings import Findings
-from flowguard.detection.incidents import Incident
+from flowguard.incidents.findings import Findings
+from flowguard.incidents.incidents import Incident
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.records import FLOW_RECORD, flow_records
 

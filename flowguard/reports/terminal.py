@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from flowguard.detection.activity import Activity
-from flowguard.detection.incidents import Incident, moment
-from flowguard.detection.wording import counted, protocol_name
+from flowguard.incidents.activity import Activity
+from flowguard.incidents.incidents import Incident, moment
+from flowguard.incidents.wording import counted, protocol_name
 from flowguard.readers.inputs import InputReport
 from flowguard.reports import overview
 from flowguard.reports.result import Result

@@ -12,7 +12,7 @@ from safetensors.torch import save
 from torch import nn
 
 from flowguard.errors import ModelError, UsageError
-from flowguard.output import atomic_output
+from flowguard.runtime.files import atomic_output
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from flowguard.detection.verdicts import SUSPICIOUS, judge
+from flowguard.classes import SUSPICIOUS
 from flowguard.errors import InputError
 from flowguard.features.windows import compact
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model, make_folder
-from flowguard.model.inference import Scorer
-from flowguard.output import atomic_output
+from flowguard.model.verdicts import judge
+from flowguard.runtime.files import atomic_output
 from flowguard.training import plots
 from flowguard.training.datasets import DATASETS, find_files, is_official_pair
 from flowguard.training.examples import Examples, Request, read_examples

@@ -30,9 +30,9 @@ from flowguard.model.folder import Inputs
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.reading import read_flows
 from flowguard.readers.sources import open_sources
+from flowguard.simulation.rows import CLASSES
 from flowguard.training.config import DataConfig
 from flowguard.training.labels import LABEL_COLUMNS, label_text, number_labels
-from flowguard.training.simulation.rows import CLASSES
 from flowguard.training.traffic.labels import LABELS_FILE, read_labels
 
 TIMELINE = ["start", "src_ip", "dst_ip"]

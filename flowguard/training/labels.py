@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.detection.verdicts import BENIGN, SUSPICIOUS
+from flowguard.classes import BENIGN, SUSPICIOUS
 from flowguard.errors import InputError
 from flowguard.features.fields import Column
 

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from flowguard.output import atomic_output
 from flowguard.reports.text import printable
+from flowguard.runtime.files import atomic_output
 from flowguard.training.loop import History
 
 NAME_LENGTH = 32

@@ -11,8 +11,8 @@ import torch
 
 from flowguard.errors import InputError
 from flowguard.model.folder import Model, load_model, make_folder, save_model
-from flowguard.output import writing
 from flowguard.pipeline.watcher import Watcher
+from flowguard.runtime.files import writing
 from flowguard.training import plots
 from flowguard.training.card import write_card
 from flowguard.training.config import Recipe

@@ -22,15 +22,16 @@ import numpy as np
 
 from examples.packets import client_hello, dns, ethernet, icmp, ip, pcap, tcp, udp
 from flowguard.errors import InputError
-from flowguard.flows import ACK, SYN, numbers
+from flowguard.flows import numbers
+from flowguard.protocols.ip import ACK, SYN
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.capture.meter import Meter
-from flowguard.readers.capture.plain import ForwardClock, has_own_headers, plain_records
 from flowguard.readers.capture.reader import is_capture
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import InputReport
+from flowguard.readers.nfstream.plain_capture import ForwardClock, has_own_headers, plain_records
 from flowguard.readers.sources import Source, open_sources
 from tests.capture.framing import CLIENT, CLIENT6, LINKS, SERVER, SERVER6, T0, TUNNELS, Pcapng, fragments
 

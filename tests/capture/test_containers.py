@@ -166,7 +166,7 @@ def test_kernels_are_cached_noticed_once_and_work_with_nowhere_to_write(tmp_path
     (package / "__init__.py").touch()
     (package / "step.py").write_text("STEP = 1\n")
     (package / "loops.py").write_text(
-        "from flowguard.compiled import kernel, on_first_compile\n"
+        "from flowguard.runtime.compiling import kernel, on_first_compile\n"
         "from flowguard.step import STEP\n"
         "@kernel\ndef up(x): return x + STEP\n"
         "@kernel\ndef down(x): return x - STEP\n"

@@ -4,7 +4,7 @@ import struct
 import pytest
 
 from examples.packets import ethernet, icmp, ip, tcp, udp, write_pcap
-from flowguard.flows import ACK, SYN
+from flowguard.protocols.ip import ACK, SYN
 from flowguard.readers.capture.decoder import MAX_TUNNELS
 from tests.capture.framing import (
     CLIENT,

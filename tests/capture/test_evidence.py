@@ -6,7 +6,7 @@ import pytest
 
 from examples.packets import ethernet, icmp, ip, tcp, udp, write_pcap
 from flowguard.errors import OutputError
-from flowguard.flows import ACK, ICMP, ICMPV6, TCP, UDP
+from flowguard.protocols.ip import ACK, ICMP, ICMPV6, TCP, UDP
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.capture.selection import Conversation, Selection
 from flowguard.readers.sources import open_sources

@@ -9,7 +9,8 @@ import pytest
 
 from examples.make_examples import write_examples
 from examples.packets import client_hello, dns, ethernet, tcp, udp, write_pcap
-from flowguard.flows import ACK, DNS_NAME_PREFIX, FIN, PSH, RST, SYN
+from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN
 from flowguard.readers.capture import meter
 from tests.capture import fuzzing
 from tests.capture.framing import CLIENT, SERVER, T0, read

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pytest
 
 from examples.packets import client_hello, dns, ethernet, icmp, tcp, udp, write_pcap
-from flowguard.flows import ACK, PSH, RST, SYN
-from flowguard.readers.capture import naming, nfstream_run
-from flowguard.readers.capture.naming import Namer
+from flowguard.protocols.ip import ACK, PSH, RST, SYN
 from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.nfstream import naming
+from flowguard.readers.nfstream import process as nfstream_run
+from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.reading import read_flows
 from flowguard.readers.sources import open_sources
 from tests.capture.framing import CLIENT, CLIENT6, LINKS, SERVER, SERVER6, T0, fragments, read, vxlan

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from flowguard.detection.verdicts import judge
 from flowguard.model.calibration import Calibration
+from flowguard.model.verdicts import judge
 
 CLASSES = ("scan", "benign", "dos", "web")
 CALIBRATION = Calibration(thresholds={"low": 0.95, "normal": 0.8, "high": 0.3}, clear_share=0.5)

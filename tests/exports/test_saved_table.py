@@ -11,10 +11,10 @@ import pytest
 from flowguard import addresses
 from flowguard.errors import OutputError
 from flowguard.flows import flow_table
-from flowguard.output import atomic_output
 from flowguard.readers.flow_file import save_flows
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
+from flowguard.runtime.files import atomic_output
 from tests.exports.samples import DIALECTS
 
 AWKWARD = [

@@ -6,10 +6,10 @@ from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE, MARGIN, describe
 from flowguard.features.names import measure_names
 from flowguard.features.windows import PADDING
-from flowguard.training.simulation import variation
-from flowguard.training.simulation.rows import to_table
-from flowguard.training.simulation.scenes import Recorded, scene
-from flowguard.training.simulation.site import Site
+from flowguard.simulation import variation
+from flowguard.simulation.rows import to_table
+from flowguard.simulation.scenes import Recorded, scene
+from flowguard.simulation.site import Site
 from tests.detection.made import table
 
 

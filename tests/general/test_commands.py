@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from flowguard.errors import InputError
-from flowguard.training.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
+from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
 from flowguard.training.traffic import study
 from flowguard.training.traffic.fitting import Budget
 from flowguard.training.traffic.labels import read_labels

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from flowguard.training.simulation.rows import BENIGN, DOS, SCAN
+from flowguard.simulation.rows import BENIGN, DOS, SCAN
 from flowguard.training.traffic import figures, protocol
 from flowguard.training.traffic.trials import PLAIN
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from flowguard.training.simulation.rows import BENIGN, COUNTS
-from flowguard.training.simulation.scenes import ATTACKS, ORDINARY, Recorded, scene
-from flowguard.training.simulation.site import Site
+from flowguard.simulation.rows import BENIGN, COUNTS
+from flowguard.simulation.scenes import ATTACKS, ORDINARY, Recorded, scene
+from flowguard.simulation.site import Site
 
 
 @pytest.mark.parametrize("activity", [*ORDINARY, *ATTACKS], ids=lambda activity: activity.__name__)

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard import addresses
-from flowguard.detection.collector import Collector
-from flowguard.flows import ACK, RST, SYN, TCP, flow_table
+from flowguard.flows import flow_table
+from flowguard.incidents.collector import Collector
+from flowguard.protocols.ip import ACK, RST, SYN, TCP
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.render import render
 from flowguard.reports.result import Result

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from flowguard.detection.allow import load_allow_list
 from flowguard.errors import UsageError
+from flowguard.incidents.allow import load_allow_list
 from tests.reports import scored
 from tests.reports.scored import flows, together
 

@@ -9,8 +9,8 @@ import pytest
 
 from examples.packets import ethernet, icmp, tcp, udp, write_pcap
 from flowguard import addresses
-from flowguard.detection.collector import incidents_of
-from flowguard.flows import ACK, RST, SYN
+from flowguard.incidents.collector import incidents_of
+from flowguard.protocols.ip import ACK, RST, SYN
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table

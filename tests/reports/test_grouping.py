@@ -2,11 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from flowguard.detection import linking, spool, strands
-from flowguard.detection.collector import Collector, count_incidents, incidents_of
 from flowguard.errors import OutputError
-from flowguard.flows import ACK, RST, SYN
+from flowguard.incidents import linking, strands
+from flowguard.incidents.collector import Collector, count_incidents, incidents_of
+from flowguard.protocols.ip import ACK, RST, SYN
 from flowguard.reports.formats import FORMATS
+from flowguard.runtime import spill as spool
 from tests.reports import scored
 from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, mixed, port_scan, together
 

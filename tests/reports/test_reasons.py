@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.detection.attribution import Influence, ModelInputs
-from flowguard.detection.collector import Collector, incidents_of
-from flowguard.detection.phrases import Facts
-from flowguard.detection.reasons import explain
 from flowguard.features.behaviour import CATALOGUE, describe
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.features.windows import lone_windows
+from flowguard.incidents.attribution import Influence, ModelInputs
+from flowguard.incidents.collector import Collector, incidents_of
+from flowguard.incidents.phrases import Facts
+from flowguard.incidents.reasons import explain
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from tests.reports import scored

@@ -3,7 +3,7 @@ import io
 import numpy as np
 from rich.cells import cell_len
 
-from flowguard.detection.collector import Collector
+from flowguard.incidents.collector import Collector
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.render import render
 from flowguard.reports.result import Result

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from flowguard.addresses import PRIVATE_NETWORKS, from_text
-from flowguard.detection.verdicts import judge
 from flowguard.features.behaviour import describe
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.flows import flow_table
+from flowguard.inference.scorer import Scorer
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model, save_model
-from flowguard.model.inference import Scorer
 from flowguard.model.network import FusionNet, NetworkConfig
+from flowguard.model.verdicts import judge
 from flowguard.pipeline import slices, store
 from flowguard.readers.flow_file import save_flows
 

@@ -9,12 +9,12 @@ import torch
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.features.windows import input_order_windows
-from flowguard.model import folded
-from flowguard.model.blocked import BlockedNetwork
+from flowguard.inference import folded
+from flowguard.inference.blocked import BlockedNetwork
+from flowguard.inference.folded import FoldedNetwork
+from flowguard.inference.scorer import CPU, Scorer, fast_network
 from flowguard.model.calibration import Calibration
-from flowguard.model.folded import FoldedNetwork
 from flowguard.model.folder import Model
-from flowguard.model.inference import CPU, Scorer, fast_network
 from flowguard.model.network import FusionNet, NetworkConfig
 
 WIDTH, CLASSES = 24, ("benign", "scan", "dos")

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import checked_kernel, checked_part
 from flowguard.readers.capture.internet import decode_ip
 from flowguard.readers.capture.links import ANY_IP, IPV4, IPV6, first_layer, next_layer
 from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, STATUSES, TOO_DEEP, USED
 from flowguard.readers.capture.tunnels import open_tunnel
+from flowguard.runtime.compiling import checked_kernel, checked_part
 
 MAX_TUNNELS = 8
 MAX_HEADERS = 64  # link headers, tags, labels and IP headers in one frame

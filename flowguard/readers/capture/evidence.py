@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from flowguard.output import writing
 from flowguard.readers.capture.records import ENHANCED_PACKET_BLOCK, INTERFACE_BLOCK
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.capture.signatures import BYTE_ORDER_MAGIC, SECTION_BLOCK
@@ -15,6 +14,7 @@ from flowguard.readers.capture.splicing import gather, scatter
 from flowguard.readers.capture.timeline import reread_blocks
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
+from flowguard.runtime.files import writing
 
 _SECTION = struct.pack("<IIIHHqI", SECTION_BLOCK, 28, BYTE_ORDER_MAGIC, 1, 0, -1, 28)
 _NANOSECOND_OPTIONS = struct.pack("<HHB3x4x", 9, 1, 9)

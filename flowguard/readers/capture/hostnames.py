@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import checked_part
-from flowguard.flows import DNS_NAME_PREFIX, TCP
-from flowguard.readers.capture.words import be16, be32, u8
+from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.ip import TCP
+from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.words import be16, be32, u8
 
 DNS_PORTS = (53, 5353, 5355)  # with multicast DNS and LLMNR, which share its format
 MAX_NAME = 255

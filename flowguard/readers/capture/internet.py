@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowguard.addresses import IPV4_MAPPED
-from flowguard.compiled import checked_part
-from flowguard.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
 from flowguard.readers.capture.packets import (
     CUT_SHORT,
     FIRST_FRAGMENT,
@@ -16,8 +15,9 @@ from flowguard.readers.capture.packets import (
     USED,
     WHOLE,
 )
-from flowguard.readers.capture.words import be16, be32, be64, mix, u8
-from flowguard.readers.orientation import ICMP_REPLIES
+from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.hashing import mix
+from flowguard.runtime.words import be16, be32, be64, u8
 
 IPV4_HEADER, IPV6_HEADER = 20, 40
 

@@ -5,9 +5,9 @@ A layer is named by its EtherType, or by a number above 0xFFFF if it has none.
 
 import numpy as np
 
-from flowguard.compiled import checked_part
 from flowguard.readers.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NOT_IP, UNSUPPORTED_LINK
-from flowguard.readers.capture.words import be16, be32, le16, le32, u8
+from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.words import be16, be32, le16, le32, u8
 
 IPV4, IPV6, ETHERNET, PPP, PPPOE, MPLS, MPLS_MULTICAST = (
     0x0800,

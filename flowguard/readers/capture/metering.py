@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import checked_kernel, checked_part
-from flowguard.flows import ACK, ACTIVE_TIMEOUT, FIN, IDLE_TIMEOUT, MICROSECONDS, RST, SYN, TCP, UDP
+from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS
+from flowguard.protocols.ip import ACK, FIN, RST, SYN, TCP, UDP
 from flowguard.readers.capture.decoder import copy_key
 from flowguard.readers.capture.hostnames import DNS_PORTS, MAX_NAME_TEXT, read_dns, read_host
 from flowguard.readers.capture.packets import KEY_FIELDS, USED
-from flowguard.readers.capture.words import mix, prefetch
+from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.hashing import mix
+from flowguard.runtime.words import prefetch
 
 IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _AHEAD = 8  # packets

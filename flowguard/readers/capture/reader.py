@@ -10,7 +10,7 @@ from flowguard.readers.inputs import Progress, ReadOptions
 from flowguard.readers.sources import Source
 
 if TYPE_CHECKING:
-    from flowguard.readers.capture.naming import Namer
+    from flowguard.readers.nfstream.naming import Namer
 
 
 def is_capture(head: bytes) -> bool:
@@ -31,7 +31,7 @@ def read_captures(
     from flowguard.readers.capture.timeline import read_blocks
 
     if options.meter == "nfstream":
-        from flowguard.readers.capture.nfstream_meter import meter_with_nfstream
+        from flowguard.readers.nfstream.meter import meter_with_nfstream
 
         yield from meter_with_nfstream(sources, progress)
         return

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import checked_kernel, checked_part
 from flowguard.readers.capture.packets import BAD_TIME, NANOSECONDS, USED
 from flowguard.readers.capture.signatures import PCAP_MAGICS, SECTION_BLOCK
-from flowguard.readers.capture.words import be16, be32, le16, le32, u8
+from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.words import be16, be32, le16, le32, u8
 
 MAX_RECORD = 16 << 20  # bytes in a pcap record or a pcapng block
 LAST_SECOND = 2**63 // NANOSECONDS - 1  # in the year 2262

@@ -8,9 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from flowguard.addresses import IPV4_MAPPED, Network, within
-from flowguard.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
 from flowguard.readers.capture.packets import NANOSECONDS, USED, WHOLE
-from flowguard.readers.orientation import ICMP_REPLIES
 
 Ranges = tuple[tuple[int, int], ...]  # inclusive; none means any
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowguard.compiled import checked_kernel
+from flowguard.runtime.compiling import checked_kernel
 
 
 def gather(

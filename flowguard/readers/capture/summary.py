@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.addresses import from_halves
-from flowguard.compiled import checked_kernel, checked_part
 from flowguard.flows import MICROSECONDS, flow_table
 from flowguard.readers.capture.metering import OPENED_BACKWARD
 from flowguard.readers.capture.packets import FLAGS_KNOWN
 from flowguard.readers.capture.splicing import gather
 from flowguard.readers.orientation import swap_sides
+from flowguard.runtime.compiling import checked_kernel, checked_part
 
 # Extra columns, on request.
 FLOW_NUMBER = "number"  # the value of its packets' `flow`

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.compiled import checked_part
-from flowguard.flows import UDP
+from flowguard.protocols.ip import UDP
 from flowguard.readers.capture.links import ANY_IP, ETHERNET, MPLS
 from flowguard.readers.capture.packets import NOT_IP
-from flowguard.readers.capture.words import be16, be32, u8
+from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.words import be16, be32, u8
 
 IPV4_IN_IP, IPV6_IN_IP, GRE, MPLS_IN_IP = 4, 41, 47, 137
 VXLAN_PORTS = (4789, 4790, 8472)

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX
-from flowguard.readers.batches import in_threads
 from flowguard.readers.exports import records
 from flowguard.readers.exports.cells import DAMAGED, EXAMPLES, Cells, Export
 from flowguard.readers.exports.dialects import Dialect, check_columns
@@ -18,6 +17,7 @@ from flowguard.readers.exports.parquet import Parquet
 from flowguard.readers.exports.rows import UNNAMED, Block, Container, Rows
 from flowguard.readers.exports.times import Clock
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
+from flowguard.runtime.parallel import in_threads
 
 _DATE_WRITERS = ("nfdump", "cicflowmeter", "silk")
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import numbers
-from flowguard.output import writing
-from flowguard.readers.batches import concat, in_threads
+from flowguard.readers.batches import concat
+from flowguard.runtime.files import writing
+from flowguard.runtime.parallel import in_threads
 
 IN_MEMORY = 1 << 19  # records; more than this wait in a temporary file
 RUN = 1 << 16  # the fewest records that are worked on at once; many more would not fit the processor's cache

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from flowguard.flows import TCP, UDP
+from flowguard.protocols.ip import TCP, UDP
 from flowguard.readers.exports import values
 from flowguard.readers.exports.cells import Cells
 

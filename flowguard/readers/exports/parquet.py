@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowguard.errors import InputError
-from flowguard.output import writing
 from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise
 from flowguard.readers.exports.rows import Block, Rows
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
+from flowguard.runtime.files import writing
 
 MAGIC = b"PAR1"
 BLOCK_ROWS = 1 << 16

@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
 from flowguard.readers.exports import values
 from flowguard.readers.exports.cells import Cells
 from flowguard.readers.exports.counts import Columns
-from flowguard.readers.orientation import ICMP_REPLIES
 
 
 def read_ports(cells: Cells, protocol: np.ndarray) -> Columns:

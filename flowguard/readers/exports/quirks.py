@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.flows import DNS_NAME_PREFIX
+from flowguard.protocols.dns import DNS_NAME_PREFIX
 from flowguard.readers.exports import values
 from flowguard.readers.exports.cells import Cells
 from flowguard.readers.exports.counts import Columns

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, flow_table
-from flowguard.readers.batches import in_threads
 from flowguard.readers.exports.accounting import describe, read_records
 from flowguard.readers.exports.cells import Export
 from flowguard.readers.exports.conversations import whole_conversations
@@ -22,6 +21,7 @@ from flowguard.readers.exports.zeek_folders import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source
+from flowguard.runtime.parallel import in_threads
 
 _KEY = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
 

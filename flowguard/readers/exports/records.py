@@ -5,7 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.flows import ICMP, ICMPV6, MICROSECONDS, SCHEMA
+from flowguard.flows import MICROSECONDS, SCHEMA
+from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.readers.exports import counts, ports, quirks, saved, tcp_flags, values
 from flowguard.readers.exports.cells import Cells, Export
 from flowguard.readers.exports.counts import Columns

@@ -8,19 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard import addresses
-from flowguard.flows import (
-    ACTIVE_TIMEOUT,
-    FIN,
-    ICMP,
-    ICMPV6,
-    IDLE_TIMEOUT,
-    MICROSECONDS,
-    RST,
-    SYN,
-    TCP,
-    numbers,
-)
-from flowguard.readers.orientation import ICMP_REPLIES, PORT_RANK
+from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS, numbers
+from flowguard.protocols.ip import FIN, ICMP, ICMP_REPLIES, ICMPV6, RST, SYN, TCP
+from flowguard.readers.orientation import PORT_RANK
 
 _IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _WORTH_COMPILING = 50_000  # records; fewer are done before numba has been imported
@@ -151,6 +141,6 @@ def _mark_flows(
 
 @cache
 def _compiled() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-    from flowguard.compiled import kernel
+    from flowguard.runtime.compiling import kernel
 
     return kernel(_mark_flows)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from flowguard.flows import ACK, FIN, PSH, RST, SYN, TCP
+from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN, TCP
 from flowguard.readers.exports import values
 from flowguard.readers.exports.cells import Cells
 from flowguard.readers.exports.counts import SIDES, Columns

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.flows import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, UDP, URG
+from flowguard.protocols.ip import ACK, FIN, ICMP, ICMPV6, PSH, RST, SYN, UDP, URG
 
 Parsed = tuple[np.ndarray, np.ndarray]
 

@@ -5,7 +5,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.values import FLOW_FEATURES
-from flowguard.training.simulation.rows import BENIGN
+from flowguard.simulation.rows import BENIGN
 from flowguard.training.traffic.examples import Examples
 
 # Each baseline's columns, and whether it trains on the network's scenes or on the recordings as they are.

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from flowguard.model.folder import Model
-from flowguard.training.simulation.rows import CLASSES
+from flowguard.simulation.rows import CLASSES
 from flowguard.training.traffic.labels import Recording
 from flowguard.training.traffic.thresholds import ATTACK_SHARE, FALSE_ALARMS
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from flowguard.errors import InputError
 from flowguard.pipeline.watcher import Watcher
-from flowguard.training.simulation.rows import BENIGN, from_table, take
-from flowguard.training.simulation.scenes import Recorded
+from flowguard.simulation.rows import BENIGN, from_table, take
+from flowguard.simulation.scenes import Recorded
 from flowguard.training.traffic.labels import LABELS_FILE, Recording, read_labels
 
 FOLDS = 4

@@ -12,9 +12,9 @@ from flowguard.features.behaviour import describe
 from flowguard.features.windows import PADDING, compact
 from flowguard.flows import ADDRESS
 from flowguard.readers.orientation import orient
-from flowguard.training.simulation.rows import BENIGN, DOS, TUNNEL, UNKNOWN, to_table
-from flowguard.training.simulation.scenes import Recorded, scene
-from flowguard.training.simulation.site import Site
+from flowguard.simulation.rows import BENIGN, DOS, TUNNEL, UNKNOWN, to_table
+from flowguard.simulation.scenes import Recorded, scene
+from flowguard.simulation.site import Site
 
 PER_ACTIVITY = 20  # judged flows, so that a flood counts no more than a beacon
 PER_RECORDED_BACKGROUND = 80

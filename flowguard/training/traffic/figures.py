@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from flowguard.detection.collector import count_incidents
-from flowguard.detection.verdicts import SUSPICIOUS, attack_odds, judge
+from flowguard.classes import SUSPICIOUS
+from flowguard.incidents.collector import count_incidents
 from flowguard.model.calibration import Calibration
+from flowguard.model.verdicts import attack_odds, judge
+from flowguard.simulation.rows import BENIGN, CLASSES, DOS, TUNNEL, take, to_table
 from flowguard.training.metrics import occurring, per_class
-from flowguard.training.simulation.rows import BENIGN, CLASSES, DOS, TUNNEL, take, to_table
 from flowguard.training.traffic import protocol, thresholds
 from flowguard.training.traffic.corpus import Labelled
 from flowguard.training.traffic.trials import PLAIN

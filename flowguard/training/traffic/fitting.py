@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from flowguard.detection.notices import novelty
 from flowguard.features.behaviour import from_codes
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
@@ -19,10 +18,11 @@ from flowguard.model.autoencoder import Decoder, reconstruction_errors
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from flowguard.model.network import FusionNet, NetworkConfig
+from flowguard.pipeline.notices import novelty
+from flowguard.simulation.rows import CLASSES
 from flowguard.training.batches import Batch, gather
 from flowguard.training.loop import Schedule, fit, optimise, pretrain
 from flowguard.training.loss import DWLF, LossConfig
-from flowguard.training.simulation.rows import CLASSES
 from flowguard.training.traffic.examples import Examples
 
 # Little focusing: it stops pushing easy flows apart, and recall at rare false alarms depends on their order.

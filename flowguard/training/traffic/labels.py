@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import halves, within
 from flowguard.errors import InputError
-from flowguard.flows import FIELD_PREFIX, TCP, numbers
+from flowguard.flows import FIELD_PREFIX, numbers
+from flowguard.protocols.ip import TCP
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
-from flowguard.training.simulation.rows import BENIGN, BOTNET, CLASSES, DOS, SCAN, UNKNOWN
+from flowguard.simulation.rows import BENIGN, BOTNET, CLASSES, DOS, SCAN, UNKNOWN
 
 LABELS_FILE = "labels.csv"
 ORDINARY_KINDS = ("benign", "background")

@@ -6,7 +6,7 @@ Its columns: `publisher`, `fold`, `label`, `weight`, and `odds` (higher is more 
 import numpy as np
 import pandas as pd
 
-from flowguard.training.simulation.rows import BENIGN, CLASSES
+from flowguard.simulation.rows import BENIGN, CLASSES
 from flowguard.training.traffic.corpus import GROUP_WEIGHT
 
 HEADLINE_FALSE_ALARMS = 0.001

@@ -16,12 +16,12 @@ from safetensors.numpy import load_file, save
 
 from flowguard.errors import InputError
 from flowguard.features.behaviour import from_codes
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model, load_model, save_model
-from flowguard.model.inference import Scorer
-from flowguard.output import atomic_output, writing
 from flowguard.pipeline.watcher import Watcher
-from flowguard.training.simulation.rows import BENIGN
-from flowguard.training.simulation.scenes import Recorded
+from flowguard.runtime.files import atomic_output, writing
+from flowguard.simulation.rows import BENIGN
+from flowguard.simulation.scenes import Recorded
 from flowguard.training.traffic import figures, fitting, protocol
 from flowguard.training.traffic.baselines import BASELINES, tree_odds
 from flowguard.training.traffic.corpus import Labelled, recorded

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
-from flowguard.detection.verdicts import attack_odds, score_of
 from flowguard.model.calibration import Calibration
+from flowguard.model.verdicts import attack_odds, score_of
+from flowguard.simulation.rows import BENIGN, CLASSES
 from flowguard.training.calibrate import TEMPERATURES
-from flowguard.training.simulation.rows import BENIGN, CLASSES
 from flowguard.training.traffic.protocol import threshold
 
 FALSE_ALARMS = {"low": 0.0001, "normal": 0.0005, "high": 0.003}  # shares of the benign weight

@@ -8,8 +8,8 @@ import pandas as pd
 
 from flowguard.addresses import PRIVATE_NETWORKS, within
 from flowguard.features.behaviour import describe
-from flowguard.training.simulation import variation
-from flowguard.training.simulation.rows import (
+from flowguard.simulation import variation
+from flowguard.simulation.rows import (
     BENIGN,
     BOTNET,
     BRUTEFORCE,
@@ -23,7 +23,7 @@ from flowguard.training.simulation.rows import (
     take,
     to_table,
 )
-from flowguard.training.simulation.site import ipv4
+from flowguard.simulation.site import ipv4
 from flowguard.training.traffic.corpus import Labelled
 from flowguard.training.traffic.examples import Examples
 from flowguard.training.traffic.protocol import flow_weights

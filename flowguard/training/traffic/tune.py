@@ -15,17 +15,17 @@ from scipy.special import logit
 from torch import Tensor, nn
 
 from flowguard.addresses import Network
-from flowguard.detection.collector import incidents_of
-from flowguard.detection.verdicts import attack_odds, judge, score_of
 from flowguard.errors import InputError, ModelError
 from flowguard.features.behaviour import describe, from_codes
 from flowguard.flows import SCHEMA
+from flowguard.incidents.collector import incidents_of
+from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
-from flowguard.model.inference import Scorer
+from flowguard.model.verdicts import attack_odds, judge, score_of
 from flowguard.pipeline.watcher import Watcher
+from flowguard.simulation.rows import BENIGN, CLASSES, from_table, take
+from flowguard.simulation.scenes import Recorded
 from flowguard.training.loop import Hooks, optimise
-from flowguard.training.simulation.rows import BENIGN, CLASSES, from_table, take
-from flowguard.training.simulation.scenes import Recorded
 from flowguard.training.traffic import fitting
 from flowguard.training.traffic.examples import Examples, sample_scenes
 from flowguard.training.traffic.thresholds import FALSE_ALARMS

@@ -1,1 +1,0 @@
-"""Logits to verdicts, and verdicts to explained incidents."""

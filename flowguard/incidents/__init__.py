@@ -1,0 +1,1 @@
+"""Flagged flows, grouped into explained incidents."""

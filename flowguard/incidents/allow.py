@@ -1,0 +1,178 @@
+"""The allow-list: traffic that the user knows to be normal."""
+
+import codecs
+import ipaddress
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard import addresses
+from flowguard.classes import SUSPICIOUS
+from flowguard.errors import UsageError
+from flowguard.flows import numbers
+from flowguard.protocols.ip import SCTP, TCP, UDP
+
+MAX_BYTES = 1 << 20
+KEYWORDS = ("from", "to", "port", "host", "class")
+PORT_PROTOCOLS = {"tcp": [TCP], "udp": [UDP], "sctp": [SCTP], None: [TCP, UDP, SCTP]}
+PORTS = re.compile(r"(?P<low>[0-9]{1,9})(-(?P<high>[0-9]{1,9}))?(/(?P<protocol>tcp|udp|sctp))?")
+HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z0-9_-]+\.?")
+ADDRESS_LIKE = re.compile(r"[0-9.*-]+(/.*)?|.*:.*")
+
+
+class _Columns:
+    """The columns that rules look at, each decoded once."""
+
+    def __init__(self, flows: pa.Table) -> None:
+        self.flows = flows
+
+    @cached_property
+    def ends(self) -> dict[str, np.ndarray]:
+        return {name: addresses.halves(self.flows[name]) for name in ("src_ip", "dst_ip")}
+
+    @cached_property
+    def hostnames(self) -> pa.DictionaryArray:
+        bare = pc.replace_substring_regex(self.flows["hostname"].fill_null(""), r"\.?(:[0-9]+)?$", "")
+        return pc.utf8_lower(bare).combine_chunks().dictionary_encode()
+
+
+Condition = Callable[[_Columns], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Rule:
+    line: int
+    text: str
+    comment: str
+    conditions: tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class AllowList:
+    rules: tuple[Rule, ...]
+
+    def match(self, flows: pa.Table) -> np.ndarray:
+        """For each scored flow, the index of the first rule that allows it, or -1."""
+        columns = _Columns(flows)
+        found = np.full(len(flows), -1)
+        for index, rule in enumerate(self.rules):
+            found[np.logical_and.reduce([found < 0, *(test(columns) for test in rule.conditions)])] = index
+        return found
+
+
+def load_allow_list(path: Path, classes: Collection[str]) -> AllowList:
+    """Read one rule a line. `classes` are the names that a rule may give."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read the allow-list {path}: {error.strerror}") from error
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"the allow-list {path} is larger than {MAX_BYTES >> 20} MiB")
+    known = {name.lower() for name in (*classes, SUSPICIOUS)}
+    rules = []
+    # PowerShell's redirection writes UTF-16.
+    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    for number, line in enumerate(re.split(r"\r\n?|\n", content.decode(encoding, "replace")), 1):
+        text, _, comment = line.partition("#")
+        try:
+            conditions = tuple(_conditions(shlex.split(text.lower()), known))
+        except ValueError as error:
+            raise UsageError(f"{path} line {number}: {error}") from error
+        if conditions:
+            rules.append(Rule(number, text.strip(), comment.strip(), conditions))
+    return AllowList(tuple(rules))
+
+
+def _conditions(words: list[str], classes: set[str]) -> Iterator[Condition]:
+    seen: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        kind, value = (word, next(remaining, "")) if word in KEYWORDS else (_kind_of(word, classes), word)
+        if not value:
+            raise ValueError(f"'{kind}' needs a value after it")
+        # Two addresses are the two ends. Any other repeat was meant as "or", and would match nothing.
+        if seen.count(kind) >= (2 if kind == "address" else 1):
+            raise ValueError(f"a flow must match the whole line, so put '{value}' on a line of its own")
+        seen.append(kind)
+        if kind == "port":
+            yield _port(value)
+        elif kind == "host":
+            yield _host(value)
+        elif kind == "class":
+            yield _class(value, classes)
+        else:
+            yield _address(value, {"from": ["src_ip"], "to": ["dst_ip"]}.get(kind, ["src_ip", "dst_ip"]))
+
+
+def _kind_of(word: str, classes: set[str]) -> str:
+    if PORTS.fullmatch(word):
+        return "port"
+    if ADDRESS_LIKE.fullmatch(word):
+        return "address"
+    if word in classes:
+        return "class"
+    if "." in word:
+        return "host"
+    raise ValueError(f"'{word}' is not an address, a port, a host name or a class ({_listed(classes)})")
+
+
+def _listed(classes: set[str]) -> str:
+    return ", ".join(sorted(classes - {"benign"}))
+
+
+def _address(value: str, ends: list[str]) -> Condition:
+    try:
+        network = ipaddress.ip_network(value, strict=False)
+    except ValueError:
+        raise ValueError(f"'{value}' is not an address or a CIDR range") from None
+
+    def test(columns: _Columns) -> np.ndarray:
+        return np.logical_or.reduce(
+            [
+                addresses.within(columns.ends[end], [network]) & columns.flows[end].is_valid().to_numpy()
+                for end in ends
+            ]
+        )
+
+    return test
+
+
+def _port(value: str) -> Condition:
+    match = PORTS.fullmatch(value)
+    low, high = (int(match["low"]), int(match["high"] or match["low"])) if match else (1, 0)
+    if not match or not low <= high <= 0xFFFF:
+        raise ValueError(f"'{value}' is not a port from 0 to 65535, such as 443, 53/udp or 6000-6010")
+    protocols = PORT_PROTOCOLS[match["protocol"]]
+
+    def test(columns: _Columns) -> np.ndarray:
+        port = numbers(columns.flows, "dst_port", -1)
+        return (low <= port) & (port <= high) & np.isin(numbers(columns.flows, "protocol", TCP), protocols)
+
+    return test
+
+
+def _host(value: str) -> Condition:
+    if not HOST_NAME.fullmatch(value) or value.rstrip(".").rpartition(".")[2].isdigit():
+        raise ValueError(f"'{value}' is not a host name, such as www.example.com or *.example.com")
+    name = value.rstrip(".")
+
+    def test(columns: _Columns) -> np.ndarray:
+        names = columns.hostnames.dictionary
+        matches = pc.ends_with(names, name[1:]) if name.startswith("*") else pc.equal(names, name)
+        return matches.take(columns.hostnames.indices).to_numpy(zero_copy_only=False)
+
+    return test
+
+
+def _class(value: str, classes: set[str]) -> Condition:
+    if value not in classes:
+        raise ValueError(f"'{value}' is not one of the model's classes ({_listed(classes)})")
+    return lambda columns: pc.equal(pc.utf8_lower(columns.flows["verdict"]), value).to_numpy()

@@ -1,0 +1,136 @@
+"""Which of the model's inputs made it flag an incident: integrated gradients on a few of its flows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.classes import BENIGN
+from flowguard.features.table import Features
+from flowguard.incidents.keys import ranks, totals
+from flowguard.runtime.spill import Spool
+
+if TYPE_CHECKING:
+    from flowguard.model.folder import Model
+
+EXEMPLARS = 3  # flows explained per incident
+STEPS = 4  # points on the path from the average flow to this one
+THOROUGH_INCIDENTS = 100  # smaller incidents than these get one flow and one point, a twelfth of the work
+BLOCK = 256
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What the model saw of a batch of flows. `windows[i]` holds rows of `features`, flow i's own last."""
+
+    model: "Model"
+    features: Features
+    windows: np.ndarray
+
+
+@dataclass(frozen=True)
+class Influence:
+    """One feature's push toward an attack verdict."""
+
+    feature: str
+    weight: float  # log-odds
+    value: float  # in the explained flows, in the feature's own unit
+    level: str | None  # the value's name, if the feature is a category
+    is_field: bool = False  # an export's own column, not one of the behaviour features
+
+
+class Exemplars:
+    """The windows of a few flows from every strand, kept until it is known which of them need explaining."""
+
+    def __init__(self, inputs: ModelInputs) -> None:
+        self._model = inputs.model
+        self._layout = inputs.features.take(np.empty(0, np.intp))
+        self._windows = Spool()
+        self._strands: list[np.ndarray] = []
+        self._sizes: list[np.ndarray] = []
+
+    def add(self, inputs: ModelInputs, rows: np.ndarray, strand: np.ndarray, first_strand: int) -> None:
+        """Keep flows from evenly spaced places in each strand. `rows` are the flagged rows of the batch."""
+        sizes = totals(strand)
+        stride = -(-sizes // EXEMPLARS)
+        chosen = np.flatnonzero(ranks(strand) % stride == stride // 2)
+        self._strands.append(strand[chosen] + first_strand)
+        self._sizes.append(sizes[chosen])
+        windows = inputs.windows[rows[chosen]]
+        values = inputs.features.values[windows].astype(self._layout.values.dtype)
+        self._windows.append(pa.table({"values": _rows(values), "present": _rows(windows >= 0)}))
+
+    def explain(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, list[Influence]]]:
+        """Incidents with their influences, strongest first. `flows` is the size of every incident."""
+        incident = incident_of[np.concatenate(self._strands)]
+        thorough = (ranks(np.zeros(len(flows), np.intp), flows) < THOROUGH_INCIDENTS)[incident]
+        wanted = ranks(incident, np.concatenate(self._sizes)) < np.where(thorough, EXEMPLARS, 1)
+        values, present = self._load(wanted)
+        incident, thorough = incident[wanted], thorough[wanted]
+
+        weights = np.empty((len(values), len(self._layout.names)))
+        for rows, steps in ((np.flatnonzero(thorough), STEPS), (np.flatnonzero(~thorough), 1)):
+            for offset in range(0, len(rows), BLOCK):
+                block = rows[offset : offset + BLOCK]
+                weights[block] = self._attribute(values[block], present[block], steps)
+
+        judged = replace(self._layout, values=values[:, -1]).decoded()
+        order = np.argsort(incident, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(incident[order])) + 1):
+            yield int(incident[rows[0]]), self._influences(weights[rows].mean(axis=0), judged[rows])
+
+    def _load(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts, offset = [], 0
+        for batch in self._windows:
+            parts.append(batch.filter(wanted[offset : offset + len(batch)]))
+            offset += len(batch)
+        values, present = (
+            np.asarray(pa.concat_tables(parts)[name].combine_chunks().flatten())
+            for name in ("values", "present")
+        )
+        present = present.reshape(np.count_nonzero(wanted), -1)
+        return values.reshape(*present.shape, -1), present
+
+    def _attribute(self, values: np.ndarray, present: np.ndarray, steps: int) -> np.ndarray:
+        """Each feature's share of the log-odds of attack, summed over the window: [windows, features].
+
+        Inputs are z-scores, so the path starts at zero, the average training flow.
+        """
+        import torch
+
+        model = self._model
+        device = next(model.network.parameters()).device
+        inputs = model.preprocessing.transform(replace(self._layout, values=values[present]))
+        index = np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
+        points = (np.arange(steps, dtype=np.float32)[:, None, None] + 0.5) / steps
+        shifts = np.arange(steps)[:, None, None] * len(inputs)
+        windows = np.where(present, index + shifts, -1).reshape(-1, present.shape[1])
+        benign = list(model.classes).index(BENIGN)
+        attacks = [at for at in range(len(model.classes)) if at != benign]
+        with torch.inference_mode(False), torch.enable_grad():
+            rows = torch.tensor((points * inputs).reshape(-1, inputs.shape[1]), device=device)
+            logits = model.network(rows.requires_grad_(), torch.tensor(windows, device=device))
+            odds = logits[:, attacks].logsumexp(dim=1) - logits[:, benign]
+            (gradient,) = torch.autograd.grad(odds.sum(), rows)
+        per_row = gradient.cpu().numpy().reshape(steps, *inputs.shape).mean(axis=0) * inputs
+        per_window = (per_row[index] * present[..., None]).sum(axis=1)
+        return per_window @ (np.array(model.preprocessing.sources)[:, None] == np.array(self._layout.names))
+
+    def _influences(self, weights: np.ndarray, judged: np.ndarray) -> list[Influence]:
+        typical = np.sort(judged, axis=0)[(len(judged) - 1) // 2]  # a value that occurred; NaN sorts last
+        useful = np.flatnonzero((weights > 0) & np.isfinite(typical))
+        influences = []
+        for at in useful[np.argsort(-weights[useful], kind="stable")][:30].tolist():
+            name, value = self._layout.names[at], float(typical[at])
+            levels = self._layout.levels.get(name, ())
+            level = levels[int(value)] if 0 <= value < len(levels) else "other" if levels else None
+            influences.append(
+                Influence(name, float(weights[at]), value, level, self._model.inputs == "fields")
+            )
+        return influences
+
+
+def _rows(values: np.ndarray) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(values.reshape(-1), int(np.prod(values.shape[1:])))

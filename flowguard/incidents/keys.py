@@ -1,0 +1,59 @@
+"""Grouping rows by 64-bit keys, without a Python loop."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard import addresses
+from flowguard.flows import numbers
+from flowguard.runtime.hashing import SEED, combine, scramble
+
+
+def host_keys(words: np.ndarray) -> np.ndarray:
+    """A key per address, given as halves. IPv4 addresses differ within the key's low 48 bits."""
+    high, low = words[:, 0], words[:, 1]
+    return low ^ scramble(scramble(high) ^ (low >> 48))
+
+
+def subnet_keys(words: np.ndarray) -> np.ndarray:
+    """A key per IPv4 /24 or IPv6 /64."""
+    return np.where(words[:, 0] == 0, words[:, 1] >> 8, scramble(words[:, 0]))
+
+
+def flow_keys(flows: pa.Table, seed: int = SEED) -> np.ndarray:
+    """A key per flow that depends on nothing but the flow. Event and incident ids are made from it."""
+    source, target = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
+    names = ("start", "row", "protocol", "src_port", "dst_port", "src_bytes")
+    return combine(*source.T, *target.T, *(numbers(flows, name, -1) for name in names), seed=seed)
+
+
+def group(*columns: np.ndarray) -> np.ndarray:
+    """Each row's group, numbered from 0 in order of first appearance."""
+    return pc.dictionary_encode(pa.array(combine(*columns))).indices.to_numpy().astype(np.intp)
+
+
+def firsts(groups: np.ndarray) -> np.ndarray:
+    """The first row of each group, for groups numbered by `group`."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+
+
+def totals(groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """For each row, the size or the summed weight of its group."""
+    return np.bincount(groups, weights)[groups]
+
+
+def ranks(groups: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
+    """Each row's place in its group, from 0: largest size first, then in row order."""
+    order = np.argsort(groups, kind="stable") if sizes is None else np.lexsort((-sizes, groups))
+    counts = np.bincount(groups)
+    places = np.empty(len(groups), np.intp)
+    places[order] = np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return places
+
+
+def reduce(operation: np.ufunc, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The minimum or maximum of each group's values, for groups numbered from 0 with none empty."""
+    result = np.empty(groups.max(initial=-1) + 1, values.dtype)
+    result[groups] = values
+    operation.at(result, groups, values)
+    return result

@@ -1,0 +1,178 @@
+"""One influence on the model, put into words.
+
+The incident's own flows supply the numbers where they can. Otherwise the number is the one that the
+model saw, which is rounded and may count unflagged flows nearby.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowguard.features.behaviour import CATALOGUE
+from flowguard.features.context import GROUP_PHRASES
+from flowguard.flows import MICROSECONDS
+from flowguard.incidents.attribution import Influence
+from flowguard.incidents.profiles import TCP_HEADERS, Profile
+from flowguard.incidents.wording import counted, service_name, share, span, volume
+
+CONTEXT_NAME = re.compile(r"[a-z]+_(?P<statistic>\w+)_(burst|minute|hour)")
+ENOUGH = 5  # flows, to speak of a rhythm or a typical size
+SIDES = {"src": ("client", "request"), "dst": ("server", "reply")}
+
+
+@dataclass(frozen=True)
+class Facts:
+    profile: Profile
+    sample: Mapping[str, np.ndarray]  # of its first flows: start, duration, src_bytes and dst_bytes
+
+    @property
+    def during(self) -> str:
+        return f" in {span(self.profile.seconds)}" if self.profile.seconds else ""
+
+
+def statistic_of(feature: str) -> str:
+    """What a feature measures, whichever hosts and span of time it covers."""
+    match = CONTEXT_NAME.fullmatch(feature)
+    return match["statistic"] if match else feature
+
+
+def failures(profile: Profile) -> str | None:
+    """`99% refused`, if most of the flows failed."""
+    if 2 * (profile.refused + profile.unanswered) < profile.flows:
+        return None
+    kinds = sorted([(profile.refused, "refused"), (profile.unanswered, "unanswered")], reverse=True)
+    return ", ".join(
+        f"{share(count, profile.flows)} {kind}" for count, kind in kinds if 20 * count >= profile.flows
+    )
+
+
+def count(influence: Influence, facts: Facts) -> str | None:
+    profile, statistic = facts.profile, statistic_of(influence.feature)
+    if influence.value < 1.5:
+        return (
+            "no other client uses this server at the time"
+            if influence.feature.startswith("server_clients")
+            else None
+        )
+    hosts = "one host" if profile.targets.distinct == 1 else counted(profile.targets.distinct, "host")
+    own, text = {
+        "ports": (profile.services.distinct, f"ports on {hosts}"),
+        "servers": (
+            profile.targets.distinct,
+            "hosts replying unasked" if profile.unasked_mostly else "hosts contacted",
+        ),
+        "clients": (profile.sources.distinct, f"sources on {hosts}"),
+        "flows": (profile.flows, "flows"),
+    }[{"subnets": "servers", "src_ports": "flows"}.get(statistic, statistic)]
+    # Far fewer means that the model saw more than was flagged.
+    return f"{own:,} {text}{facts.during}" if own > 1 and own >= 0.7 * influence.value else as_seen(influence)
+
+
+def extent(influence: Influence, facts: Facts) -> str | None:
+    profile = facts.profile
+    if influence.value >= 10:
+        return f"kept up for {span(max(profile.seconds or 0, influence.value))}"
+    return (
+        "each port tried only briefly"
+        if profile.services.distinct * profile.targets.distinct > ENOUGH
+        else None
+    )
+
+
+def failure(influence: Influence, facts: Facts) -> str | None:
+    if not (failed := failures(facts.profile)):
+        return as_seen(influence) if influence.value >= 0.2 else None
+    if facts.profile.flows == 1:
+        return failed.replace("100%", "the flow was")
+    return failed.replace("% ", f"% of {facts.profile.flows:,} flows ", 1)
+
+
+def rhythm(influence: Influence, facts: Facts) -> str | None:
+    profile, starts = facts.profile, facts.sample["start"]
+    if len(starts) < ENOUGH or not profile.seconds:
+        return None if "burstiness" in influence.feature else as_seen(influence)
+    low, middle, high = np.quantile(np.diff(np.sort(starts)), (0.1, 0.5, 0.9)) / MICROSECONDS
+    if low >= 0.001 and high <= 3 * low:
+        return f"a new flow every {span(middle)}, give or take {max((high - low) / 2 / middle, 0.01):.0%}"
+    if (rate := profile.flows / profile.seconds) >= 2:
+        return f"{rate:,.0f} new flows a second"
+    return f"a new flow every {span(1 / rate)} on average"
+
+
+def service(influence: Influence, facts: Facts) -> str | None:
+    services = facts.profile.services
+    named = influence.feature == "service" and not re.search("^other|port", influence.level or "other")
+    if 1 <= services.distinct <= 2:
+        ports = " and ".join(map(service_name, services.top))
+        return f"aimed at {ports}" + (f" ({influence.level})" if named and services.distinct == 1 else "")
+    return as_seen(influence) if named or not services.distinct else None
+
+
+def amount(influence: Influence, facts: Facts) -> str | None:
+    profile, statistic = facts.profile, statistic_of(influence.feature)
+    side = "src" if statistic.startswith(("src", "sent")) else "dst"
+    packets, size = (profile.counters[f"{side}_{unit}"] for unit in ("packets", "bytes"))
+    if not packets or not size or statistic.endswith("_spread"):
+        return as_seen(influence)
+    if "_size" in statistic:
+        tiny = "tiny " if size <= TCP_HEADERS * packets else ""
+        return f"{tiny}packets from the {SIDES[side][0]}, averaging {size / packets:,.0f} bytes"
+    if 2 * packets < profile.flows:
+        return f"only {counted(packets, 'packet')} from the {SIDES[side][0]} in {profile.flows:,} flows"
+    each = f"{volume(size / profile.flows)} in {counted(packets / profile.flows, 'packet')}"
+    return f"{each} from the {SIDES[side][0]}{' per flow' if profile.flows > 1 else ''}"
+
+
+def sameness(influence: Influence, facts: Facts) -> str | None:
+    side = "dst" if "received" in influence.feature else "src"
+    sizes, noun = facts.sample[f"{side}_bytes"], SIDES[side][1]
+    sizes = sizes[sizes > 0]
+    if len(sizes) < ENOUGH:
+        return as_seen(influence) if influence.value > 0.5 else None
+    low, middle, high = np.quantile(sizes, (0.1, 0.5, 0.9), method="nearest")
+    if low == high:
+        alike = share(int(np.count_nonzero(sizes == middle)), len(sizes))
+        return f"{alike} of flows with the same {noun} size, {middle:,.0f} bytes"
+    if (spread := max(high - middle, middle - low) / middle) <= 0.15:
+        return f"most {noun} sizes within {max(spread, 0.01):.0%} of {volume(middle)}"
+    return f"{len(np.unique(sizes)):,} different {noun} sizes in {len(sizes):,} flows"
+
+
+def duration(influence: Influence, facts: Facts) -> str | None:
+    seconds = facts.sample["duration"]
+    if not (seconds > 0).any():
+        return as_seen(influence)
+    subject = "one flow" if facts.profile.flows == 1 else "flows typically"
+    return f"{subject} lasting {span(np.nanmedian(seconds))}"
+
+
+def field(influence: Influence, facts: Facts) -> str:
+    """An export's own column, which only its name can describe."""
+    value = influence.value
+    number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{influence.feature} is {influence.level or number}"
+
+
+def as_seen(influence: Influence, facts: Facts | None = None) -> str | None:
+    feature, value = CATALOGUE[influence.feature], influence.value
+    phrase = feature.phrase
+    if influence.level is not None:
+        return phrase.format(influence.level)
+    if not phrase.startswith("{:,"):
+        phrase = phrase.partition(f" {GROUP_PHRASES['channel']}")[0]  # the incident's heading has said it
+    if "{:.0%}" in phrase and not round(value, 2):
+        return None  # the absence of something explains little
+    if feature.scale.steps == 1 and phrase.startswith("{:.0%}"):  # a yes or no about one flow
+        return phrase.removeprefix("{:.0%} ").removeprefix("with ")
+    if not feature.scale.logarithmic:
+        return phrase.format(value)
+    rounded = float(f"{value:.2g}")
+    about = "about " if rounded > 10 else ""
+    if timed := re.search(r"\{:,\.0f\} (ms|s)\b", phrase):
+        seconds = rounded / 1000 if timed[1] == "ms" else rounded
+        text = phrase.replace(timed[0], about + span(seconds) if seconds >= 0.001 else "1 ms or less")
+        return text.replace("every about", "about every")
+    text = phrase.replace("{", about + "{").format(rounded)
+    return re.sub(r"(?<![\d,.])1 ((?:different |request |source |DNS )*\w+)s\b", r"1 \1", text)

@@ -1,0 +1,251 @@
+"""The exact numbers of each incident, from one pass over the flagged flows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard import addresses
+from flowguard.flows import MICROSECONDS, numbers
+from flowguard.incidents.keys import group, host_keys, ranks
+from flowguard.incidents.linking import MAX_INCIDENTS
+from flowguard.incidents.strands import services, spans
+from flowguard.protocols.ip import PORT_PROTOCOLS, RST, SYN, TCP, UDP
+from flowguard.runtime.hashing import text_keys
+
+LISTED = 32  # values named per incident: hosts, ports, names
+SAMPLE_BUDGET = 400_000  # flows held for all incidents together
+SAMPLE_LIMIT = 2000  # for one incident
+TCP_HEADERS, OTHER_HEADERS = 64, 32  # bytes per packet
+LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
+VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
+COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes", "dns_queries", "dns_failures")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many different values an incident's flows have, and the commonest with their flows."""
+
+    distinct: int
+    top: dict[Any, int]
+
+    @property
+    def complete(self) -> bool:
+        return 0 < self.distinct == len(self.top)
+
+    @property
+    def first(self) -> Any:
+        return next(iter(self.top), None)
+
+
+@dataclass(frozen=True)
+class Profile:
+    flows: int
+    start: int | None  # microseconds
+    end: int | None
+    score: float  # the mean
+    counters: dict[str, int | None]  # COUNTERS, summed
+    unanswered: int
+    refused: int
+    unasked: int  # flows of replies alone
+    captured: bool  # whether all its flows were metered from packets
+    sources: Tally
+    targets: Tally
+    services: Tally  # protocol << 16 | port
+    answered: Tally  # the services that accepted a connection, or replied to a datagram
+    protocols: Tally
+    hostnames: Tally
+    applications: Tally
+    inputs: Tally
+
+    @property
+    def seconds(self) -> float | None:
+        return None if self.start is None or self.end is None else (self.end - self.start) / MICROSECONDS
+
+    @property
+    def unasked_mostly(self) -> bool:
+        return 2 * self.unasked > self.flows
+
+
+class Tallies:
+    """Counts one column's values for every incident.
+
+    The number of different values is exact. Only each batch's commonest values are remembered by name,
+    so among thousands of values, one that is never common in a batch can be undercounted.
+    """
+
+    def __init__(self, incidents: int) -> None:
+        self._incidents = incidents
+        self._seen = [np.empty(0, np.uint64)]
+        self._named: list[pa.Table] = []
+
+    def add(self, incident: np.ndarray, values: pa.ChunkedArray | pa.Array) -> None:
+        if values.null_count:
+            incident = incident[np.asarray(values.is_valid())]
+            values = values.drop_null()
+        if not len(values):
+            return
+        keys = incident.astype(np.uint64) << VALUE_BITS | _value_keys(values) & (1 << VALUE_BITS) - 1
+        encoded = pa.array(keys).dictionary_encode()
+        codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
+        rows = np.empty(len(distinct), np.intp)
+        rows[codes] = np.arange(len(codes))
+        counts = np.bincount(codes)
+        kept = ranks(incident[rows], counts) < 2 * LISTED
+        self._seen.append(distinct)
+        self._named.append(
+            pa.table({"key": distinct[kept], "value": values.take(rows[kept]), "flows": counts[kept]})
+        )
+
+    def finish(self) -> list[Tally]:
+        seen = np.concatenate(self._seen)
+        self._seen.clear()
+        seen.sort()
+        repeated = seen[1:][seen[1:] == seen[:-1]]
+        edges = np.arange(self._incidents + 1, dtype=np.uint64) << VALUE_BITS
+        distinct = np.diff(np.searchsorted(seen, edges)) - np.diff(np.searchsorted(repeated, edges))
+        tops: list[dict[Any, int]] = [{} for _ in range(self._incidents)]
+        if self._named:
+            named = pa.concat_tables(self._named)
+            keys = named["key"].to_numpy()
+            value = group(keys)
+            rows = np.unique(value, return_index=True)[1]
+            counts = np.bincount(value, named["flows"].to_numpy()).astype(np.int64)
+            incident = (keys[rows] >> VALUE_BITS).astype(np.intp)
+            places = ranks(incident, counts)
+            order = np.argsort(places, kind="stable")[: np.count_nonzero(places < LISTED)]
+            values = named["value"].take(rows[order])
+            if pa.types.is_fixed_size_binary(values.type):
+                values = addresses.to_text(values)
+            for owner, name, count in zip(
+                incident[order].tolist(), values.to_pylist(), counts[order].tolist(), strict=True
+            ):
+                tops[owner][name] = count
+        return [Tally(*tally) for tally in zip(distinct.tolist(), tops, strict=True)]
+
+
+def _value_keys(values: pa.ChunkedArray | pa.Array) -> np.ndarray:
+    if pa.types.is_fixed_size_binary(values.type):
+        return host_keys(addresses.halves(values))
+    if pa.types.is_string(values.type):
+        return text_keys(values)
+    return np.asarray(values).astype(np.uint64)
+
+
+class Sampler:
+    """Keeps each incident's first rows, within one budget for all."""
+
+    def __init__(self, incidents: int) -> None:
+        self.limit = min(SAMPLE_LIMIT, SAMPLE_BUDGET // max(incidents, 1))
+        self.seen = np.zeros(incidents, np.int64)
+        self._parts: list[pa.Table] = []
+
+    def add(self, incident: np.ndarray, flows: pa.Table) -> None:
+        open_rows = np.flatnonzero(self.seen[incident] < self.limit)
+        owners = incident[open_rows]
+        kept = self.seen[owners] + ranks(owners) < self.limit
+        self._parts.append(flows.take(open_rows[kept]).append_column("owner", pa.array(owners[kept])))
+        self.seen += np.bincount(incident, minlength=len(self.seen))
+
+    def finish(self) -> "Samples":
+        flows = pa.concat_tables(self._parts).sort_by("owner").drop_columns("owner").combine_chunks()
+        return Samples(flows, np.concatenate([[0], np.cumsum(np.minimum(self.seen, self.limit))]), self.seen)
+
+
+@dataclass(frozen=True)
+class Samples:
+    flows: pa.Table  # by incident
+    offsets: np.ndarray
+    seen: np.ndarray  # how many flows each incident had to choose from
+
+    def rows(self, incident: int) -> slice:
+        return slice(int(self.offsets[incident]), int(self.offsets[incident + 1]))
+
+    def whole(self, incident: int) -> bool:
+        return bool(self.offsets[incident + 1] - self.offsets[incident] == self.seen[incident])
+
+    def leading(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of each incident's first `count` flows, and their incidents."""
+        owner = np.repeat(np.arange(len(self.seen)), np.diff(self.offsets))
+        rows = np.flatnonzero(np.arange(len(owner)) - self.offsets[owner] < count)
+        return rows, owner[rows]
+
+
+def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> tuple[list[Profile], Samples]:
+    """Each incident's profile and first flows, from batches of flagged flows with their incidents."""
+    sums: dict[str, np.ndarray] = {}
+    start = np.full(incidents, np.iinfo(np.int64).max)
+    end = np.full(incidents, np.iinfo(np.int64).min)
+    tallies: dict[str, Tallies] = {}
+    sampler = Sampler(incidents)
+    for incident, flows in batches:
+        for name, values in _summed(flows).items():
+            sums[name] = sums.get(name, 0) + np.bincount(incident, values, incidents)
+        timed = np.asarray(flows["start"].is_valid())
+        starts, ends = spans(flows)
+        np.minimum.at(start, incident[timed], starts[timed])
+        np.maximum.at(end, incident[timed], ends[timed])
+        for name, column in _tallied(flows).items():
+            tallies.setdefault(name, Tallies(incidents)).add(incident, column)
+        sampler.add(incident, flows)
+
+    total = {name: np.minimum(values, LARGEST_SUM).tolist() for name, values in sums.items()}
+    counted = {name: tally.finish() for name, tally in tallies.items()}
+    profiles = [
+        Profile(
+            flows=int(sampler.seen[at]),
+            start=int(start[at]) if start[at] <= end[at] else None,
+            end=int(end[at]) if start[at] <= end[at] else None,
+            score=total["score"][at] / int(sampler.seen[at]),
+            counters={name: int(total[name][at]) if total[f"has {name}"][at] else None for name in COUNTERS},
+            unanswered=int(total["unanswered"][at]),
+            refused=int(total["refused"][at]),
+            unasked=int(total["unasked"][at]),
+            captured=not total["exported"][at],
+            **{name: tally[at] for name, tally in counted.items()},
+        )
+        for at in range(incidents)
+    ]
+    return profiles, sampler.finish()
+
+
+def carried_data(flows: pa.Table) -> np.ndarray:
+    """An application named for a bare probe is only a guess from its port."""
+    packets, size = (
+        sum(numbers(flows, f"{side}_{unit}", 0) for side in ("src", "dst")) for unit in ("packets", "bytes")
+    )
+    return size > packets * np.where(numbers(flows, "protocol", 0) == TCP, TCP_HEADERS, OTHER_HEADERS)
+
+
+def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
+    counters = {name: numbers(flows, name, -1) for name in COUNTERS}
+    reset = numbers(flows, "dst_flags", 0) & (RST | SYN) == RST
+    return {
+        **{name: np.maximum(values, 0) for name, values in counters.items()},
+        **{f"has {name}": values >= 0 for name, values in counters.items()},
+        "score": flows["score"].to_numpy(),
+        "unanswered": counters["dst_packets"] == 0,
+        "unasked": counters["src_packets"] == 0,
+        "refused": reset & (counters["dst_packets"] <= 3) & (numbers(flows, "protocol", 0) == TCP),
+        "exported": np.asarray(flows["row"].is_valid()),
+    }
+
+
+def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
+    ported = np.isin(numbers(flows, "protocol", 0), PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
+    accepted = numbers(flows, "dst_flags", 0) & SYN > 0
+    replied = (numbers(flows, "protocol", 0) == UDP) & (numbers(flows, "dst_packets", 0) > 0)
+    answered = (accepted | replied) & (numbers(flows, "src_packets", 1) > 0)
+    return {
+        "sources": flows["src_ip"],
+        "targets": flows["dst_ip"],
+        "services": pa.array(services(flows), mask=~ported),
+        "answered": pa.array(services(flows), mask=~(ported & answered)),
+        "protocols": flows["protocol"],
+        "hostnames": flows["hostname"],
+        "applications": pc.if_else(carried_data(flows), flows["application"], None),
+        "inputs": flows["input"],
+    }

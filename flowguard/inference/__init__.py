@@ -1,0 +1,1 @@
+"""Running a trained network quickly, on the CPU or a GPU."""

@@ -1,0 +1,57 @@
+"""When a clean result means less than it seems: the input is unlike the training data, or lacks fields."""
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from flowguard.features.table import Features
+from flowguard.flows import numbers
+from flowguard.model.autoencoder import reconstruction_errors
+from flowguard.model.folder import Model
+from flowguard.protocols.ip import UDP
+
+SAMPLE = 1024  # flows
+UNFAMILIAR_SHARE = 0.3  # training data has 1% past the model's limit
+LEAST_FLOWS = 20  # fewer say nothing about a network
+DNS_PORT = 53
+
+
+def notices(model: Model, features: Features, flows: pa.Table) -> list[str]:
+    found = _missing_fields(flows) if model.inputs == "behaviour" else []
+    if model.novelty_limit is not None and len(features) >= LEAST_FLOWS:
+        sample = features.take(np.linspace(0, len(features) - 1, min(len(features), SAMPLE)).astype(np.intp))
+        share = np.mean(novelty(model, sample) > model.novelty_limit)
+        if share > UNFAMILIAR_SHARE:
+            found.append(
+                f"{share:.0%} of the flows are unlike anything that the model {model.name} was trained on, "
+                "so its verdicts on them are less reliable"
+            )
+    return found
+
+
+@torch.no_grad()
+def novelty(model: Model, features: Features) -> np.ndarray:
+    """The autoencoder's error on each flow."""
+    assert model.decoder is not None
+    rows = torch.from_numpy(model.preprocessing.transform(features))
+    latent = model.network.encoder(rows.to(next(model.network.parameters()).device))
+    return reconstruction_errors(rows, model.decoder(latent.float().cpu())).numpy()
+
+
+def _missing_fields(flows: pa.Table) -> list[str]:
+    def lacks(*names: str) -> bool:
+        return any(flows[name].null_count > len(flows) / 2 for name in names)
+
+    if lacks("src_ip", "dst_ip", "start"):
+        what = "addresses" if lacks("src_ip", "dst_ip") else "start times"
+        return [
+            f"the input has no {what}, so each flow was judged alone, without host context; "
+            "most scans, floods, password guessing and beacons will be missed"
+        ]
+    lookups = (numbers(flows, "dst_port", 0) == DNS_PORT) & (numbers(flows, "protocol", 0) == UDP)
+    if lookups.sum() >= LEAST_FLOWS and flows["dns_queries"].null_count == len(flows):
+        return [
+            "the input has DNS flows but not their names, so generated domains and most DNS tunnels "
+            "will be missed; a capture, or Zeek's conn.log with its dns.log, has them"
+        ]
+    return []

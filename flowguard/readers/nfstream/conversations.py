@@ -1,0 +1,29 @@
+"""A number for each conversation, equal for a packet and its flow, whichever way round either is."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.addresses import halves
+from flowguard.flows import numbers
+from flowguard.protocols.ip import TCP, UDP
+from flowguard.runtime.hashing import mix
+
+
+def packet_conversations(packets: np.ndarray) -> np.ndarray:
+    ends = [
+        (packets[f"{side}_high"], packets[f"{side}_low"], packets[f"{side}_port"]) for side in ("src", "dst")
+    ]
+    return _conversations(packets["protocol"], ends)
+
+
+def flow_conversations(flows: pa.Table) -> np.ndarray:
+    ends = [(*halves(flows[f"{side}_ip"]).T, numbers(flows, f"{side}_port", 0)) for side in ("src", "dst")]
+    return _conversations(numbers(flows, "protocol", 0), ends)
+
+
+def _conversations(protocol: np.ndarray, ends: Sequence[tuple[np.ndarray, ...]]) -> np.ndarray:
+    has_ports = (protocol == TCP) | (protocol == UDP)  # nfstream sees no others
+    src, dst = (mix(mix(mix(np.uint64(1), high), low), port * has_ports) for high, low, port in ends)
+    return mix(src + dst, protocol).view(np.int64)

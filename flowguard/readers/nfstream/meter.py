@@ -1,0 +1,161 @@
+"""`--meter nfstream`: flows, counts, statistics and applications all come from nfstream.
+
+It is given the decoded packets, marked with their built-in flows. So it sees into every link and tunnel, and
+splits flows where the model is used to. What it does not report (DNS counts, host names, ICMP types) comes
+from the built-in flow.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.addresses import from_text
+from flowguard.errors import InputError
+from flowguard.flows import SCHEMA, flow_table, numbers
+from flowguard.protocols.ip import ICMP, ICMPV6, SCTP
+from flowguard.readers.capture.meter import Meter
+from flowguard.readers.capture.packets import USED, Block
+from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
+from flowguard.readers.capture.timeline import read_blocks
+from flowguard.readers.inputs import Progress
+from flowguard.readers.nfstream.plain_capture import has_own_headers, is_ipv6
+from flowguard.readers.nfstream.process import TAG, NfstreamRun
+from flowguard.readers.orientation import swap_sides
+from flowguard.readers.sources import Source
+
+DROPPED = "dropped by nfstream"
+
+_SIDES = {"src": "src2dst", "dst": "dst2src"}
+_FLAGS = ("fin", "syn", "rst", "psh", "ack", "urg", "ece", "cwr")  # lowest bit first
+_COUNTS = {
+    "packets": "packets",
+    "bytes": "bytes",
+    "size_min": "min_ps",
+    "size_max": "max_ps",
+    "size_std": "stddev_ps",
+}
+_GAPS = {"gap_mean": "mean_piat_ms", "gap_max": "max_piat_ms", "gap_std": "stddev_piat_ms"}
+_ATTRIBUTES = [
+    *("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "bidirectional_duration_ms"),
+    *(
+        f"{side}_{name}"
+        for side in _SIDES.values()
+        for name in (*_COUNTS.values(), *_GAPS.values(), *(f"{flag}_packets" for flag in _FLAGS))
+    ),
+]
+_DECODED = ["hostname", "dns_queries", "dns_names", "dns_failures"]
+_KEPT = pa.schema(
+    [*map(SCHEMA.field, [*_DECODED, "src_port", "dst_port"]), (FLOW_NUMBER, pa.int64()), (TURNED, pa.bool_())]
+)
+_PORTLESS = pa.array([ICMP, ICMPV6, SCTP], pa.uint8())  # in nfstream's view
+
+
+def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) -> Iterator[pa.Table]:
+    given, metered = Counter[int](), Counter[int]()
+    with NfstreamRun(_ATTRIBUTES) as run:
+        decoded = _DecodedFlows()
+        meter = Meter(numbered=True)
+        for block in read_blocks(sources, progress):
+            for flows in meter.add(block):
+                decoded.keep(flows)
+            packets = _readable(block)
+            decoded.note_inputs(block.packets)
+            given.update(_sums(packets["input"]))
+            tags = np.empty(len(packets), TAG)
+            tags["value"], tags["flow"] = packets["time"] // 1000, packets["flow"]
+            run.add(block.data, packets, packets["size"], tags)
+        run.start()
+        for flows in meter.finish():
+            decoded.keep(flows)
+        del meter
+
+        try:
+            for table, tags in run.flows():
+                flows = _flow_table(table, tags["value"], decoded.columns(tags["flow"]))
+                counts = numbers(flows, "src_packets", 0) + numbers(flows, "dst_packets", 0)
+                metered.update(_sums(numbers(flows, "input", 0), counts))
+                yield flows
+        except InputError as error:
+            for source in sources:
+                source.report.error = str(error)
+    _count_dropped(sources, given, metered)
+
+
+def _readable(block: Block) -> np.ndarray:
+    """nfstream drops later fragments and cut IPv6 packets. Left out here, they count under the right file."""
+    packets = block.packets[has_own_headers(block.packets)]
+    is_cut = packets["ip_end"] - packets["ip_at"] < packets["size"]
+    return packets[~(is_cut & is_ipv6(block.data, packets))]
+
+
+class _DecodedFlows:
+    """What the built-in meter knows of each flow and nfstream does not, by flow number."""
+
+    def __init__(self) -> None:
+        self._inputs: list[np.ndarray] = []
+        self._tables = [_KEPT.empty_table()]
+
+    def note_inputs(self, packets: np.ndarray) -> None:
+        self._inputs.append(packets["input"][(packets["status"] == USED) & (packets["rank"] == 0)])
+
+    def keep(self, flows: pa.Table) -> None:
+        named = pc.field("hostname").is_valid() | pc.field("dns_queries").is_valid()
+        wanted = named | pc.field("protocol").isin(_PORTLESS) | pc.field(TURNED)
+        self._tables.append(flows.filter(wanted).select(_KEPT.names))
+
+    def columns(self, flow_numbers: np.ndarray) -> pa.Table:
+        if len(self._tables) > 1:
+            self._tables = [pa.concat_tables(self._tables).sort_by(FLOW_NUMBER).combine_chunks()]
+        (table,) = self._tables
+        known = np.append(table[FLOW_NUMBER].to_numpy(), np.iinfo(np.int64).max)
+        rows = np.searchsorted(known, flow_numbers)
+        self._inputs = [np.concatenate(self._inputs)] if len(self._inputs) > 1 else self._inputs
+        inputs = self._inputs[0][flow_numbers]
+        return table.take(pa.array(rows, mask=known[rows] != flow_numbers)).append_column(
+            "input", pa.array(inputs)
+        )
+
+
+def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Table:
+    columns = {name: decoded[name] for name in ("input", *_DECODED)} | {
+        "start": start,
+        "duration": table["bidirectional_duration_ms"].to_numpy() / 1000,
+        "protocol": table["protocol"],
+        "application": table["application"],
+        "hostname": pc.coalesce(decoded["hostname"], table["hostname"]),
+    }
+    portless = pc.is_in(table["protocol"], _PORTLESS)
+    for side, theirs in _SIDES.items():
+        port = f"{side}_port"
+        columns[port] = pc.if_else(portless, decoded[port], table[port])
+        columns[f"{side}_ip"] = from_text(table[f"{side}_ip"])
+        columns[f"{side}_flags"] = sum(
+            (table[f"{theirs}_{flag}_packets"].to_numpy() > 0) << bit for bit, flag in enumerate(_FLAGS)
+        )
+        columns |= {f"{side}_{ours}": table[f"{theirs}_{name}"] for ours, name in _COUNTS.items()}
+        columns |= {
+            f"{side}_{ours}": table[f"{theirs}_{name}"].to_numpy() / 1000 for ours, name in _GAPS.items()
+        }
+    return swap_sides(flow_table(columns), decoded[TURNED].fill_null(False).to_numpy())
+
+
+def _sums(inputs: np.ndarray, counts: np.ndarray | None = None) -> dict[int, int]:
+    sums = np.bincount(inputs, counts)
+    return {index: int(sums[index]) for index in np.flatnonzero(sums).tolist()}
+
+
+def _count_dropped(sources: Sequence[Source], given: Counter[int], metered: Counter[int]) -> None:
+    """A flow's packets all count under its first file, so a file's shortfall need not be a loss."""
+    lost = given.total() - metered.total()
+    for source in sources:
+        report = source.report
+        share = min(lost, max(given[source.index] - metered[source.index], 0))
+        lost -= share
+        used = given[source.index] - share
+        report.skip(DROPPED, report.records_used - used)
+        if report.records_used and not used and not report.error:
+            report.error = "nfstream dropped every packet; the built-in meter reads them"
+        report.records_used = used

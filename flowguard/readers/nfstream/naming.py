@@ -1,0 +1,114 @@
+"""Application names, which nfstream (nDPI) tells from each flow's first packets."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.errors import FlowguardError
+from flowguard.readers.capture.packets import USED, Block
+from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.sources import Source
+
+if TYPE_CHECKING:
+    from flowguard.readers.nfstream.name_sample import NameSample
+
+FLOW_BUDGET = 5_000  # nfstream names about as many in half a second
+FIRST_PACKETS = 20  # nfstream looks no further
+
+
+class Namer:
+    """Names a timeline's first flows while the scan goes on, and chosen others in one more pass.
+
+    Names are an extra: if nfstream fails, flows go unnamed and the input's report says why.
+    """
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = [source for source in sources if container_format(source.head)]
+        self._sample: NameSample | None = None
+        self._names: pa.Table | None = None
+        self._collecting = True
+        self._saw_every_flow = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._sample:
+            self._sample.close()
+
+    def observe(self, block: Block) -> None:
+        """Take the first packets of the first flows from a block that has been metered."""
+        if not self._collecting:
+            self._saw_every_flow = False
+            return
+        packets = block.packets
+        early = packets[(packets["status"] == USED) & (packets["rank"] < FIRST_PACKETS)]
+        if not len(early):
+            return
+        newest = early["flow"].max()
+        self._saw_every_flow &= bool(newest < FLOW_BUDGET)
+        with self._unless_it_fails():
+            self._sample = self._sample or _new_sample()
+            self._sample.add(block.data, early[early["flow"] < FLOW_BUDGET])
+            if self._sample.is_full or newest >= 2 * FLOW_BUDGET:  # by then the sample's flows have spoken
+                self.start()
+
+    def start(self) -> None:
+        """No more packets are wanted, or coming."""
+        self._collecting = False
+        if self._sample:
+            self._sample.start()
+
+    def apply(self, flows: pa.Table) -> pa.Table:
+        """Fill in the applications that are known, waiting for nfstream if need be."""
+        if self._sample:
+            self.start()
+            with self._unless_it_fails(), closing(self._sample):
+                self._names = self._sample.names()
+            self._sample = None
+        return flows if self._names is None else self._filled(flows, self._names)
+
+    def name(self, flows: pa.Table) -> pa.ChunkedArray:
+        """The applications of a few flows, for which the captures are read again if need be."""
+        flows = self.apply(flows)
+        if self._names is not None and not self._saw_every_flow:
+            unnamed = flows.filter(pc.and_(self._captured(flows), flows["application"].is_null()))
+            if len(unnamed):
+                with self._unless_it_fails(), closing(_new_sample()) as sample:
+                    sample.add_flows(self._sources, unnamed[:FLOW_BUDGET], FIRST_PACKETS)
+                    flows = self._filled(flows, sample.names())
+        return flows["application"]
+
+    def _captured(self, flows: pa.Table) -> pa.ChunkedArray:
+        return pc.is_in(flows["input"], pa.array([source.index for source in self._sources], pa.int32()))
+
+    def _filled(self, flows: pa.Table, names: pa.Table) -> pa.Table:
+        from flowguard.readers.nfstream.conversations import flow_conversations
+
+        rows = pc.index_in(flow_conversations(flows), names["conversation"].combine_chunks())
+        if rows.null_count == len(rows):
+            return flows
+        found = names.take(pc.if_else(self._captured(flows), rows, None))
+        for column in ("application", "hostname"):
+            values = pc.coalesce(flows[column], found[column])
+            flows = flows.set_column(flows.schema.get_field_index(column), column, values)
+        return flows
+
+    @contextmanager
+    def _unless_it_fails(self) -> Iterator[None]:
+        try:
+            yield
+        except FlowguardError as error:
+            self._sources[0].report.notice(f"applications are not named: {error}")
+            self.__exit__()
+            self._sample, self._collecting = None, False
+
+
+def _new_sample() -> "NameSample":
+    # This module is imported by every scan, and the compiler is needed only for captures.
+    from flowguard.readers.nfstream.name_sample import NameSample
+
+    return NameSample()

@@ -1,0 +1,1 @@
+"""Compiling, spilling, threads, hashing, memory and signals: the only place for process tricks."""

@@ -1,0 +1,137 @@
+"""Scans and sweeps, as the flow records they leave."""
+
+import numpy as np
+
+from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, SYN, URG
+from flowguard.simulation import wire
+from flowguard.simulation.rows import SCAN, join, take
+from flowguard.simulation.site import Site
+
+SOUGHT_PORTS = (
+    22,
+    23,
+    80,
+    443,
+    445,
+    3389,
+    21,
+    25,
+    53,
+    135,
+    139,
+    8080,
+    1433,
+    3306,
+    5900,
+    161,
+    502,
+    2323,
+    6379,
+)
+
+
+def port_scan(site: Site) -> np.ndarray:
+    """Many ports of a few hosts, from one scanner or shared among several."""
+    hosts = site.pick((1, 1, 1, site.count(2, 12)))
+    count = min(hosts * site.pick((100, 1000, 1000, site.count(20, 30000))), site.limit)
+    ports = site.pick(
+        (np.arange(1, 65536), site.rng.permutation(1024) + 1, site.wide(1, 65535, count).astype(int))
+    )
+    ports = np.resize(np.repeat(ports[:count], hosts), count)
+    targets = np.resize(np.concatenate([site.server(0.8), site.inside(hosts - 1)]), (count, 2))
+    scanners = site.client(0.6) if site.chance(0.9) else site.among(site.hosts(site.count(2, 20), 0.2), count)
+    rows = wire.flows(site, _probe_times(site, count), scanners, targets, ports)
+    if site.chance(0.03):
+        rows = wire.datagrams(site, rows[:255], 0, 0, 0, replies=0, protocol=0)
+        rows["protocol"] = np.arange(len(rows))
+        return rows
+    closed = site.rng.random(count) < site.pick((0, 0.02, 0.5, 1, 1))
+    return _probe(site, rows, np.where(site.rng.random(count) < site.wide(1e-3, 0.05), wire.OPEN, closed))
+
+
+def sweep(site: Site) -> np.ndarray:
+    """A few ports, or a ping, on many hosts."""
+    ports = [site.port(SOUGHT_PORTS, 0.4) for _ in range(site.pick((1, 1, 1, 2, 3, 8)))]
+    scattered = site.chance(0.25)
+    hosts = max(
+        min(site.pick((254, site.count(60 if scattered else 10, 30000))), site.limit // len(ports)), 8
+    )
+    targets = site.outside(hosts) if scattered else site.subnet(hosts, site.chance(0.6))
+    count = hosts * len(ports)
+    datagrams = site.chance(0.2)
+    if scattered and not datagrams:  # worms seek services; scattered peers on an odd port are file sharing
+        ports = [site.pick(SOUGHT_PORTS) for _ in ports]
+    rows = wire.flows(
+        site,
+        _probe_times(site, count),
+        site.client(0.7),
+        np.repeat(targets, len(ports), 0),
+        np.tile(ports, hosts),
+    )
+    alive = np.repeat(site.rng.random(hosts) < site.wide(0.003, 0.1 if scattered else 0.6), len(ports))
+    if site.chance(0.2):  # again, in a later pass
+        passes = [rows.copy() for _ in range(site.count(2, 3))]
+        for number, again in enumerate(passes):
+            again["start"] += number * (np.ptp(rows["start"]) + site.wide(0.1, 300))
+        rows, alive = join(passes), np.tile(alive, len(passes))
+    if datagrams:
+        size = 0 if scattered else site.pick((0, site.wide(1, 300), site.wide(1, 300)))
+        return wire.datagrams(
+            site, rows, size, 60, site.wide(1e-5, 5), site.count(1, 3), alive * site.chance(0.3)
+        )
+    if site.chance(0.2):
+        size = site.pick((0, 0, 8, 32, 56))
+        return wire.datagrams(
+            site,
+            rows[:: len(ports)].copy(),
+            size,
+            size,
+            site.wide(1e-3, 2),
+            site.count(1, 2),
+            alive[:: len(ports)],
+            protocol=ICMP,
+        )
+    return _probe(site, rows, alive * site.rng.integers(wire.REFUSED, wire.OPEN + 1, len(rows)))
+
+
+def _probe_times(site: Site, count: int) -> np.ndarray:
+    gap = site.wide(2e-5, 0.05) if site.chance(0.7) else site.wide(0.05, 45)
+    return site.looping(count, gap)
+
+
+def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    """Send the probes one of the ways that scanners do. Some try again from a new port, or read banners."""
+    if site.chance(0.6):
+        rows["src_port"] = site.pick((53, 20, 80)) if site.chance(0.05) else site.rng.integers(32768, 65000)
+    if site.chance(0.3):
+        again = take(rows, answers == wire.SILENT)
+        again["start"] += site.wide(0.1, 3)
+        again["src_port"] += 1
+        rows, answers = join([rows, again]), np.concatenate([answers, np.zeros(len(again), int)])
+    if site.chance(0.22):
+        size = site.pick((0, 0, site.wide(1, 100))) * site.around(1, site.pick((0, 0.5)), len(rows))
+        return wire.datagrams(
+            site, rows, size, 80, site.wide(0.01, 2), site.count(1, 2), answers == wire.OPEN
+        )
+    flags = site.pick((SYN,) * 9 + (ACK, ACK, FIN, 0, FIN | PSH | URG, FIN | ACK))
+    size = site.pick((40, 44, 44, 44, 48, 52, 60, 60)) if flags == SYN else 40
+    wire.probes(site, rows, answers, site.pick((1, 1, 1, 2, 3)), flags, size, site.wide(0.1, 3))
+    if site.chance(0.75):
+        return rows
+    found = take(rows, np.repeat(np.flatnonzero(answers == wire.OPEN)[:20], site.count(1, 10)))
+    found = wire.flows(
+        site,
+        rows["start"].max() + site.around(8, 1, len(found)),
+        found["src_ip"],
+        found["dst_ip"],
+        found["dst_port"],
+    )
+    sent, received, duration = (site.around(typical, 1.3, len(found)) for typical in (60, 250, 0.3))
+    return join([rows, wire.tcp(site, found, sent, received, duration)])
+
+
+# Each one's class, and how often it is drawn.
+ACTIVITIES = {
+    port_scan: (SCAN, 3),
+    sweep: (SCAN, 3.5),
+}

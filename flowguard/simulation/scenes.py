@@ -1,0 +1,112 @@
+"""A scene: one made-up recording, of real and simulated activities on one site."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
+from flowguard.simulation import break_ins, floods, implants, machines, people, scans, variation
+from flowguard.simulation.rows import BENIGN, BOTNET, TUNNEL, join, take
+from flowguard.simulation.site import Site
+
+Activity = Callable[[Site], np.ndarray]
+
+ORDINARY: Mapping[Activity, float] = {**people.ACTIVITIES, **machines.ACTIVITIES}
+CLASSED: Mapping[Activity, tuple[int, float]] = {
+    **scans.ACTIVITIES,
+    **floods.ACTIVITIES,
+    **break_ins.ACTIVITIES,
+    **implants.ACTIVITIES,
+}
+ATTACKS = {activity: weight for activity, (_, weight) in CLASSED.items()}
+EXCERPT_FLOWS = 3000
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Real recordings in time order, each with how often to draw it."""
+
+    ordinary: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
+    attacks: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
+    simulated: tuple[int, ...] = ()  # the classes to simulate, if not all
+
+
+def scene(site: Site, recorded: Recorded) -> np.ndarray:
+    """Attacks and ordinary activities are each as often alone, so that being alone says nothing."""
+    parts = []
+    alone = site.chance(0.35)
+    attacked = site.chance(0.5)
+    if recorded.ordinary and not (alone and attacked and recorded.attacks):
+        parts.append(_recorded_ordinary(site, recorded, alone))
+    if attacked and recorded.attacks:
+        parts.append(_recorded_attack(site, recorded, alone))
+    elif attacked:
+        parts += [
+            _simulated_attack(site, recorded.simulated) for _ in range(1 if alone else site.pick((1, 1, 2)))
+        ]
+    if attacked and not alone and (parts[-1]["label"] > BENIGN).any() and site.chance(0.45):
+        parts.append(_bystanders(site, parts[-1]))
+    extra = int(not parts) if alone else site.pick((0, 0, 1, 2) if recorded.ordinary else (1, 2, 3, 4, 5))
+    parts += [_draw(site, ORDINARY)(site) for _ in range(extra)]
+    for number, part in enumerate(parts):
+        part["part"] = number
+    rows = join(parts)
+    if site.chance(0.05):
+        variation.to_ipv6(rows)
+    rows = variation.as_some_format(site, rows)
+    variation.unlabel_hidden(rows)
+    return rows
+
+
+def _draw(site: Site, weights: Mapping[Activity, float]) -> Activity:
+    return list(weights)[site.weighted(list(weights.values()))]
+
+
+def _bystanders(site: Site, attack: np.ndarray) -> np.ndarray:
+    """The attacked service's own users, at the same time, or the infected host's own browsing."""
+    one = site.among(take(attack, attack["label"] > BENIGN), 1)
+    if one["label"] in (BOTNET, TUNNEL):
+        site.desktops = one["src_ip"]
+        rows = people.browsing(site)
+    else:
+        port = site.pick((80, 443, 53)) if site.chance(0.3) else int(one["dst_port"][0])
+        rows = people.visitors(site, one["dst_ip"], port)
+    rows["start"] += one["start"] - site.among(rows["start"], 1)
+    return rows
+
+
+def _simulated_attack(site: Site, classes: tuple[int, ...]) -> np.ndarray:
+    wanted = {activity: weight for activity, (label, weight) in CLASSED.items() if label in classes}
+    activity = _draw(site, wanted or ATTACKS)
+    rows = activity(site)
+    rows["label"] = CLASSED[activity][0]
+    return rows
+
+
+def _excerpt(site: Site, recordings: Sequence[tuple[np.ndarray, float]], attack: bool) -> np.ndarray:
+    rows, _ = recordings[site.weighted([weight for _, weight in recordings])]
+    anchors = np.flatnonzero(rows["label"] > BENIGN if attack else rows["label"] == BENIGN)
+    return variation.vary(site, variation.excerpt(site, rows, site.among(anchors, 1)[0], EXCERPT_FLOWS))
+
+
+def _recorded_ordinary(site: Site, recorded: Recorded, alone: bool) -> np.ndarray:
+    rows = _excerpt(site, recorded.ordinary, attack=False)
+    if alone and site.chance(0.4):  # as a capture filter would leave it
+        server = site.among(rows["dst_ip"], 1)
+        rows = take(rows, (rows["dst_ip"] == server).all(axis=1))
+    # The site takes over the recording's hosts, so that attacks involve hosts with a life of their own.
+    for role, end in (("desktops", "src_ip"), ("servers", "dst_ip")):
+        hosts = rows[end][within(rows[end], PRIVATE_NETWORKS) & is_ipv4(rows[end])]
+        if len(hosts):
+            setattr(site, role, site.among(hosts, 4))
+    return rows
+
+
+def _recorded_attack(site: Site, recorded: Recorded, alone: bool) -> np.ndarray:
+    rows = _excerpt(site, recorded.attacks, attack=True)
+    if site.chance(0.3):
+        rows = take(rows, rows["label"] > BENIGN)
+    if site.chance(0.5 if alone else 0.85):
+        variation.relocate(site, rows)
+    return rows
