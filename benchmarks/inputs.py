@@ -17,7 +17,7 @@ from flowguard.flows import MICROSECONDS
 from flowguard.protocols.ip import ACK, SYN, TCP
 from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.signatures import container_format
-from flowguard.readers.capture.splicing import gather, scatter
+from flowguard.readers.capture.splicing import copy_ranges, write_at
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.nfstream.plain_capture import (
     FILE_HEADER,
@@ -74,7 +74,7 @@ def _start_of(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             first = packets["time"][0] if first is None else first
             packets["time"] -= first
             packets = packets[(packets["time"] >= 0) & (packets["time"] < 1000 * HOUR)]
-            yield gather(block.data, packets["at"], packets["captured"])[0], packets
+            yield copy_ranges(block.data, packets["at"], packets["captured"])[0], packets
 
 
 def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = False, seed: int = 0) -> None:
@@ -96,7 +96,7 @@ def _records(data: np.ndarray, packets: np.ndarray, times: np.ndarray, whole: bo
     if whole:
         captured = packets["ip_end"] - packets["ip_at"]
         padding = np.minimum(packets["size"], MAX_SIZE).clip(captured) - captured
-        data, offsets = gather(data, packets["at"] + packets["ip_at"], captured, after=padding)
+        data, offsets = copy_ranges(data, packets["at"] + packets["ip_at"], captured, after=padding)
         packets["at"], packets["ip_at"], packets["ip_end"] = offsets[:-1], 0, np.diff(offsets)
     return plain_records(data, packets, packets["size"], times, _ETHERNET_ADDRESSES)
 
@@ -117,8 +117,8 @@ def write_flood(recordings: Recordings, path: Path, flows: int, seed: int = 0) -
             records = _records(recordings.data, template.repeat(len(numbers)), times, whole=False)
             ip_at = np.arange(0, len(records), len(records) // len(numbers)) + _BEFORE_IP
             # An odd multiplier never repeats an address; these lie from 32.0.0.0 to 95.255.255.255.
-            scatter(records, ip_at + 12, ((32 << 24) + numbers * 2_654_435_761 % (1 << 30)).astype(">u4"))
-            scatter(records, ip_at + 20, random.integers(1024, 1 << 16, len(numbers)).astype(">u2"))
+            write_at(records, ip_at + 12, ((32 << 24) + numbers * 2_654_435_761 % (1 << 30)).astype(">u4"))
+            write_at(records, ip_at + 20, random.integers(1024, 1 << 16, len(numbers)).astype(">u2"))
             stream.write(records.data)
 
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flowguard.protocols.registry import COLUMNS
+
 IDLE_TIMEOUT = 120  # seconds
 ACTIVE_TIMEOUT = 1800  # seconds
 MICROSECONDS = 1_000_000
@@ -42,12 +44,9 @@ SCHEMA = pa.schema(
             for side in ("src", "dst")
             for statistic in ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std")
         ],
-        # Null unless the flow is DNS and its source shows questions.
-        ("dns_queries", pa.int32()),
-        ("dns_names", pa.int32()),  # questions whose name's prefix differs from the one before, and the first
-        ("dns_failures", pa.int32()),  # responses whose code is not NOERROR
-        ("hostname", pa.string()),  # the first DNS question, TLS SNI or HTTP Host
+        *[(column.name, column.type) for column in COLUMNS if column.since == 1],  # the protocols' own
         ("application", pa.string()),
+        *[(column.name, column.type) for column in COLUMNS if column.since > 1],
     ]
 )
 

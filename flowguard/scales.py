@@ -1,12 +1,14 @@
-"""How a behaviour feature is stored in one byte, and how it reads in plain words.
+"""How a model input is declared: its scale, which stores it in one byte, and its plain words.
 
 A byte per value keeps an hour of dense traffic in memory, and makes a flood's flows identical,
 so that they are scored once.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 MISSING = 255
 
@@ -44,3 +46,28 @@ class Feature:
     scale: Scale
     phrase: str  # a format string for the value
     levels: tuple[str, ...] = ()  # a category's; the phrase then takes the level's name
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A summary of the flows around a flow."""
+
+    scale: Scale
+    phrase: str
+    kind: str  # count, extent, distinct, mean, or typical (the geometric mean)
+    lag: int = 0  # how many earlier flows each flow's value looks at
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which flows are summarised together: those that agree on `by`, within each span of time."""
+
+    name: str
+    phrase: str
+    by: tuple[str, ...]
+    spans: Mapping[str, str]  # the names of each span's statistics
+
+
+def floats(column: pa.ChunkedArray) -> np.ndarray:
+    """A column as the inputs are computed: float32, with NaN for missing."""
+    return column.cast(pa.float32(), safe=False).to_numpy()

@@ -39,13 +39,13 @@ def describe(
         part = held[at : at + PART]
         own = dict(FlowValues(_rows_of(flows, part)).features(home))
         block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])
-        sliding.scatter(block, everywhere[at : at + PART], codes, 0)
+        sliding.write_columns(block, everywhere[at : at + PART], codes, 0)
 
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
     offset = len(FLOW_FEATURES)
     for block_rows, block in context_blocks(FlowValues(flows), timeline):
-        sliding.scatter(block, positions[block_rows], codes, offset)
+        sliding.write_columns(block, positions[block_rows], codes, offset)
         offset += len(block)
         del block
     return from_codes(codes), windows

@@ -1,8 +1,7 @@
 """Host context: what a flow's client, server and service did in the time around it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -12,32 +11,12 @@ from flowguard.features import sliding
 from flowguard.features.values import FlowValues
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
-from flowguard.scales import COUNT, RATIO, SHARE, WHOLE, Feature, Scale
+from flowguard.protocols.registry import PROTOCOLS
+from flowguard.scales import COUNT, RATIO, SHARE, Feature, Grouping, Statistic
 
 # Seconds before and after the flow. With a window's reach, the longest stays inside an hour.
 SPANS = {"burst": 2, "minute": 60, "hour": 2700}
 SPAN_PHRASES = {"burst": "within 4 s", "minute": "within 2 min", "hour": "within 90 min"}
-
-GROUP_PHRASES = {
-    "client": "from this client",
-    "server": "to this server",
-    "pair": "from this client to this server",
-    "couple": "between these two hosts",
-    "service": "to this server's port",
-    "sweep": "from this client to this port",
-    "channel": "from this client to this server's port",
-    "lookups": "in this client's look-ups",
-    "domain": "in this client's look-ups of this domain",
-}
-
-
-@dataclass(frozen=True)
-class Statistic:
-    scale: Scale
-    phrase: str
-    kind: str  # count, extent, distinct, mean, or typical (the geometric mean)
-    lag: int = 0  # how many earlier flows each flow's value looks at
-
 
 STATISTICS = {
     "flows": Statistic(COUNT, "{:,.0f} flows", "count"),
@@ -48,14 +27,9 @@ STATISTICS = {
     "ports": Statistic(COUNT, "{:,.0f} ports", "distinct"),
     "src_ports": Statistic(COUNT, "{:,.0f} source ports", "distinct"),
     "sizes": Statistic(COUNT, "{:,.0f} different request sizes", "distinct"),
-    "names": Statistic(COUNT, "{:,.0f} different names", "distinct"),
-    "domains": Statistic(COUNT, "{:,.0f} different domains", "distinct"),
     "unanswered": Statistic(SHARE, "{:.0%} unanswered", "mean"),
     "unasked": Statistic(SHARE, "{:.0%} replies to no request", "mean"),
     "empty": Statistic(SHARE, "{:.0%} refused, unanswered or empty", "mean"),
-    "dns_failed": Statistic(SHARE, "{:.0%} failing", "mean"),
-    "name_label": Statistic(WHOLE, "labels of {:.0f} characters", "mean"),
-    "name_vowels": Statistic(SHARE, "labels that are {:.0%} vowels", "mean"),
     "sent": Statistic(COUNT, "typically {:,.0f} bytes sent", "typical"),
     "received": Statistic(COUNT, "typically {:,.0f} bytes received", "typical"),
     "duration": Statistic(COUNT, "flows typically lasting {:,.0f} ms", "typical"),
@@ -69,52 +43,76 @@ STATISTICS = {
     "overlap": Statistic(SHARE, "{:.0%} opened before the last one closed", "mean", lag=1),
     "busy": Statistic(SHARE, "connections open {:.0%} of the time", "mean", lag=1),
     "burstiness": Statistic(RATIO, "gaps changing by a factor of e^{:.1f}", "mean", lag=2),
+    **{name: statistic for protocol in PROTOCOLS for name, statistic in protocol.statistics.items()},
 }
 
-CONTEXT = {
-    "client": {
-        "minute": "flows servers ports empty",
-        "hour": "flows servers ports unanswered unasked empty",
-    },
-    "server": {
-        "burst": "flows",
-        "minute": "flows clients ports empty",
-        "hour": "clients unanswered",
-    },
-    "pair": {
-        "burst": "ports",
-        "minute": "flows ports empty",
-        "hour": "flows ports src_ports unanswered empty",
-    },
-    "couple": {"minute": "clients ports"},
-    "service": {
-        "burst": "flows",
-        "minute": "flows clients empty sent_change",
-        "hour": "flows clients empty",
-    },
-    "sweep": {
-        "burst": "servers",
-        "minute": "flows servers empty",
-        "hour": "flows servers subnets neighbours unanswered unasked empty sent_change received",
-    },
-    "channel": {
+CHANNEL = Grouping(
+    "channel",
+    "from this client to this server's port",
+    by=("pairs", "ports"),
+    spans={
         "burst": "flows",
         "minute": "flows gap steadiness sent_change received_change overlap",
         "hour": "flows extent sizes empty sent received duration gap steadiness punctual burstiness "
         "repeats sent_change received_change overlap busy",
     },
-    "lookups": {"minute": "names domains dns_failed name_label name_vowels", "hour": "flows names domains"},
-    "domain": {"minute": "names", "hour": "flows names name_label dns_failed"},
-}
+)
+_HOST_GROUPINGS = (
+    Grouping(
+        "client",
+        "from this client",
+        by=("clients",),
+        spans={"minute": "flows servers ports empty", "hour": "flows servers ports unanswered unasked empty"},
+    ),
+    Grouping(
+        "server",
+        "to this server",
+        by=("servers",),
+        spans={"burst": "flows", "minute": "flows clients ports empty", "hour": "clients unanswered"},
+    ),
+    Grouping(
+        "pair",
+        "from this client to this server",
+        by=("pairs",),
+        spans={
+            "burst": "ports",
+            "minute": "flows ports empty",
+            "hour": "flows ports src_ports unanswered empty",
+        },
+    ),
+    Grouping("couple", "between these two hosts", by=("two_way_pairs",), spans={"minute": "clients ports"}),
+    Grouping(
+        "service",
+        "to this server's port",
+        by=("servers", "ports"),
+        spans={"burst": "flows", "minute": "flows clients empty sent_change", "hour": "flows clients empty"},
+    ),
+    Grouping(
+        "sweep",
+        "from this client to this port",
+        by=("clients", "ports"),
+        spans={
+            "burst": "servers",
+            "minute": "flows servers empty",
+            "hour": "flows servers subnets neighbours unanswered unasked empty sent_change received",
+        },
+    ),
+    CHANNEL,
+)
+# Each grouping, and the protocol whose flows alone take part in it, if any.
+_GROUPINGS = [
+    *((grouping, None) for grouping in _HOST_GROUPINGS),
+    *((grouping, protocol.name) for protocol in PROTOCOLS for grouping in protocol.groupings),
+]
 
 CONTEXT_FEATURES = tuple(
     Feature(
-        f"{group}_{name}_{span}",
+        f"{grouping.name}_{name}_{span}",
         STATISTICS[name].scale,
-        f"{STATISTICS[name].phrase} {GROUP_PHRASES[group]} {SPAN_PHRASES[span]}",
+        f"{STATISTICS[name].phrase} {grouping.phrase} {SPAN_PHRASES[span]}",
     )
-    for group, spans in CONTEXT.items()
-    for span, names in spans.items()
+    for grouping, _ in _GROUPINGS
+    for span, names in grouping.spans.items()
     for name in names.split()
 )
 
@@ -122,9 +120,9 @@ CONTEXT_FEATURES = tuple(
 def context_blocks(values: FlowValues, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """CONTEXT_FEATURES in order, a span at a time: the rows that have them, and their codes [k, rows]."""
     keys = _Keys(values, timeline)
-    for name, spans in CONTEXT.items():
-        group = _Group(keys, *keys.grouping(name))
-        for span, statistics in spans.items():
+    for grouping, protocol in _GROUPINGS:
+        group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(protocol))
+        for span, statistics in grouping.spans.items():
             first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
             codes = np.empty((len(statistics.split()), len(group.rows)), np.uint8)
             for at, statistic in enumerate(statistics.split()):
@@ -147,43 +145,26 @@ class _Keys:
         high, low = halves(values.flows["dst_ip"]).T
         self.subnets = sliding.dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
 
-    def grouping(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's group, and the rows that take part, in time order."""
-        rows = self.timeline.rows
-        if name in ("lookups", "domain"):
-            asked = np.zeros(len(self.clients), bool)
-            asked[self.values.dns_rows] = True
-            rows = rows[asked[rows]]
-        match name:
-            case "client" | "lookups":
-                return self.clients, rows
-            case "server":
-                return self.servers, rows
-            case "pair":
-                return self.pairs, rows
-            case "couple":
-                parts = np.minimum(self.clients, self.servers), np.maximum(self.clients, self.servers)
-            case "service":
-                parts = self.servers, self.ports
-            case "sweep":
-                parts = self.clients, self.ports
-            case "channel":
-                parts = self.pairs, self.ports
-            case _:
-                parts = self.clients, self.ids("domains")
-        return sliding.joint_ids(*parts), rows
+    def rows(self, protocol: str | None) -> np.ndarray:
+        """The rows that have context, in time order: all, or those that show a protocol."""
+        if protocol is None:
+            return self.timeline.rows
+        shown = np.zeros(len(self.clients), bool)
+        shown[self.values.measured[protocol][0]] = True
+        return self.timeline.rows[shown[self.timeline.rows]]
 
     def ids(self, name: str) -> np.ndarray:
         match name:
+            case "clients" | "servers" | "ports" | "pairs" | "subnets":
+                return getattr(self, name)
+            case "two_way_pairs":
+                ends = self.clients, self.servers
+                return sliding.joint_ids(np.minimum(*ends), np.maximum(*ends))
             case "src_ports":
                 return (self.values.src_port * self.values.has_ports).astype(np.int32)
             case "sizes":
                 return sliding.dense_ids(pa.array(self.values.bytes["src"]))
-            case "names" | "domains":
-                ids = np.zeros(len(self.clients), np.int32)
-                ids[self.values.dns_rows] = sliding.dense_ids(self.values.dns[name.removesuffix("s")])
-                return ids
-        return getattr(self, name)
+        return sliding.dense_ids(self.values.measure(name, elsewhere=0))
 
 
 class _Group:
@@ -242,7 +223,7 @@ class _Group:
                 return np.maximum(np.sign(_previous(self._each("duration")) - self.gaps), 0)
             case "busy":
                 return np.minimum((_previous(self._each("duration")) + 1) / (self.gaps + 1), 1)
-        return values.dns_column(name)[rows]
+        return values.measure(name)[rows]
 
     @cached_property
     def gaps(self) -> np.ndarray:

@@ -86,7 +86,7 @@ def mean(values: np.ndarray, first: np.ndarray, last: np.ndarray, lag: int) -> n
 
 
 @kernel
-def scatter(columns: np.ndarray, rows: np.ndarray, table: np.ndarray, offset: int) -> None:
+def write_columns(columns: np.ndarray, rows: np.ndarray, table: np.ndarray, offset: int) -> None:
     """Write columns [k, n] into those rows of the table, from column `offset`. Row -1 is left out."""
     for at in range(len(rows)):
         if rows[at] >= 0:

@@ -9,15 +9,15 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import Network, halves, is_ipv4, within
 from flowguard.features import services
-from flowguard.features.names import NAME_MEASURES, measure_names
 from flowguard.flows import numbers
+from flowguard.protocols.declaration import Measures
 from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN, TCP
-from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature
+from flowguard.protocols.registry import PROTOCOLS
+from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature, floats
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
 SCANNER_SYN_BYTES, EMPTY_DATAGRAM_BYTES = 44, 28
-LOCAL_NAME_PORTS = (137, 5353, 5355)  # DNS-shaped, but they name neighbours, not domains
 SIDES = {"src": "client", "dst": "server"}
 FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
 
@@ -51,14 +51,7 @@ FLOW_FEATURES = (
     ],
     Feature("pause_share", SHARE, "the longest pause taking {:.0%} of a flow"),
     Feature("gap_spread", RATIO, "gaps between packets varying by {:.0%}"),
-    Feature("dns_names", COUNT, "{:,.0f} different DNS names in one flow"),
-    Feature("dns_fresh", SHARE, "{:.0%} of a flow's DNS questions for a new name"),
-    Feature("dns_failed", SHARE, "{:.0%} of a flow's DNS questions failing"),
-    Feature("name_length", WHOLE, "DNS names of {:.0f} characters or more"),
-    Feature("name_label", WHOLE, "DNS labels of {:.0f} characters or more"),
-    Feature("name_entropy", RATIO, "DNS labels with {:.1f} bits of entropy per character"),
-    Feature("name_digits", SHARE, "DNS labels that are {:.0%} digits"),
-    Feature("name_vowels", SHARE, "DNS labels that are {:.0%} vowels"),
+    *(feature for protocol in PROTOCOLS for feature in protocol.features),
 )
 
 
@@ -81,7 +74,7 @@ class FlowValues:
         self.milliseconds = self.column("duration") * 1000
 
     def column(self, name: str) -> np.ndarray:
-        return self.flows[name].cast(pa.float32(), safe=False).to_numpy()
+        return floats(self.flows[name])
 
     def silent(self, side: str) -> np.ndarray:
         """1 where that side sent nothing."""
@@ -101,29 +94,15 @@ class FlowValues:
         return np.where(self.protocol == TCP, bare, self.silent("dst"))
 
     @cached_property
-    def dns_rows(self) -> np.ndarray:
-        asked = (self.column("dns_queries") > 0) & ~_nulls(self.flows["hostname"])
-        rows = np.flatnonzero(asked)
-        return rows[~np.isin(self.dst_port[rows], LOCAL_NAME_PORTS)]
+    def measured(self) -> dict[str, Measures]:
+        """By protocol: the rows that show it, and its measures of them."""
+        return {protocol.name: protocol.measure(self.flows) for protocol in PROTOCOLS if protocol.measure}
 
-    @cached_property
-    def dns(self) -> dict[str, np.ndarray]:
-        """Measures of the `dns_rows` alone."""
-        measures, (name, domain) = measure_names(self.flows["hostname"].take(self.dns_rows).combine_chunks())
-        queries, names, failures = (
-            self.column(column)[self.dns_rows] for column in ("dns_queries", "dns_names", "dns_failures")
-        )
-        return dict(zip(NAME_MEASURES, measures, strict=True)) | {
-            "dns_names": names,
-            "dns_fresh": (names - 1) / queries,
-            "dns_failed": np.minimum(failures / queries, 1),
-            "name": name,
-            "domain": domain,
-        }
-
-    def dns_column(self, name: str) -> np.ndarray:
-        values = np.full(len(self.flows), np.nan, np.float32)
-        values[self.dns_rows] = self.dns[name]
+    def measure(self, name: str, elsewhere: float = np.nan) -> np.ndarray:
+        """One of the protocols' measures, for every row."""
+        rows, found = next((rows, own[name]) for rows, own in self.measured.values() if name in own)
+        values = np.full(len(self.flows), elsewhere, found.dtype)
+        values[rows] = found
         return values
 
     def features(self, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
@@ -152,8 +131,8 @@ class FlowValues:
             enough * np.minimum(self.column("src_gap_max") * 1000 / (self.milliseconds + 1), 1),
         )
         yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
-        for name in ("dns_names", "dns_fresh", "dns_failed", *NAME_MEASURES):
-            yield name, self.dns_column(name)
+        for protocol in PROTOCOLS:
+            yield from ((feature.name, self.measure(feature.name)) for feature in protocol.features)
 
     def _side_features(self, side: str, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
         address = self.flows[f"{side}_ip"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowguard.features.behaviour import CATALOGUE
-from flowguard.features.context import GROUP_PHRASES
+from flowguard.features.context import CHANNEL
 from flowguard.flows import MICROSECONDS
 from flowguard.incidents.attribution import Influence
 from flowguard.incidents.profiles import TCP_HEADERS, Profile
@@ -161,7 +161,7 @@ def as_seen(influence: Influence, facts: Facts | None = None) -> str | None:
     if influence.level is not None:
         return phrase.format(influence.level)
     if not phrase.startswith("{:,"):
-        phrase = phrase.partition(f" {GROUP_PHRASES['channel']}")[0]  # the incident's heading has said it
+        phrase = phrase.partition(f" {CHANNEL.phrase}")[0]  # the incident's heading has said it
     if "{:.0%}" in phrase and not round(value, 2):
         return None  # the absence of something explains little
     if feature.scale.steps == 1 and phrase.startswith("{:.0%}"):  # a yes or no about one flow

@@ -7,6 +7,7 @@ from flowguard.incidents import phrases
 from flowguard.incidents.attribution import Influence
 from flowguard.incidents.phrases import Facts
 from flowguard.incidents.wording import counted
+from flowguard.protocols.registry import PROTOCOLS
 
 MAX_REASONS = 4
 MIN_SHARE = 0.15  # of the strongest reason's weight
@@ -29,9 +30,7 @@ TOPICS: dict[tuple[str, ...], Phrase] = {
     ("duration",): phrases.duration,
     ("busy", "overlap"): phrases.as_seen,
     ("byte_share", "packet_share"): phrases.as_seen,
-    ("name_label", "name_length"): phrases.as_seen,
-    ("name_entropy", "name_digits", "name_vowels"): phrases.as_seen,
-    ("names", "dns_names", "domains"): phrases.as_seen,
+    **{topic: phrases.as_seen for protocol in PROTOCOLS for topic in protocol.topics},
 }
 _TOPIC_OF = {statistic: topic for topic in TOPICS for statistic in topic}
 

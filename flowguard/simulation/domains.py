@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.name_shapes import NAME_PREFIX
 from flowguard.simulation.rows import ROW
 from flowguard.simulation.site import Site
 
@@ -97,7 +97,7 @@ def encoded(site: Site, count: int, length: int) -> np.ndarray:
     data = _random_text(
         site,
         site.pick(ENCODINGS),
-        np.minimum(lengths, DNS_NAME_PREFIX),
+        np.minimum(lengths, NAME_PREFIX),
         site.pick((63, 63, 63, 32, 16, 10, 6)),
     )
     prefix = site.pick((b"", b"", b"", b"0.", b"up.", b"1234-0."))
@@ -107,8 +107,8 @@ def encoded(site: Site, count: int, length: int) -> np.ndarray:
 
 
 def _random_text(site: Site, alphabet: str, lengths: np.ndarray, label: int = 63) -> np.ndarray:
-    letters = site.among(np.frombuffer(alphabet.encode(), np.uint8), len(lengths) * DNS_NAME_PREFIX)
-    letters = letters.reshape(len(lengths), DNS_NAME_PREFIX)
+    letters = site.among(np.frombuffer(alphabet.encode(), np.uint8), len(lengths) * NAME_PREFIX)
+    letters = letters.reshape(len(lengths), NAME_PREFIX)
     letters[:, label :: label + 1] = ord(".")
-    letters[np.arange(DNS_NAME_PREFIX) >= lengths[:, None]] = 0
+    letters[np.arange(NAME_PREFIX) >= lengths[:, None]] = 0
     return letters.view(ROW["hostname"]).ravel()

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import from_halves, halves
 from flowguard.flows import MICROSECONDS, SCHEMA, flow_table, numbers
-from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.name_shapes import NAME_PREFIX
 
 CLASSES = ("benign", "scan", "dos", "bruteforce", "web", "exploit", "botnet", "tunnel")
 BENIGN, SCAN, DOS, BRUTEFORCE, WEB, EXPLOIT, BOTNET, TUNNEL = range(len(CLASSES))
@@ -26,7 +26,7 @@ ROW = np.dtype(
         ("dst_ip", "u8", 2),
         *[(name, "i4") for name in KEYS],
         *[(name, "f4") for name in MEASURES],
-        ("hostname", f"S{DNS_NAME_PREFIX}"),
+        ("hostname", f"S{NAME_PREFIX}"),
         ("label", "i2"),
         ("part", "i2"),  # which of a scene's activities the flow belongs to
     ]

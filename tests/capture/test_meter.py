@@ -9,8 +9,8 @@ import pytest
 
 from examples.make_examples import write_examples
 from examples.packets import client_hello, dns, ethernet, tcp, udp, write_pcap
-from flowguard.protocols.dns import DNS_NAME_PREFIX
 from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN
+from flowguard.protocols.name_shapes import NAME_PREFIX
 from flowguard.readers.capture import meter
 from tests.capture import fuzzing
 from tests.capture.framing import CLIENT, SERVER, T0, read
@@ -150,7 +150,7 @@ def test_a_header_only_capture_keeps_what_features_read(metered):
     (whole,), (cut,) = metered(packets), metered(packets, snap_length=128)
     assert (whole["hostname"], whole["dns_names"]) == (names[0], 2)
     assert names[0].startswith(cut["hostname"])
-    assert len(cut["hostname"]) >= DNS_NAME_PREFIX
+    assert len(cut["hostname"]) >= NAME_PREFIX
     assert cut | {"hostname": names[0]} == whole
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE, MARGIN, describe
-from flowguard.features.names import measure_names
 from flowguard.features.windows import PADDING
+from flowguard.protocols.name_shapes import NAME_MEASURES, measure_names
 from flowguard.simulation import variation
 from flowguard.simulation.rows import to_table
 from flowguard.simulation.scenes import Recorded, scene
@@ -120,7 +120,7 @@ def test_neither_the_ip_version_nor_the_clock_is_a_feature(seed):
 
 def test_a_name_is_measured_by_its_first_48_characters_in_any_case():
     long = "x" * 44 + ".abc"
-    measures, (names, domains) = measure_names(
+    found = measure_names(
         pa.array(
             [
                 "ab12.example.com",
@@ -133,6 +133,11 @@ def test_a_name_is_measured_by_its_first_48_characters_in_any_case():
                 "7." + "y" * 39,
             ]
         )
+    )
+    measures, names, domains = (
+        np.stack([found[name] for name in NAME_MEASURES]),
+        found["names"],
+        found["domains"],
     )
     # "example" is the longest label: e twice and five others once; the vowels are e, a, e.
     assert measures[:, 0] == pytest.approx([16, 7, np.log2(7) - 2 / 7, 0, 3 / 7])

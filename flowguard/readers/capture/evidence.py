@@ -10,7 +10,7 @@ import numpy as np
 from flowguard.readers.capture.records import ENHANCED_PACKET_BLOCK, INTERFACE_BLOCK
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.capture.signatures import BYTE_ORDER_MAGIC, SECTION_BLOCK
-from flowguard.readers.capture.splicing import gather, scatter
+from flowguard.readers.capture.splicing import copy_ranges, write_at
 from flowguard.readers.capture.timeline import reread_blocks
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
@@ -126,7 +126,7 @@ def _interface_block(link: int) -> bytes:
 
 def _packet_blocks(data: np.ndarray, packets: np.ndarray, interfaces: np.ndarray) -> np.ndarray:
     captured = packets["captured"]
-    blocks, offsets = gather(
+    blocks, offsets = copy_ranges(
         data, packets["at"], captured, before=_PACKET_HEADER.itemsize, after=-captured % 4 + 4
     )
     headers = np.empty(len(packets), _PACKET_HEADER)
@@ -137,6 +137,6 @@ def _packet_blocks(data: np.ndarray, packets: np.ndarray, interfaces: np.ndarray
     )
     headers["time_high"], headers["time_low"] = np.divmod(packets["time"], 1 << 32)
     headers["captured"], headers["wire"] = captured, packets["wire"]
-    scatter(blocks, offsets[:-1], headers)
-    scatter(blocks, offsets[1:] - 4, headers["size"])
+    write_at(blocks, offsets[:-1], headers)
+    write_at(blocks, offsets[1:] - 4, headers["size"])
     return blocks

@@ -50,7 +50,7 @@ def _begin(frame: np.ndarray, at: int, size: int, packet: Any) -> None:
 
 
 @checked_part
-def _note_fragment(packet: Any, identity: int, offset: int, at: int) -> None:
+def _mark_fragment(packet: Any, identity: int, offset: int, at: int) -> None:
     hosts = mix(mix(mix(packet.src_high, packet.src_low), packet.dst_high), packet.dst_low)
     packet.datagram = mix(hosts, identity) | np.uint64(1)
     packet.fragment = LATER_FRAGMENT if offset else FIRST_FRAGMENT
@@ -103,7 +103,7 @@ def _ipv4(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
     protocol, bits = u8(frame, at + 9), be16(frame, at + 6)
     offset = 8 * (bits & _FRAGMENT_OFFSET)
     if offset or bits & _MORE_FRAGMENTS:
-        _note_fragment(packet, be16(frame, at + 4) << 8 | protocol, offset, at + header)
+        _mark_fragment(packet, be16(frame, at + 4) << 8 | protocol, offset, at + header)
     return at + header, protocol, offset
 
 
@@ -124,7 +124,7 @@ def _ipv6(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
         if protocol == _FRAGMENT:
             length, offset = 8, be16(frame, at + 2) & ~7
             if offset or u8(frame, at + 3) & 1:
-                _note_fragment(packet, be32(frame, at + 4), offset, at + length)
+                _mark_fragment(packet, be32(frame, at + 4), offset, at + length)
         protocol = u8(frame, at)
         at += length
     return at, protocol, offset

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from flowguard.readers.capture.packets import PACKET, Block
-from flowguard.readers.capture.splicing import gather
+from flowguard.readers.capture.splicing import copy_ranges
 
 MAX_OPEN = 64  # captures read side by side; any more wait their turn
 
@@ -50,7 +50,7 @@ def merge(captures: Iterable[tuple[int, Iterator[Block]]]) -> Iterator[Block]:
 
 
 def _interleaved(blocks: tuple[Block, ...], clocks: tuple[np.ndarray, ...]) -> Block:
-    frames = [gather(block.data, block.packets["at"], block.packets["captured"])[0] for block in blocks]
+    frames = [copy_ranges(block.data, block.packets["at"], block.packets["captured"])[0] for block in blocks]
     packets = np.concatenate([block.packets.view(_RAW_PACKET) for block in blocks]).view(PACKET)
     packets["at"] = np.cumsum(packets["captured"]) - packets["captured"]
     return Block(np.concatenate(frames), packets.take(np.argsort(np.concatenate(clocks), kind="stable")))

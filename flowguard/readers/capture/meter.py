@@ -6,15 +6,25 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from flowguard.readers.capture.hostnames import MAX_NAME_TEXT
-from flowguard.readers.capture.metering import ENTRY, FLOW, IDLE, SIDE, STATE, index_flows, meter_packets
+from flowguard.protocols.texts import SIZE_BITS, SIZE_MASK, Texts
+from flowguard.readers.capture.metering import (
+    ENTRY,
+    FLOW,
+    IDLE,
+    SIDE,
+    STATE,
+    TEXT_COLUMNS,
+    TEXT_PER_PACKET,
+    index_flows,
+    meter_packets,
+)
 from flowguard.readers.capture.packets import Block
-from flowguard.readers.capture.splicing import gather
+from flowguard.readers.capture.splicing import copy_ranges
 from flowguard.readers.capture.summary import summarise
 
 SPARE_FLOWS = 1 << 15  # room that a sweep leaves, at the least
 BATCH_FLOWS = 1 << 15
-_NAME_BYTES_PER_FLOW = 64
+_TEXT_PER_FLOW = 64
 
 
 class Meter:
@@ -25,14 +35,14 @@ class Meter:
         self._state = np.zeros(1, STATE)
         self._state["seed"] = secrets.randbits(64)
         self._flows, self._sides = np.zeros(SPARE_FLOWS, FLOW), np.zeros((SPARE_FLOWS, 2), SIDE)
-        self._names = np.zeros(0, np.uint8)
+        self._texts = Texts(np.zeros(0, np.uint8), np.zeros(1, np.int64))
         self._make_room(0)
 
     def add(self, block: Block) -> Iterator[pa.Table]:
         """Meter a block, filling in each packet's `flow` and `rank`, and give any flows swept out."""
         packets = block.packets
         while True:
-            held = (self._flows, self._sides, self._index, self._names, self._state)
+            held = (self._flows, self._sides, self._index, self._texts, self._state)
             packets = packets[meter_packets(block.data, packets, *held) :]
             if not len(packets):
                 return
@@ -42,7 +52,7 @@ class Meter:
         count = int(self._state["count"][0])
         for start in range(0, count, BATCH_FLOWS):
             rows = slice(start, min(start + BATCH_FLOWS, count))
-            yield summarise(self._flows[rows], self._sides[rows], self._names, self._numbered)
+            yield summarise(self._flows[rows], self._sides[rows], self._texts.buffer, self._numbered)
 
     def _sweep(self) -> Iterator[pa.Table]:
         state = self._state[0]
@@ -51,7 +61,7 @@ class Meter:
         over[: state["first_open"]] = True
         for rows in _batches(np.flatnonzero(over)):
             yield summarise(
-                self._flows.take(rows), self._sides.take(rows, axis=0), self._names, self._numbered
+                self._flows.take(rows), self._sides.take(rows, axis=0), self._texts.buffer, self._numbered
             )
         kept = np.flatnonzero(~over)
         if len(kept) < count:
@@ -67,13 +77,23 @@ class Meter:
             self._flows.resize(capacity, refcheck=False)
             self._sides.resize((capacity, 2), refcheck=False)
         held = self._flows[:count]
-        names, offsets = gather(self._names, held["name_at"], held["name_size"])
-        held["name_at"] = offsets[:-1]
-        self._names = np.empty(2 * len(names) + _NAME_BYTES_PER_FLOW * capacity + MAX_NAME_TEXT, np.uint8)
-        self._names[: len(names)] = names
+        self._texts = _compacted(self._texts, held, _TEXT_PER_FLOW * capacity + TEXT_PER_PACKET)
         self._index = np.zeros(1 << (2 * len(self._flows) - 1).bit_length(), ENTRY)
         index_flows(held, self._index)
-        self._state[["count", "first_open", "names_size"]] = (count, 0, len(names))
+        self._state[["count", "first_open"]] = (count, 0)
+
+
+def _compacted(texts: Texts, flows: np.ndarray, room: int) -> Texts:
+    """A buffer of these flows' texts alone, to which their references then point."""
+    references = np.concatenate([flows[name] for name in TEXT_COLUMNS])
+    sizes = references & SIZE_MASK
+    kept, offsets = copy_ranges(texts.buffer, references >> SIZE_BITS, sizes)
+    references = np.where(sizes > 0, offsets[:-1] << SIZE_BITS | sizes, 0)
+    for name, own in zip(TEXT_COLUMNS, np.split(references, len(TEXT_COLUMNS)), strict=True):
+        flows[name] = own
+    buffer = np.empty(2 * len(kept) + room, np.uint8)
+    buffer[: len(kept)] = kept
+    return Texts(buffer, offsets[-1:].copy())
 
 
 def _batches(rows: np.ndarray) -> list[np.ndarray]:

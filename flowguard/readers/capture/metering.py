@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS
-from flowguard.protocols.ip import ACK, FIN, RST, SYN, TCP, UDP
+from flowguard.protocols.ip import ACK, FIN, RST, SYN
+from flowguard.protocols.registry import COLUMNS, PROTOCOLS, parse_payload
+from flowguard.protocols.texts import ESCAPE_SIZE, Texts
 from flowguard.readers.capture.decoder import copy_key
-from flowguard.readers.capture.hostnames import DNS_PORTS, MAX_NAME_TEXT, read_dns, read_host
 from flowguard.readers.capture.packets import KEY_FIELDS, USED
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import mix
@@ -15,29 +16,23 @@ from flowguard.runtime.words import prefetch
 
 IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _AHEAD = 8  # packets
-_NAMING_PACKETS = 32  # a host name comes early, even after STARTTLS or a proxy's greeting
+TEXT_COLUMNS = [column.name for column in COLUMNS if column.is_text]
+TEXT_PER_PACKET = ESCAPE_SIZE * sum(column.limit for column in COLUMNS)  # the most that parsers can write
 
 # Times are in microseconds.
 FLOW = np.dtype(
     [
         *KEY_FIELDS,
         ("replaced", np.bool_),  # a later flow has its key
-        ("is_dns", np.bool_),
         ("start", np.int64),
         ("end", np.int64),
         ("number", np.int64),
         ("hash", np.uint32),
         ("input", np.int32),
-        ("name_at", np.int64),
-        ("name_size", np.int16),
-        ("in_request", np.bool_),
-        ("in_hello", np.bool_),
         ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
-        ("next_extension", np.uint32),
-        ("last_question", np.uint32),
-        ("dns_queries", np.int32),
-        ("dns_names", np.int32),
-        ("dns_failures", np.int32),
+        *[(f"is_{protocol.name}", np.bool_) for protocol in PROTOCOLS],
+        *[field for protocol in PROTOCOLS for field in protocol.state],
+        *[(column.name, np.int64 if column.is_text else column.type.to_pandas_dtype()) for column in COLUMNS],
     ],
     align=True,
 )
@@ -65,7 +60,6 @@ STATE = np.dtype(
         ("count", np.int64),  # flows held
         ("first_open", np.int64),  # those before it were closed by that jump
         ("begun", np.int64),  # flows ever
-        ("names_size", np.int64),
     ]
 )
 
@@ -115,7 +109,7 @@ def _find(packet: Any, hashed: int, flows: np.ndarray, index: np.ndarray) -> tup
 
 
 @checked_part
-def _look_ahead(
+def _prefetch_ahead(
     packets: np.ndarray, at: int, flows: np.ndarray, sides: np.ndarray, index: np.ndarray
 ) -> None:
     """Waiting for memory is most of the work, so fetch the entries, then the flows, of packets to come."""
@@ -154,19 +148,6 @@ def _add(side: Any, packet: Any, time: int) -> None:
     side.flags |= packet.flags
 
 
-@checked_part
-def _read_payload(data: np.ndarray, packet: Any, flow: Any, names: np.ndarray, state: Any) -> None:
-    payload = data[packet.at + packet.payload_at : packet.at + packet.ip_end]
-    size = 0
-    if packet.protocol in (TCP, UDP) and (packet.src_port in DNS_PORTS or packet.dst_port in DNS_PORTS):
-        size = read_dns(payload, flow, names[state.names_size :])
-    elif packet.protocol == TCP and flow.name_size == 0 and packet.rank < _NAMING_PACKETS:
-        size = read_host(payload, np.int64(packet.sequence), flow, names[state.names_size :])
-    if size:
-        flow.name_at, flow.name_size = state.names_size, size
-        state.names_size += size
-
-
 @checked_kernel
 def meter_packets(
     data: np.ndarray,
@@ -174,19 +155,19 @@ def meter_packets(
     flows: np.ndarray,
     sides: np.ndarray,
     index: np.ndarray,
-    names: np.ndarray,
+    texts: Texts,
     states: np.ndarray,
 ) -> int:
-    """Meter packets until `flows` or `names` is full, and give their count. Unused flows must be zeros."""
+    """Meter packets until `flows` or `texts` is full, and give their count. Unused flows must be zeros."""
     state = states[0]
     for packet in packets:
         packet.hash = _hash(packet, state.seed)
     for done in range(len(packets)):
-        _look_ahead(packets, done, flows, sides, index)
+        _prefetch_ahead(packets, done, flows, sides, index)
         packet = packets[done]
         if packet.status != USED:
             continue
-        if state.count == len(flows) or state.names_size + MAX_NAME_TEXT > len(names):
+        if state.count == len(flows) or texts.used[0] + TEXT_PER_PACKET > len(texts.buffer):
             return done
         time = packet.time // 1000
         if time < state.clock - IDLE:
@@ -217,7 +198,9 @@ def meter_packets(
         flow.syn_senders |= _is_opening(packet) << direction
         _add(sides[slot, direction], packet, time)
         if packet.payload_at < packet.ip_end:
-            _read_payload(data, packet, flow, names, state)
+            parse_payload(
+                data[packet.at + packet.payload_at : packet.at + packet.ip_end], packet, flow, texts
+            )
     return len(packets)
 
 

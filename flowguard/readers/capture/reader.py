@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress, ReadOptions
 from flowguard.readers.sources import Source
 
@@ -26,10 +28,6 @@ def read_captures(
     """The flows of one timeline, each from its SYN or else its first packet. `namer` sees every packet."""
     if not sources:
         return
-    # Imported here, so that an export is read without loading the compiler.
-    from flowguard.readers.capture.meter import Meter
-    from flowguard.readers.capture.timeline import read_blocks
-
     if options.meter == "nfstream":
         from flowguard.readers.nfstream.meter import meter_with_nfstream
 

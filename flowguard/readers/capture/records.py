@@ -38,7 +38,7 @@ def _is_pcap_header(data: np.ndarray, at: int) -> bool:
 
 
 @checked_part
-def _note(packet: Any, link: int, at: int, captured: int, wire: int, time: int) -> None:
+def _fill_record(packet: Any, link: int, at: int, captured: int, wire: int, time: int) -> None:
     packet.status = USED if time >= 0 else BAD_TIME
     packet.link = link
     packet.at = at
@@ -51,7 +51,7 @@ def _note(packet: Any, link: int, at: int, captured: int, wire: int, time: int) 
 def walk_pcap(
     data: np.ndarray, at: int, big: bool, header: int, link: int, tick: int, packets: np.ndarray
 ) -> tuple[int, int, int]:
-    """Note the records from `at` on, and give their count, their end and why that is. `tick` is in ns."""
+    """Fill in the records from `at` on, and give their count, their end and why that is. `tick` is in ns."""
     for count in range(len(packets)):
         if at + header > len(data):
             return count, at, NEED_BYTES
@@ -65,7 +65,7 @@ def walk_pcap(
             return count, at, DAMAGED
         if at + header + captured > len(data):
             return count, at, NEED_BYTES
-        _note(packets[count], link, at + header, captured, wire, time)
+        _fill_record(packets[count], link, at + header, captured, wire, time)
         at += header + captured
     return len(packets), at, PACKETS_FULL
 
@@ -115,14 +115,16 @@ def walk_pcapng(
             if number >= len(interfaces) or captured > size - 32:
                 return count, at, DAMAGED
             time = _block_time(data, at, big, interfaces[number])
-            _note(packets[count], interfaces[number].link, at + 28, captured, _word(data, at + 24, big), time)
+            _fill_record(
+                packets[count], interfaces[number].link, at + 28, captured, _word(data, at + 24, big), time
+            )
             count += 1
         elif kind == SIMPLE_PACKET_BLOCK:
             if size < 16 or len(interfaces) == 0:
                 return count, at, DAMAGED
             wire = _word(data, at + 8, big)
             captured = min(wire, size - 16, interfaces[0].snap_length)
-            _note(packets[count], interfaces[0].link, at + 12, captured, wire, max(time, 0))
+            _fill_record(packets[count], interfaces[0].link, at + 12, captured, wire, max(time, 0))
             count += 1
         at += size
     return count, at, PACKETS_FULL

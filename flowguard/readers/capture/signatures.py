@@ -1,4 +1,4 @@
-"""A capture's first bytes. Telling them needs no compiled code, so other inputs never wait for it."""
+"""A capture's first bytes."""
 
 MICROSECOND_MAGIC, NANOSECOND_MAGIC, MODIFIED_MAGIC = 0xA1B2C3D4, 0xA1B23C4D, 0xA1B2CD34
 PCAP_MAGICS = (MICROSECOND_MAGIC, NANOSECOND_MAGIC, MODIFIED_MAGIC)

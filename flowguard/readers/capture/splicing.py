@@ -5,7 +5,7 @@ import numpy as np
 from flowguard.runtime.compiling import checked_kernel
 
 
-def gather(
+def copy_ranges(
     data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, before: int = 0, after: np.ndarray | int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ranges end to end, with zeros `before` and `after` each, and the n + 1 offsets of the pieces."""
@@ -17,7 +17,7 @@ def gather(
     return joined, offsets
 
 
-def scatter(target: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+def write_at(target: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
     """Write the bytes of each value at its place."""
     sizes = np.full(len(values), values.itemsize)
     data = np.ascontiguousarray(values).view(np.uint8)

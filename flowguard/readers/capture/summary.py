@@ -5,9 +5,11 @@ import pyarrow as pa
 
 from flowguard.addresses import from_halves
 from flowguard.flows import MICROSECONDS, flow_table
+from flowguard.protocols.registry import PROTOCOLS
+from flowguard.protocols.texts import SIZE_BITS, SIZE_MASK
 from flowguard.readers.capture.metering import OPENED_BACKWARD
 from flowguard.readers.capture.packets import FLAGS_KNOWN
-from flowguard.readers.capture.splicing import gather
+from flowguard.readers.capture.splicing import copy_ranges
 from flowguard.readers.orientation import swap_sides
 from flowguard.runtime.compiling import checked_kernel, checked_part
 
@@ -20,7 +22,7 @@ _COUNTS = ("packets", "bytes")
 _STATISTICS = ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std")
 
 
-def summarise(flows: np.ndarray, sides: np.ndarray, names: np.ndarray, numbered: bool) -> pa.Table:
+def summarise(flows: np.ndarray, sides: np.ndarray, texts: np.ndarray, numbered: bool) -> pa.Table:
     """A table that shares no memory with its arguments."""
 
     def own(field: str) -> np.ndarray:
@@ -31,17 +33,20 @@ def summarise(flows: np.ndarray, sides: np.ndarray, names: np.ndarray, numbered:
     flags = np.empty((2, len(flows)), np.uint16)
     _summarise_sides(sides, counts, statistics, flags)
     flags_unseen = (flags[0] | flags[1]) & FLAGS_KNOWN == 0
-    start, not_dns = own("start"), ~flows["is_dns"]
+    start = own("start")
 
     columns = {
         "input": own("input"),
         "start": start,
         "duration": (flows["end"] - start) / MICROSECONDS,
         "protocol": own("protocol"),
-        "hostname": _strings(names, flows["name_at"], own("name_size")),
     }
-    for name in ("dns_queries", "dns_names", "dns_failures"):
-        columns[name] = pa.array(own(name), mask=not_dns)
+    for protocol in PROTOCOLS:
+        for column in protocol.columns:
+            if not column.is_text:
+                columns[column.name] = pa.array(own(column.name), mask=~flows[f"is_{protocol.name}"])
+            elif column.name not in columns:
+                columns[column.name] = _strings(texts, own(column.name))
     for at, side in enumerate(_SIDES):
         columns[f"{side}_ip"] = from_halves(np.column_stack([flows[f"{side}_high"], flows[f"{side}_low"]]))
         columns[f"{side}_port"] = own(f"{side}_port")
@@ -55,8 +60,9 @@ def summarise(flows: np.ndarray, sides: np.ndarray, names: np.ndarray, numbered:
     return swap_sides(flow_table(columns), turned)
 
 
-def _strings(text: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> pa.Array:
-    joined, offsets = gather(text, starts, sizes)
+def _strings(texts: np.ndarray, references: np.ndarray) -> pa.Array:
+    sizes = references & SIZE_MASK
+    joined, offsets = copy_ranges(texts, references >> SIZE_BITS, sizes)
     buffers = (np.packbits(sizes > 0, bitorder="little"), offsets.astype(np.int32), joined)
     return pa.Array.from_buffers(pa.string(), len(sizes), list(map(pa.py_buffer, buffers)))
 

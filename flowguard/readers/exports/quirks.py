@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.name_shapes import NAME_PREFIX
 from flowguard.readers.exports import values
 from flowguard.readers.exports.cells import Cells
 from flowguard.readers.exports.counts import Columns
@@ -48,7 +48,7 @@ def _add_event_notes(cells: Cells, record: Columns) -> None:
 
 
 def _prefix(name: pa.Array) -> pa.Array:
-    return pc.utf8_slice_codeunits(name.fill_null(""), 0, DNS_NAME_PREFIX)
+    return pc.utf8_slice_codeunits(name.fill_null(""), 0, NAME_PREFIX)
 
 
 def finish(cells: Cells, record: Columns) -> None:

@@ -1,12 +1,14 @@
 """`--meter nfstream`: flows, counts, statistics and applications all come from nfstream.
 
 It is given the decoded packets, marked with their built-in flows. So it sees into every link and tunnel, and
-splits flows where the model is used to. What it does not report (DNS counts, host names, ICMP types) comes
+splits flows where the model is used to. What it does not report (the protocols' columns, ICMP types) comes
 from the built-in flow.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ from flowguard.addresses import from_text
 from flowguard.errors import InputError
 from flowguard.flows import SCHEMA, flow_table, numbers
 from flowguard.protocols.ip import ICMP, ICMPV6, SCTP
+from flowguard.protocols.registry import COLUMNS
 from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.packets import USED, Block
 from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
@@ -46,7 +49,7 @@ _ATTRIBUTES = [
         for name in (*_COUNTS.values(), *_GAPS.values(), *(f"{flag}_packets" for flag in _FLAGS))
     ),
 ]
-_DECODED = ["hostname", "dns_queries", "dns_names", "dns_failures"]
+_DECODED = [column.name for column in COLUMNS]
 _KEPT = pa.schema(
     [*map(SCHEMA.field, [*_DECODED, "src_port", "dst_port"]), (FLOW_NUMBER, pa.int64()), (TURNED, pa.bool_())]
 )
@@ -62,7 +65,7 @@ def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) ->
             for flows in meter.add(block):
                 decoded.keep(flows)
             packets = _readable(block)
-            decoded.note_inputs(block.packets)
+            decoded.keep_inputs(block.packets)
             given.update(_sums(packets["input"]))
             tags = np.empty(len(packets), TAG)
             tags["value"], tags["flow"] = packets["time"] // 1000, packets["flow"]
@@ -98,12 +101,12 @@ class _DecodedFlows:
         self._inputs: list[np.ndarray] = []
         self._tables = [_KEPT.empty_table()]
 
-    def note_inputs(self, packets: np.ndarray) -> None:
+    def keep_inputs(self, packets: np.ndarray) -> None:
         self._inputs.append(packets["input"][(packets["status"] == USED) & (packets["rank"] == 0)])
 
     def keep(self, flows: pa.Table) -> None:
-        named = pc.field("hostname").is_valid() | pc.field("dns_queries").is_valid()
-        wanted = named | pc.field("protocol").isin(_PORTLESS) | pc.field(TURNED)
+        parsed = reduce(or_, (pc.field(name).is_valid() for name in _DECODED))
+        wanted = parsed | pc.field("protocol").isin(_PORTLESS) | pc.field(TURNED)
         self._tables.append(flows.filter(wanted).select(_KEPT.names))
 
     def columns(self, flow_numbers: np.ndarray) -> pa.Table:

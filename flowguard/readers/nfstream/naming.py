@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 from flowguard.errors import FlowguardError
 from flowguard.readers.capture.packets import USED, Block
 from flowguard.readers.capture.signatures import container_format
+from flowguard.readers.nfstream.conversations import flow_conversations
+from flowguard.readers.nfstream.name_sample import NameSample
 from flowguard.readers.sources import Source
-
-if TYPE_CHECKING:
-    from flowguard.readers.nfstream.name_sample import NameSample
 
 FLOW_BUDGET = 5_000  # nfstream names about as many in half a second
 FIRST_PACKETS = 20  # nfstream looks no further
@@ -51,7 +50,7 @@ class Namer:
         newest = early["flow"].max()
         self._saw_every_flow &= bool(newest < FLOW_BUDGET)
         with self._unless_it_fails():
-            self._sample = self._sample or _new_sample()
+            self._sample = self._sample or NameSample()
             self._sample.add(block.data, early[early["flow"] < FLOW_BUDGET])
             if self._sample.is_full or newest >= 2 * FLOW_BUDGET:  # by then the sample's flows have spoken
                 self.start()
@@ -77,7 +76,7 @@ class Namer:
         if self._names is not None and not self._saw_every_flow:
             unnamed = flows.filter(pc.and_(self._captured(flows), flows["application"].is_null()))
             if len(unnamed):
-                with self._unless_it_fails(), closing(_new_sample()) as sample:
+                with self._unless_it_fails(), closing(NameSample()) as sample:
                     sample.add_flows(self._sources, unnamed[:FLOW_BUDGET], FIRST_PACKETS)
                     flows = self._filled(flows, sample.names())
         return flows["application"]
@@ -86,8 +85,6 @@ class Namer:
         return pc.is_in(flows["input"], pa.array([source.index for source in self._sources], pa.int32()))
 
     def _filled(self, flows: pa.Table, names: pa.Table) -> pa.Table:
-        from flowguard.readers.nfstream.conversations import flow_conversations
-
         rows = pc.index_in(flow_conversations(flows), names["conversation"].combine_chunks())
         if rows.null_count == len(rows):
             return flows
@@ -105,10 +102,3 @@ class Namer:
             self._sources[0].report.notice(f"applications are not named: {error}")
             self.__exit__()
             self._sample, self._collecting = None, False
-
-
-def _new_sample() -> "NameSample":
-    # This module is imported by every scan, and the compiler is needed only for captures.
-    from flowguard.readers.nfstream.name_sample import NameSample
-
-    return NameSample()

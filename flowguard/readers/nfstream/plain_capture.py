@@ -9,7 +9,7 @@ from flowguard.readers.capture.internet import IPV6_HEADER
 from flowguard.readers.capture.links import IPV4, IPV6
 from flowguard.readers.capture.packets import LATER_FRAGMENT, USED
 from flowguard.readers.capture.signatures import MICROSECOND_MAGIC
-from flowguard.readers.capture.splicing import gather, scatter
+from flowguard.readers.capture.splicing import copy_ranges, write_at
 
 FILE_HEADER = struct.pack("<IHH8xII", MICROSECOND_MAGIC, 2, 4, 1 << 18, 1)
 MAX_SIZE = 0xFFFF - 18  # nfstream holds a frame's size in 16 bits, with Ethernet's header and a VLAN tag
@@ -45,10 +45,10 @@ def plain_records(
     headers["captured"], headers["wire"] = link_size + captured, link_size + sizes
     headers["link"], headers["type"] = links, np.where(ipv6, IPV6, IPV4)
 
-    records, offsets = gather(data, starts, captured, before=headers.itemsize)
-    scatter(records, offsets[:-1], headers)
+    records, offsets = copy_ranges(data, starts, captured, before=headers.itemsize)
+    write_at(records, offsets[:-1], headers)
     length_at = offsets[:-1] + headers.itemsize + np.where(ipv6, 4, 2)
-    scatter(records, length_at, (sizes - IPV6_HEADER * ipv6).astype(">u2"))
+    write_at(records, length_at, (sizes - IPV6_HEADER * ipv6).astype(">u2"))
     return records
 
 

@@ -3,20 +3,24 @@
 import numpy as np
 import pyarrow as pa
 
-from flowguard.protocols.dns import DNS_NAME_PREFIX
+from flowguard.protocols.texts import lower
 from flowguard.runtime.compiling import kernel
+from flowguard.runtime.hashing import placed
+
+# This much of a DNS name fits in a packet's first 128 bytes on every common link, so features
+# read no further, and a header-only capture scores like a whole one.
+NAME_PREFIX = 48
 
 NAME_MEASURES = ("name_length", "name_label", "name_entropy", "name_digits", "name_vowels")
 
-DOT, ZERO, NINE, LOWER_A, LOWER_Z, UPPER_A, UPPER_Z = b".09azAZ"
+DOT, ZERO, NINE = b".09"
 VOWELS = tuple(b"aeiouy")
-FNV_OFFSET, FNV_PRIME = 0x4BF29CE484222325, 0x100000001B3
 LONGEST_ENDING = 18  # a longer last label is no top-level domain: a short snap length has cut the name
 CUT_NAME = 1  # stands for the domain of every name whose end lies past the prefix
 
 
-def measure_names(names: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """NAME_MEASURES of each name, float32 [5, n], and hashes of it and of its domain, int64 [2, n]."""
+def measure_names(names: pa.Array) -> dict[str, np.ndarray]:
+    """NAME_MEASURES of each name, and hashes that tell `names` and `domains` apart."""
     names = names.cast(pa.large_string())
     _, offsets, text = names.buffers()
     measures = np.empty((len(NAME_MEASURES), len(names)), np.float32)
@@ -24,18 +28,17 @@ def measure_names(names: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     if len(names):
         bounds = np.frombuffer(offsets, np.int64, len(names) + 1, 8 * names.offset)
         _measure(np.frombuffer(text, np.uint8).copy(), bounds.copy(), measures, hashes)
-    return measures, hashes
+    return dict(zip((*NAME_MEASURES, "names", "domains"), (*measures, *hashes), strict=True))
 
 
 @kernel
 def _measure(text: np.ndarray, bounds: np.ndarray, measures: np.ndarray, hashes: np.ndarray) -> None:
     seen = np.zeros(256, np.int64)
     for row in range(len(bounds) - 1):
-        name = text[bounds[row] : min(bounds[row + 1], bounds[row] + DNS_NAME_PREFIX)]
+        name = text[bounds[row] : min(bounds[row + 1], bounds[row] + NAME_PREFIX)]
         for at in range(len(name)):
-            if UPPER_A <= name[at] <= UPPER_Z:
-                name[at] += LOWER_A - UPPER_A
-        if len(name) < DNS_NAME_PREFIX and len(name) > 1 and name[-1] == DOT:
+            name[at] = lower(name[at])
+        if len(name) < NAME_PREFIX and len(name) > 1 and name[-1] == DOT:
             name = name[:-1]
         label, domain, ending = _labels(name)
         digits = vowels = 0
@@ -48,9 +51,7 @@ def _measure(text: np.ndarray, bounds: np.ndarray, measures: np.ndarray, hashes:
         measures[3, row] = digits / max(len(label), 1)
         measures[4, row] = vowels / max(len(label), 1)
         hashes[0, row] = _hash(name)
-        hashes[1, row] = (
-            _hash(domain) if len(name) < DNS_NAME_PREFIX and ending <= LONGEST_ENDING else CUT_NAME
-        )
+        hashes[1, row] = _hash(domain) if len(name) < NAME_PREFIX and ending <= LONGEST_ENDING else CUT_NAME
 
 
 @kernel
@@ -86,7 +87,7 @@ def _entropy(label: np.ndarray, seen: np.ndarray) -> float:
 
 @kernel
 def _hash(text: np.ndarray) -> int:
-    value = FNV_OFFSET
-    for letter in text:
-        value = (value ^ letter) * FNV_PRIME
-    return value
+    total = np.uint64(0)
+    for place, letter in enumerate(text):
+        total += placed(place, letter)
+    return np.int64(total)
