@@ -36,7 +36,8 @@ def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None
 
 def register_instructions(stand_in: Callable[..., Any], generator: str, settings: tuple[Any, ...]) -> None:
     """Calls are written straight into their callers, as compiling a function for each would be slow."""
-    result, generate = {"load": _load, "prefetch": _prefetch}[generator](*settings)
+    generators: dict[str, Callable[..., Any]] = {"load": _load, "prefetch": _prefetch}
+    result, generate = generators[generator](*settings)
 
     @type_callable(stand_in)
     def _(context: Any) -> Any:
