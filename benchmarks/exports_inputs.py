@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from flowguard import addresses
-from flowguard.readers.exports.dialects import built_in
+from flowguard.readers.exports.tools.nfdump import NFDUMP
 from flowguard.runtime.files import atomic_output
 
 START_MS = 1_700_000_000_000
@@ -37,7 +37,7 @@ _FILLERS |= {f"mpls{label}": "0-0-0" for label in range(1, 11)}
 
 def write_nfdump_csv(path: Path, rows: int = 5_000_000, columns: int = 48, shuffle: bool = False) -> None:
     """`columns` is 48 for the layout up to nfdump 1.7.4, or 10 for the later one."""
-    layouts = [names.split() for names in built_in()["nfdump"].headerless.values()]
+    layouts = [names.split() for names in NFDUMP.headerless.values()]
     names = next(layout for layout in layouts if len(layout) == columns)
     random = np.random.default_rng(0)
     servers = random.integers(0x2D000000, 0x5F000000, 200_000)

@@ -38,7 +38,7 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
     with ExitStack() as stack:
         stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
         sources = stack.enter_context(open_sources(paths))
-        shares = reading.recordings(sources) if settings.each else [sources]
+        shares = reading.separate_timelines(sources) if settings.each else [sources]
         recordings = [Recording(share, stack.enter_context(Namer(share))) for share in shares]
         watch.stage("Scanning" if len(recordings) > 1 else "Reading", sum(source.size for source in sources))
         batches = stack.enter_context(

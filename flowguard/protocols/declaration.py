@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.scales import Feature, Grouping, Statistic
 
 
@@ -17,6 +18,7 @@ class Column:
     name: str
     type: pa.DataType
     limit: int = 0  # of text: the most bytes that are taken from the traffic
+    lower_case: bool = False  # of text whose case means nothing
     reported: bool = False  # whether a scan's flow records have it too
     since: int = 1  # the version of the flow table that brought it. Newer columns go after older ones.
 
@@ -39,6 +41,10 @@ class Protocol:
     # last one, its number columns are null. Text is written with `protocols.texts`.
     parse: Callable[..., bool]
     state: tuple[tuple[str, Any], ...] = ()  # NumPy fields that the parser keeps for each flow
+
+    # The same columns from logs. A flow takes the first value stated, unless `merge` gives that column.
+    logs: tuple[SideLog, ...] = ()
+    merge: Callable[[FlowRecords], Arrays] | None = None
 
     # The model's inputs. Each feature and statistic takes its values from the measure of its name.
     measure: Callable[[pa.Table], Measures] | None = None

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.protocols.declaration import Column, Measures, Protocol
 from flowguard.protocols.hostname import HOSTNAME, MAX_NAME
 from flowguard.protocols.ip import TCP, UDP
+from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.protocols.name_shapes import NAME_PREFIX, measure_names
 from flowguard.protocols.texts import Texts, append_byte, append_name, lower
 from flowguard.runtime.compiling import checked_part
@@ -82,6 +84,33 @@ def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
     return False
 
 
+def _from_zeek(row: Arrays) -> Arrays:
+    failed = pc.greater(row["code"], 0)
+    return {"hostname": row["hostname"], "dns_question": row["hostname"], "dns_failed": failed}
+
+
+def _from_eve(event: Arrays) -> Arrays:
+    question = pc.if_else(pc.equal(event["type"], "query"), event["hostname"], None)
+    failed = pc.not_equal(event["code"], "NOERROR")
+    return {"hostname": event["hostname"], "dns_question": question, "dns_failed": failed}
+
+
+def _merge(records: FlowRecords) -> Arrays:
+    """Count logged questions and failures as `_read_message` counts them in packets."""
+    if "dns_question" not in records:
+        return {}
+    question = records.column("dns_question")
+    asks = np.asarray(question.is_valid())
+    name = pc.utf8_slice_codeunits(question.drop_null(), 0, NAME_PREFIX).dictionary_encode().indices
+    flow = records.flow_of(np.flatnonzero(asks))
+    new_name = np.zeros(len(asks), bool)
+    new_name[asks] = (np.diff(flow, prepend=-1) != 0) | (np.diff(name.to_numpy(), prepend=-1) != 0)
+    failed = np.asarray(records.column("dns_failed").fill_null(False))
+    counted = {"dns_queries": asks, "dns_names": new_name, "dns_failures": failed}
+    not_dns = records.total(asks) == 0
+    return {column: pa.array(records.total(rows), mask=not_dns) for column, rows in counted.items()}
+
+
 def _measure(flows: pa.Table) -> Measures:
     rows = np.flatnonzero((floats(flows["dns_queries"]) > 0) & np.asarray(flows["hostname"].is_valid()))
     rows = rows[~np.isin(floats(flows["dst_port"].take(rows)), LOCAL_NAME_PORTS)]
@@ -105,6 +134,25 @@ DNS = Protocol(
     ),
     parse=_parse,
     state=(("last_question", np.uint32),),
+    logs=(
+        SideLog(
+            "zeek",
+            "dns",
+            {"hostname": "query", "code": "rcode"},
+            _from_zeek,
+            numbers=("code",),
+            ports=DNS_PORTS,  # Zeek logs NetBIOS names there too
+            signatures=("trans_id, rcode", "query"),
+        ),
+        SideLog(
+            "eve",
+            "dns",
+            {"type": "dns.type", "hostname": "dns.rrname", "code": "dns.rcode"},
+            _from_eve,
+            needs="hostname",
+        ),
+    ),
+    merge=_merge,
     measure=_measure,
     features=(
         Feature("dns_names", COUNT, "{:,.0f} different DNS names in one flow"),

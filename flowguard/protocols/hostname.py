@@ -11,7 +11,7 @@ from flowguard.protocols.texts import Texts, append_name
 from flowguard.runtime.compiling import checked_part
 
 MAX_NAME = 255
-HOSTNAME = Column("hostname", pa.string(), limit=MAX_NAME, reported=True)
+HOSTNAME = Column("hostname", pa.string(), limit=MAX_NAME, lower_case=True, reported=True)
 
 _EARLY_PACKETS = 32  # a host name comes early, even after STARTTLS or a proxy's greeting
 

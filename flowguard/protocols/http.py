@@ -6,6 +6,7 @@ import numpy as np
 
 from flowguard.protocols.declaration import Protocol
 from flowguard.protocols.hostname import HOSTNAME, keep_hostname, may_name_host
+from flowguard.protocols.logs import SideLog
 from flowguard.protocols.texts import Texts
 from flowguard.protocols.tls import HANDSHAKE_RECORD
 from flowguard.runtime.compiling import checked_part
@@ -56,4 +57,10 @@ def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
     return True
 
 
-HTTP = Protocol("http", (HOSTNAME,), _parse, state=(("in_request", np.bool_),))
+HTTP = Protocol(
+    "http",
+    (HOSTNAME,),
+    _parse,
+    state=(("in_request", np.bool_),),
+    logs=(SideLog("eve", "http", {"hostname": "http.hostname"}, needs="hostname"),),
+)

@@ -6,6 +6,7 @@ import numpy as np
 
 from flowguard.protocols.declaration import Protocol
 from flowguard.protocols.hostname import HOSTNAME, keep_hostname, may_name_host
+from flowguard.protocols.logs import SideLog
 from flowguard.protocols.texts import Texts
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import be16, u8
@@ -48,4 +49,10 @@ def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
     return True
 
 
-TLS = Protocol("tls", (HOSTNAME,), _parse, state=(("next_extension", np.uint32),))
+TLS = Protocol(
+    "tls",
+    (HOSTNAME,),
+    _parse,
+    state=(("next_extension", np.uint32),),
+    logs=(SideLog("eve", "tls", {"hostname": "tls.sni"}, needs="hostname"),),
+)

@@ -9,7 +9,6 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA
 from flowguard.readers.batches import concat
 from flowguard.readers.capture.reader import is_capture, read_captures
-from flowguard.readers.exports.zeek_folders import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
@@ -47,13 +46,16 @@ def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, li
     return flows, [source.report for source in sources]
 
 
-def recordings(sources: Sequence[Source]) -> list[list[Source]]:
-    """The sources as unrelated timelines: each alone, except that Zeek's logs stay with their conn.log."""
+def separate_timelines(sources: Sequence[Source]) -> list[list[Source]]:
+    """Each source alone, except that a tool's other logs stay with the one that has their flows."""
+    from flowguard.readers.exports.tools import companions
+
     owners = companions(sources)
     groups = {source.index: [source] for source in sources if source.index not in owners}
     for source in sources:
         if source.index in owners:
-            groups[owners[source.index]].append(source)
+            main, _ = owners[source.index]
+            groups[main].append(source)
     return list(groups.values())
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from flowguard.readers.exports import rows
-from flowguard.readers.exports.dialects import MAX_COLUMNS
+from flowguard.readers.exports.opening import MAX_COLUMNS
+from flowguard.readers.exports.parsing import blocks
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from tests.exports import samples
@@ -36,8 +36,8 @@ def probes(count):
     ],
 )
 def test_a_damaged_row_is_skipped_and_located(convert, write, monkeypatch, piece_size, old, new):
-    monkeypatch.setattr(rows, "PIECE_SIZE", piece_size)
-    monkeypatch.setattr(rows, "BLOCK_PIECES", 2)
+    monkeypatch.setattr(blocks, "PIECE_SIZE", piece_size)
+    monkeypatch.setattr(blocks, "BLOCK_PIECES", 2)
     text = probes(9).splitlines()
     text[6] = text[6].replace(old, new)
     text.insert(3, "")
@@ -63,16 +63,16 @@ def test_a_cut_json_array_keeps_its_whole_records(convert, write):
 
 
 def test_keys_that_first_appear_late_are_read(convert, write, monkeypatch):
-    monkeypatch.setattr("flowguard.readers.exports.json_records.SAMPLE", 1)
-    monkeypatch.setattr(rows, "PIECE_SIZE", 100)
+    monkeypatch.setattr("flowguard.readers.exports.parsing.json_records.SAMPLE", 1)
+    monkeypatch.setattr(blocks, "PIECE_SIZE", 100)
     result = convert(write(lines(*[samples.EVE_ALERT] * 5, samples.EVE_FLOW)))
     assert result.pick("row", "start", "dst_flags") == [(6, samples.START, 27)]
 
 
 def test_an_endless_line_is_one_damaged_row(convert, write, monkeypatch):
-    monkeypatch.setattr(rows, "PIECE_SIZE", 1000)
+    monkeypatch.setattr(blocks, "PIECE_SIZE", 1000)
     head, first, second = probes(2).splitlines()
-    result = convert(write(f"{head}\n{first}\n{'x' * (3 * rows.MAX_LINE)}\n{second}\n"))
+    result = convert(write(f"{head}\n{first}\n{'x' * (3 * blocks.MAX_LINE)}\n{second}\n"))
     assert (result.status, result.pick("row")) == (4, [(1,), (3,)])
 
 

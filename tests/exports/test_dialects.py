@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowguard.readers.reading import recordings
+from flowguard.readers.reading import separate_timelines
 from flowguard.readers.sources import open_sources
 from tests.exports import samples
 from tests.exports.samples import (
@@ -129,7 +129,10 @@ def test_each_keeps_a_dns_log_with_its_conn_log(write):
     paths = [write(lines(ZEEK), f"zeek/{name}_conn.log") for name in "ab"]
     paths += [write(lines(question(0, "a.test")), f"zeek/{name}_dns.log") for name in "ba"]
     with open_sources(paths) as sources:
-        assert [[source.index for source in group] for group in recordings(sources)] == [[0, 3], [1, 2]]
+        assert [[source.index for source in group] for group in separate_timelines(sources)] == [
+            [0, 3],
+            [1, 2],
+        ]
 
 
 def test_suricatas_other_events_name_their_flows(convert, write):
@@ -191,6 +194,8 @@ def test_a_mapping_file_supplies_a_header(convert, write):
         ("bytes = 'bits'", "frame"),
         ("= x", "TOML"),
         ("[columns]\nbytes = 3", "quotes"),
+        ("[columns]\nsrc_ip = ['a', 3]", "columns.src_ip"),
+        ("colums = {}", "colums"),
     ],
 )
 def test_a_wrong_mapping_file_is_a_usage_error(convert, write, mapping, cause):

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from flowguard.readers.exports import conversations, rows, sessions
+from flowguard.readers.exports import conversations, grouping
+from flowguard.readers.exports.parsing import blocks
 from tests.exports.samples import ANSWER, ASK, CLIENT, COUNTS, ENDS, SERVER, one_way
 
 
@@ -140,8 +141,8 @@ def random_traffic(seed):
 def test_any_order_and_any_memory_limit_give_the_same_flows(convert, write, monkeypatch, in_memory):
     monkeypatch.setattr(conversations, "IN_MEMORY", in_memory)
     monkeypatch.setattr(conversations, "RUN", 400)
-    monkeypatch.setattr(rows, "PIECE_SIZE", 2000)
-    monkeypatch.setattr(sessions, "_WORTH_COMPILING", 0 if in_memory == 30 else 10**6)
+    monkeypatch.setattr(blocks, "PIECE_SIZE", 2000)
+    monkeypatch.setattr(grouping, "_WORTH_COMPILING", 0 if in_memory == 30 else 10**6)
     records, flows = random_traffic(in_memory)
     result = convert(write(one_way(*records[::2])), write(one_way(*records[1::2])))
     assert sorted(result.pick(*ENDS, *COUNTS)) == flows

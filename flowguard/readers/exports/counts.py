@@ -1,15 +1,10 @@
 """Packets, bytes and size statistics for each side, with bytes brought to the IP layer."""
 
-from typing import Any
-
 import numpy as np
-import pyarrow.compute as pc
 
-from flowguard.protocols.ip import TCP, UDP
+from flowguard.protocols.ip import TCP
 from flowguard.readers.exports import values
-from flowguard.readers.exports.cells import Cells
-
-Columns = dict[str, Any]  # by the flow table's names
+from flowguard.readers.exports.block import Block, Columns
 
 SIDES = ("src", "dst")
 ETHERNET, IPV4_HEADER, IPV6_HEADER, TCP_HEADER, LONGEST_TCP_HEADER, UDP_HEADER = 14, 20, 40, 20, 60, 8
@@ -20,67 +15,61 @@ _ESTIMATED = (
 )
 
 
-def read_counts(cells: Cells, protocol: np.ndarray, ipv6: np.ndarray) -> Columns:
-    record = _both_sides(cells)
+def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
+    record |= _both_sides(block)
     for side in SIDES:
         packets = record[f"{side}_packets"]
-        # Firewalls that count only bytes write 0 packets.
-        record[f"{side}_packets"] = cells.possible(
-            "packets", packets, ~((packets == 0) & (record[f"{side}_bytes"] > 0))
-        )
+        uncounted = (packets == 0) & (record[f"{side}_bytes"] > 0)  # by a firewall that counts only bytes
+        record[f"{side}_packets"] = block.possible("packets", packets, ~uncounted)
         for statistic in ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std"):
-            if (role := f"{side}_{statistic}") in cells:
-                record[role] = cells.number(role, limit=1e9)
-    layer = cells.export.dialect.bytes
-    if layer == "unstated":
-        layer = str(cells.export.habits.setdefault("bytes", _layer_shown(cells, record, protocol, ipv6)))
+            if (role := f"{side}_{statistic}") in block:
+                record[role] = block.number(role, limit=1e9)
+    layer = block.hook.byte_layer(block, record, ipv6)
     if layer != "ip":
         for side in SIDES:
-            _to_ip_layer(cells, record, side, layer, protocol, ipv6)
-    return record
+            _to_ip_layer(block, record, side, layer, ip_header(ipv6))
 
 
-def _both_sides(cells: Cells) -> Columns:
+def ip_header(ipv6: np.ndarray) -> np.ndarray:
+    return np.where(ipv6, IPV6_HEADER, IPV4_HEADER)
+
+
+def _both_sides(block: Block) -> Columns:
     record: Columns = {}
     for what in ("bytes", "packets"):
         src, dst, total = (f"{part}_{what}" for part in ("src", "dst", "total"))
-        if what in cells and total not in cells:  # a plain count is the total beside a side's, else one-way
-            src, total = (src, what) if src in cells or dst in cells else (what, total)
-        sent = cells.number(src, whole=True)
-        if dst in cells:
-            received = cells.number(dst, whole=True)
-            if src not in cells:
-                sent = cells.number(total, whole=True) - received
-        elif total in cells:
-            both = cells.number(total, whole=True)
-            sent = sent if src in cells else _estimate(cells, what, both, record)
+        if what in block and total not in block:  # beside a side's count it is the total; alone, one-way
+            src, total = (src, what) if src in block or dst in block else (what, total)
+        sent = block.number(src, whole=True)
+        if dst in block:
+            received = block.number(dst, whole=True)
+            if src not in block:
+                sent = block.number(total, whole=True) - received
+        elif total in block:
+            both = block.number(total, whole=True)
+            sent = sent if src in block else _estimate(block, what, both, record)
             received = both - sent
         else:
-            received = np.zeros(cells.count)
+            received = np.zeros(block.count)
         consistent = ~((sent < 0) | (received < 0))
-        record[f"src_{what}"] = cells.possible(what, sent, consistent)
-        record[f"dst_{what}"] = cells.possible(what, received, consistent)
+        record[f"src_{what}"] = block.possible(what, sent, consistent)
+        record[f"dst_{what}"] = block.possible(what, received, consistent)
     # A tool that can write two-way records leaves the reply out of its one-way ones.
-    if cells.export.dialect.name != "table":
-        no_reply = (
-            np.isnan(record["dst_packets"]) & np.isnan(record["dst_bytes"]) & (record["src_packets"] > 0)
-        )
-        no_reply &= values.mask(cells.raw("dst_packets").is_null()) & ("total_packets" not in cells)
+    if not block.export.dialect.is_generic:
+        no_reply = np.isnan(record["dst_packets"]) & np.isnan(record["dst_bytes"])
+        no_reply &= record["src_packets"] > 0
+        no_reply &= values.mask(block.raw("dst_packets").is_null()) & ("total_packets" not in block)
         record["dst_packets"][no_reply] = record["dst_bytes"][no_reply] = 0
     return record
 
 
-def _estimate(cells: Cells, what: str, total: np.ndarray, known: Columns) -> np.ndarray:
+def _estimate(block: Block, what: str, total: np.ndarray, known: Columns) -> np.ndarray:
     """The source's share of a total: all of it without a reply, else half, as far as the bytes allow."""
-    cells.notices.append(_ESTIMATED.format(what=what))
+    block.notices.append(_ESTIMATED.format(what=what))
     half = np.ceil(total / 2)
     if what == "bytes":
-        state = cells.text("state")
-        no_reply = values.mask(pc.match_substring_regex(state, "_$|^(INT|REQ)$"))
-        no_reply |= values.mask(pc.equal(cells.text("direction"), "->")) & ~values.mask(
-            pc.match_substring_regex(state, "_.|^(CON|FIN|RST|ACC|CLO)$")
-        )
-        return np.where(no_reply | (cells.number("total_packets", whole=True) == 1), total, half)
+        one_way = block.hook.unanswered(block) | (block.number("total_packets", whole=True) == 1)
+        return np.where(one_way, total, half)
     sent, received = known["src_bytes"], known["dst_bytes"]
     fewest = np.maximum(np.ceil(sent / _LARGEST_FRAME), total - received // _SMALLEST_FRAME)
     most = np.minimum(sent // _SMALLEST_FRAME, total - np.ceil(received / _LARGEST_FRAME))
@@ -88,35 +77,14 @@ def _estimate(cells: Cells, what: str, total: np.ndarray, known: Columns) -> np.
     return np.select([received == 0, sent == 0], [total, 0], share)
 
 
-def _layer_shown(cells: Cells, record: Columns, protocol: np.ndarray, ipv6: np.ndarray) -> str:
-    """The smallest packets give it away: with TCP, no frame is under 54 bytes and no IP packet under 40."""
-    rows = ((protocol == TCP) | (protocol == UDP)) & cells.kept
-    network = np.where(ipv6, IPV6_HEADER, IPV4_HEADER)
-    transport = np.where(protocol == TCP, TCP_HEADER, UDP_HEADER)
-    smallest = np.full(cells.count, np.nan)
-    for side in SIDES:
-        packets = np.where(record[f"{side}_packets"] > 0, record[f"{side}_packets"], np.nan)
-        size = np.fmin(record.get(f"{side}_size_min", np.nan), record[f"{side}_bytes"] / packets)
-        smallest = np.fmin(smallest, np.where(packets > 0, size, np.nan))
-    for layer, floor in (("payload", transport), ("transport", transport + network)):
-        if np.any(rows & (smallest < floor)):
-            return layer
-    if np.any(rows & (smallest < transport + network + ETHERNET)):
-        return "ip"
-    return "frame"
-
-
-def _to_ip_layer(
-    cells: Cells, record: Columns, side: str, layer: str, protocol: np.ndarray, ipv6: np.ndarray
-) -> None:
-    packets, octets = record[f"{side}_packets"], record[f"{side}_bytes"]
-    network = np.where(ipv6, IPV6_HEADER, IPV4_HEADER)
+def _to_ip_layer(block: Block, record: Columns, side: str, layer: str, network: np.ndarray) -> None:
+    packets, octets, protocol = record[f"{side}_packets"], record[f"{side}_bytes"], record["protocol"]
     if layer == "frame":  # unless it is too small to have had an Ethernet header
         change = np.where(octets >= packets * (network + ETHERNET), -ETHERNET * packets, 0)
     else:
         change = network * packets
     if layer == "payload":
-        stated = values.numbers(cells.raw(f"{side}_header_bytes"))[0]
+        stated = values.numbers(block.raw(f"{side}_header_bytes"))[0]
         tcp = (protocol == TCP) | (np.isnan(protocol) & (stated >= TCP_HEADER * packets))
         plausible = tcp & (stated >= TCP_HEADER * packets) & (stated <= LONGEST_TCP_HEADER * packets)
         change = change + np.where(plausible, stated, np.where(tcp, TCP_HEADER, UDP_HEADER) * packets)

@@ -1,26 +1,27 @@
-"""Dialects, which are data (dialects.toml, and a user's mapping file), and which one a header speaks."""
+"""A dialect: how one tool names and counts things. The modules of `tools` declare them.
+
+A role is what a column means: one of the flow table's columns, or a name such as `end` or `flags`.
+Column names match whatever their case, spacing and punctuation.
+"""
 
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-from flowguard.errors import InputError, UsageError
-from flowguard.flows import SCHEMA
+from flowguard.protocols.logs import SideLog
+from flowguard.readers.exports.hook import Hook
 
-MAX_COLUMNS = 2000
+Magic = bytes  # a pattern of how a file starts
+
 UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # a role's suffix, in seconds
-_COUNT_ROLES = ("src_{}", "total_{}", "{}")  # any of these meets the need for "packets" or "bytes"
-_MAPPING_CHOICES = {"bytes": ("ip", "frame", "payload"), "date_order": ("day-first", "month-first")}
+KEY_ROLES = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
 
 
 @dataclass(frozen=True)
-class Column:
-    """Where a role is found. Of several names, each row takes the first that it fills."""
+class Binding:
+    """Where a file has a role. Of several columns, each row takes the first that it fills."""
 
     names: tuple[str, ...]
     unit: float | None = None  # in seconds, where the dialect states one
@@ -29,50 +30,75 @@ class Column:
 @dataclass(frozen=True)
 class Dialect:
     name: str
-    columns: Mapping[str, Sequence[str]]  # role, with any unit suffix -> its spellings
-    signatures: Sequence[str] = ()
+    columns: Mapping[str, str]  # role, with any unit suffix -> its column names, separated by commas
+    signatures: Sequence[str] = ()  # a file has all the names of one of these, and none that follows "!"
     required: Sequence[str] = ("dst_port", "protocol", "packets", "bytes")
-    bytes: str = "ip"  # the layer they are counted at
+    hook: Hook = field(default_factory=Hook)
+
+    bytes: str = "ip"  # the layer they are counted at: "frame", "ip", "transport" or "payload"
     date_order: str | None = None
     time_format: str | None = None
-    headerless: Mapping[str, str] = field(default_factory=dict)  # pattern of a row -> the names it lacks
-    footer: str | None = None  # pattern of lines that are not records
-    command: str | None = None  # what makes this tool write an export that can be read
-    optional_keys: Sequence[str] = ()  # in JSON, those that a long run of records may lack; dots are levels
-    row_is_flow: bool = False  # rows are never joined or dropped, and keep their own columns
-    annotates: bool = False  # rows describe another input's flows
-    saved: bool = False  # our own flow table
+    writes_dates: bool = False  # so times that are small numbers are a spreadsheet's days, not seconds
+    wrapped_durations: tuple[float, float] | None = None  # the seconds that a negative duration shows as
 
-    def bind(self, names: Sequence[str]) -> dict[str, Column]:
+    row_is_flow: bool = False  # rows are never joined or dropped, and keep their own columns
+    snake_case_fields: bool = False  # how those columns are named; models find their inputs by the names
+    is_generic: bool = False  # from no known tool, so less can be taken for granted
+    is_saved_table: bool = False
+
+    flow_events: Sequence[str] = ()  # in a mixed stream, the values of the role `event` that are flows
+    side_logs: Sequence[SideLog] = ()  # the other events that are used, or the one log that the file is
+    flows_in: str | None = None  # of a file that is a side log: the file that has its flows
+    title: str = ""  # and what messages call it
+
+    headerless: Mapping[str, str] = field(default_factory=dict)  # pattern of a row -> the names it lacks
+    header_mark: str | None = None  # pattern of what comes before the names in the header
+    other_tab: str | None = None  # what may stand for a tab in a file with that mark
+    footer: str | None = None  # pattern of lines that are not records
+    optional_keys: str = ""  # in JSON, those that a long run of records may lack; dots are levels
+
+    command: str | None = None  # what makes this tool write an export that can be read
+    binary_files: Mapping[str, Magic] = field(default_factory=dict)  # by name; refused, with the command
+    display_tables: Mapping[str, str] = field(default_factory=dict)  # likewise: program -> pattern of header
+    header_advice: str = ""  # for a table that has no header and is in no known layout
+
+    def variant(self, name: str, columns: Mapping[str, str], **changes: Any) -> "Dialect":
+        """A dialect like this one, in which `columns` take the place of the same roles."""
+        replaced = {_split_unit(key)[0] for key in columns}
+        kept = {key: names for key, names in self.columns.items() if _split_unit(key)[0] not in replaced}
+        return replace(self, name=name, columns={**columns, **kept}, **{"headerless": {}, **changes})
+
+    def fits(self, names: Sequence[str]) -> bool:
+        present = set(map(simplified, names))
+        return any(
+            all((simplified(name) in present) != name.startswith("!") for name in split_names(signature))
+            for signature in self.signatures
+        )
+
+    @property
+    def log_fields(self) -> dict[str, str]:
+        """The side logs' fields, by role."""
+        return {log.role(key): name for log in self.side_logs for key, name in log.fields.items()}
+
+    def bind(self, names: Sequence[str]) -> dict[str, Binding]:
         """The roles that these columns fill."""
         present = {simplified(name): name for name in reversed(names)}
-        bound: dict[str, Column] = {}
-        for key, spellings in self.columns.items():
-            found = [present[simple] for simple in map(simplified, spellings) if simple in present]
-            if self.name == "table" and not key.endswith("_ip"):
+        bound: dict[str, Binding] = {}
+        for key, spellings in {**self.columns, **self.log_fields}.items():
+            found = [present[name] for name in map(simplified, split_names(spellings)) if name in present]
+            if self.is_generic and not key.endswith("_ip"):  # IPv4 and IPv6 may have a column each
                 found = found[:1]
-            role, unit = _role(key)
+            role, unit = _split_unit(key)
             if found:
-                bound.setdefault(role, Column(tuple(dict.fromkeys(found)), unit))
+                bound.setdefault(role, Binding(tuple(dict.fromkeys(found)), unit))
         return bound
 
-    def missing(self, bound: Mapping[str, Column]) -> list[str]:
-        def met(role: str) -> bool:
-            forms = _COUNT_ROLES if role in ("packets", "bytes") else ("{}",)
-            return any(form.format(role) in bound for form in forms)
-
+    def missing(self, bound: Mapping[str, Binding]) -> list[str]:
+        """The required roles that are absent, and the absent half of any pair."""
         pairs = [("src_ip", "dst_ip"), ("dst_packets", "dst_bytes")]
         halves = [role for pair in pairs if any(role in bound for role in pair) for role in pair]
-        return [role for role in dict.fromkeys([*self.required, *halves]) if not met(role)]
-
-
-@dataclass(frozen=True)
-class UserMapping:
-    """What a mapping file adds to, or overrules in, the dialect of each input."""
-
-    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    header: Sequence[str] = ()  # names for a file that has none
-    settings: Mapping[str, str] = field(default_factory=dict)
+        counts = {what for what in ("packets", "bytes") if {f"src_{what}", f"total_{what}"} & bound.keys()}
+        return [role for role in dict.fromkeys([*self.required, *halves]) if role not in {*bound, *counts}]
 
 
 @cache
@@ -80,103 +106,11 @@ def simplified(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def _role(key: str) -> tuple[str, float | None]:
+@cache
+def split_names(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",")] if names else []
+
+
+def _split_unit(key: str) -> tuple[str, float | None]:
     role, _, suffix = key.rpartition("_")
     return (role, UNITS[suffix]) if suffix in UNITS else (key, None)
-
-
-def _spellings(columns: Mapping[str, Any]) -> dict[str, list[str]]:
-    return {key: [names] if isinstance(names, str) else names for key, names in columns.items()}
-
-
-def _overlaid(
-    base: Mapping[str, Sequence[str]], over: Mapping[str, Sequence[str]]
-) -> dict[str, Sequence[str]]:
-    taken = {_role(key)[0] for key in over}
-    return {**over, **{key: names for key, names in base.items() if _role(key)[0] not in taken}}
-
-
-@cache
-def built_in() -> dict[str, Dialect]:
-    declared = tomllib.loads(files(__package__).joinpath("dialects.toml").read_text())
-    declared["flowguard"]["columns"] |= {name: name for name in SCHEMA.names if name not in ("input", "row")}
-    dialects = {}
-    for name, entry in declared.items():
-        parent = declared.get(entry.pop("extends", None), {})
-        columns = _overlaid(_spellings(parent.get("columns", {})), _spellings(entry.get("columns", {})))
-        dialects[name] = Dialect(name, **(parent | {"headerless": {}} | entry | {"columns": columns}))
-    return dialects
-
-
-def recognise(names: Sequence[str], mapping: UserMapping) -> Dialect:
-    """The dialect of a table with these columns: "table" if no tool's signature fits."""
-    present = set(map(simplified, names))
-
-    def fits(signature: str) -> bool:
-        parts = [part.strip() for part in signature.split(",")]
-        return all((simplified(part) in present) != part.startswith("!") for part in parts)
-
-    known = built_in()
-    dialect = next((each for each in known.values() if any(map(fits, each.signatures))), known["table"])
-    if dialect.saved:
-        return dialect
-    mapped = {key: found for key, found in mapping.columns.items() if present & set(map(simplified, found))}
-    taken = {simplified(name) for found in mapped.values() for name in found}
-    own = {
-        key: [name for name in found if simplified(name) not in taken]
-        for key, found in dialect.columns.items()
-    }
-    settings: dict[str, Any] = dict(mapping.settings)
-    return replace(dialect, columns=_overlaid(own, mapped), **settings)
-
-
-def check_columns(dialect: Dialect, names: Sequence[str], bound: Mapping[str, Column]) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"the table has {len(names):,} columns, and at most {MAX_COLUMNS:,} are read")
-    if missing := dialect.missing(bound):
-        found = ", ".join(repr(name[:40])[1:-1] for name in names[:60]) + (", ..." if len(names) > 60 else "")
-        fix = f", or export again with: {dialect.command}" if dialect.command else ""
-        raise InputError(
-            f"missing columns: {', '.join(missing)}. Columns found: {found}. "
-            f"Name the missing ones in a --mapping file{fix}"
-        )
-
-
-def load_mapping(path: Path | None) -> UserMapping:
-    if path is None:
-        return UserMapping()
-    try:
-        entry = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-        return _checked_mapping(entry)
-    except OSError as error:
-        raise UsageError(f"cannot read the mapping file {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        example = 'it is TOML, with lines like src_ip = "Origin" under [columns]'
-        raise UsageError(f"the mapping file {path} is wrong: {error} ({example})") from error
-
-
-def _checked_mapping(entry: dict[str, Any]) -> UserMapping:
-    columns, header = entry.pop("columns", {}), entry.pop("header", [])
-    if not isinstance(columns, dict):
-        raise ValueError("columns must be a table")
-    roles = {
-        *built_in()["table"].columns,
-        "total_packets",
-        "total_bytes",
-        "start_us",
-        "start_ns",
-        "end_us",
-        "end_ns",
-    }
-    columns = _spellings(columns)
-    for key, names in [*columns.items(), ("header", header)]:
-        if key != "header" and key not in roles:
-            raise ValueError(f"{key!r} is none of {', '.join(sorted(roles))}")
-        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            raise ValueError(f"{key} must hold column names, in quotes")
-    for key, value in entry.items():
-        if key not in (*_MAPPING_CHOICES, "time_format"):
-            raise ValueError(f"{key!r} is none of columns, header, bytes, date_order, time_format")
-        if not isinstance(value, str) or value not in _MAPPING_CHOICES.get(key, [value]):
-            raise ValueError(f"{key} must be {' or '.join(_MAPPING_CHOICES.get(key, ['text']))}")
-    return UserMapping(columns, header, entry)

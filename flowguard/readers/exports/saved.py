@@ -9,11 +9,18 @@ import pyarrow.compute as pc
 
 from flowguard.errors import InputError
 from flowguard.flows import ADDRESS, SCHEMA
-from flowguard.readers.exports.cells import Cells
-from flowguard.readers.exports.counts import Columns
+from flowguard.readers.exports.block import Block, Columns
+from flowguard.readers.exports.dialects import Dialect
 
 FORMAT_VERSION = 1
 VERSION_COLUMN = "flow_table_version"
+SAVED_TABLE = Dialect(
+    "flowguard",
+    {"version": VERSION_COLUMN} | {name: name for name in SCHEMA.names if name not in ("input", "row")},
+    signatures=[VERSION_COLUMN],
+    row_is_flow=True,
+    is_saved_table=True,
+)
 
 # In CSV, text that a spreadsheet would run, or a line reader would split, is percent-encoded.
 _UNSAFE = r"^[=+\-@ ]| $|[%\x00-\x1f\x7f]"
@@ -45,31 +52,29 @@ def _respelled(text: pa.Array, pattern: str, respell: Callable[[str], str]) -> p
     return pc.replace_with_mask(text, affected, respelled.take(encoded.indices))
 
 
-def saved_flows(cells: Cells) -> Columns:
+def saved_flows(block: Block) -> Columns:
     """Every value as it was saved: these flows are already joined, oriented and in the right units."""
-    version = np.nanmax(cells.number("version"), initial=0)
+    version = np.nanmax(block.number("version"), initial=0)
     if version > FORMAT_VERSION:
         raise InputError(f"this flow table has format version {version:.0f}: open it with a newer flowguard")
     record: Columns = {}
     for field in SCHEMA:
-        if field.name not in cells:
+        if field.name not in block:
             continue
-        column = cells.raw(field.name)
+        column = block.raw(field.name)
         if field.type == ADDRESS:
-            record[field.name] = cells.address(field.name)
+            record[field.name] = block.address(field.name)
         elif field.type == pa.string():
-            record[field.name] = saved_text(cells, column)
+            record[field.name] = saved_text(block, column)
         elif column.type == field.type and not pa.types.is_floating(field.type):
             record[field.name] = column
         elif field.name == "start":
-            record[field.name] = cells.time(field.name)
+            record[field.name] = block.time(field.name)
         else:
-            whole = pa.types.is_integer(field.type)
-            limit = min(np.iinfo(field.type.to_pandas_dtype()).max, 2**53) if whole else 1e30
-            record[field.name] = cells.number(field.name, limit, whole)
+            record[field.name] = block.typed(field.name, field.type)
     return record
 
 
-def saved_text(cells: Cells, column: pa.Array) -> pa.Array:
+def saved_text(block: Block, column: pa.Array) -> pa.Array:
     column = column.cast(pa.string())
-    return column if cells.export.typed else unescaped(column)
+    return column if block.export.typed else unescaped(column)

@@ -69,6 +69,15 @@ def floats(cells: pa.Array) -> np.ndarray:
     return np.require(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), requirements="W")
 
 
+def to_array(numbers: np.ndarray, kind: pa.DataType) -> pa.Array:
+    missing = np.isnan(numbers)
+    if missing.all():
+        return pa.nulls(len(numbers), kind)
+    if not pa.types.is_floating(kind):
+        numbers = (np.where(missing, 0, numbers) if missing.any() else numbers).astype(np.int64)
+    return pa.array(numbers, mask=missing if missing.any() else None).cast(kind, safe=False)
+
+
 def by_value(cells: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
     """Parse each distinct value once. `parse` gives None for one that it cannot read."""
     encoded = cells.dictionary_encode(null_encoding="encode")

@@ -16,22 +16,22 @@ _IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _WORTH_COMPILING = 50_000  # records; fewer are done before numba has been imported
 NO_TIME = -1
 
-# What a record holds, as bits.
-_FROM_LOW, _FROM_HIGH, _OPENS, _CLOSES, _NOTE = 1, 2, 4, 8, 16
+# A record's traits, as bits.
+_FROM_LOW, _FROM_HIGH, _OPENS, _CLOSES, _SIDE_RECORD = 1, 2, 4, 8, 16
 
 
 @dataclass(frozen=True)
-class Sessions:
+class FlowGroups:
     order: np.ndarray  # the records, flow by flow, each flow's first record first
     firsts: np.ndarray  # where in `order` each flow begins
     backwards: np.ndarray  # for each of `order`, whether it runs against its flow's first record
     start: np.ndarray  # of each of `order`, in microseconds
     end: np.ndarray
-    orphans: np.ndarray  # notes that no flow took
+    orphans: np.ndarray  # side records that no flow took
 
 
-def find_sessions(records: pa.Table, is_note: np.ndarray) -> Sessions:
-    """A note, such as a DNS question, joins the flow open at its time, but never starts or extends one."""
+def group_records(records: pa.Table, is_side: np.ndarray) -> FlowGroups:
+    """A side record joins the flow open at its time, but never starts or extends one."""
     start = numbers(records, "start", NO_TIME)
     end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
     src_port, dst_port = numbers(records, "src_port", 0), numbers(records, "dst_port", 0)
@@ -40,20 +40,20 @@ def find_sessions(records: pa.Table, is_note: np.ndarray) -> Sessions:
 
     flags = numbers(records, "src_flags", 0) | numbers(records, "dst_flags", 0)
     forward, reply = numbers(records, "src_packets", 1) > 0, numbers(records, "dst_packets", 0) > 0
-    holds = np.where(from_high, reply, forward) * np.uint8(_FROM_LOW)
-    holds |= np.where(from_high, forward, reply) * np.uint8(_FROM_HIGH)
-    holds |= (flags & SYN > 0) * np.uint8(_OPENS) | (flags & (FIN | RST) > 0) * np.uint8(_CLOSES)
-    holds[is_note] = _NOTE
+    traits = np.where(from_high, reply, forward) * np.uint8(_FROM_LOW)
+    traits |= np.where(from_high, forward, reply) * np.uint8(_FROM_HIGH)
+    traits |= (flags & SYN > 0) * np.uint8(_OPENS) | (flags & (FIN | RST) > 0) * np.uint8(_CLOSES)
+    traits[is_side] = _SIDE_RECORD
 
     start, end = start[order], end[order]
     scan = _compiled() if len(order) >= _WORTH_COMPILING or _compiled.cache_info().currsize else _mark_flows
-    begins, taken = scan(conversation[order], start, end, holds[order])
+    begins, taken = scan(conversation[order], start, end, traits[order])
     orphans = order[~taken]
     if len(orphans):
         order, begins, start, end = order[taken], begins[taken], start[taken], end[taken]
     firsts, from_high = np.flatnonzero(begins), from_high[order]
     backwards = from_high != from_high[firsts][np.cumsum(begins) - 1]
-    return Sessions(order, firsts, backwards, start, end, orphans)
+    return FlowGroups(order, firsts, backwards, start, end, orphans)
 
 
 def _conversations(
@@ -67,10 +67,8 @@ def _conversations(
     for ours, theirs in halves:
         from_high = (ours > theirs) | (from_high & (ours == theirs))
     icmp = np.flatnonzero((protocol == ICMP) | (protocol == ICMPV6))
-    for (
-        number,
-        replies,
-    ) in ICMP_REPLIES.items():  # an error message is no reply to its like going the other way
+    # Only requests and replies pair up: two error messages in opposite directions are two flows.
+    for number, replies in ICMP_REPLIES.items():
         rows = icmp[protocol[icmp] == number]
         from_high[rows] &= np.isin(src_port[rows], [0, *replies, *replies.values()])
     key = np.empty((len(records), 2 * len(halves) + 1), np.uint64)  # shorter, and so quicker, without IPv6
@@ -81,7 +79,7 @@ def _conversations(
     key[:, -1] = ports << 16 | protocol << 1 | timeless
     keys = pa.Array.from_buffers(pa.binary(key.strides[0]), len(key), [None, pa.py_buffer(key)])
     conversation = keys.dictionary_encode().indices.to_numpy().astype(np.int64)
-    if records["src_port"].null_count:  # which leaves one connection no different from the next
+    if records["src_port"].null_count:  # without it, connections cannot be told apart, so none is joined
         unknown = np.setdiff1d(np.flatnonzero(records["src_port"].is_null().to_numpy()), icmp)
         conversation[unknown] = len(key) + unknown
     return conversation, from_high
@@ -114,21 +112,21 @@ def _order(
 
 
 def _mark_flows(
-    conversation: np.ndarray, start: np.ndarray, end: np.ndarray, holds: np.ndarray
+    conversation: np.ndarray, start: np.ndarray, end: np.ndarray, traits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For records in order: whether each begins a flow, and whether it belongs to one at all."""
     begins, taken = np.zeros(len(start), np.bool_), np.ones(len(start), np.bool_)
     current, first, last, seen, lead = -1, 0, 0, 0, 0
     for at in range(len(start)):
-        record = int(holds[at])
+        record = int(traits[at])
         ongoing = conversation[at] == current and start[at] - last < _IDLE
-        if record & _NOTE:
+        if record & _SIDE_RECORD:
             taken[at] = ongoing
             continue
         sides = record & (_FROM_LOW | _FROM_HIGH)
         step = int(sides == _FROM_LOW) - int(sides == _FROM_HIGH)
         repeats = (sides & seen) != 0
-        # The reply to a piece that the flow already holds stays with it, even just past the time-out.
+        # `lead` says which side has a piece still unanswered. The answer stays, even just past the time-out.
         awaited = step * lead < 0 and start[at] <= last + MICROSECONDS
         expired = start[at] - first >= _ACTIVE and not awaited
         reopened = (record & _OPENS) != 0 and (seen & _CLOSES) != 0

@@ -1,8 +1,10 @@
-"""One block of an export, looked up by role, with a note of each cell that made no sense."""
+"""One block of an export's rows, looked up by role. It records what is skipped, damaged or impossible."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +12,11 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.readers.exports import values
-from flowguard.readers.exports.dialects import Column, Dialect
+from flowguard.readers.exports.dialects import KEY_ROLES, Binding, Dialect
 from flowguard.readers.exports.times import Clock
+
+Columns = dict[str, Any]  # by the flow table's names; numbers are float64, with NaN for a missing value
+Pair = tuple[np.ndarray, np.ndarray]
 
 DAMAGED = "damaged row"
 EXAMPLES = 10  # damaged rows that are described
@@ -20,25 +25,29 @@ _LATEST = 7.3e15  # microseconds since 1970: the year 2200
 
 @dataclass
 class Export:
-    """What is known about one input. Its first block settles `habits`, and the others follow them."""
+    """What is known about one input. Its first block fills `learned`, so that all blocks are read alike."""
 
     index: int
     dialect: Dialect
-    columns: Mapping[str, Column]
+    columns: Mapping[str, Binding]
     clock: Clock
-    fields: Mapping[
-        str, str
-    ]  # the file's own columns that are carried along -> their names in the flow table
+    fields: Mapping[str, str]  # the file's own columns that are kept -> their names in the flow table
     decimal: str | None  # the decimal mark, if the file shows one
     typed: bool  # Parquet, whose columns state their types
-    habits: dict[str, object] = field(default_factory=dict)
+    learned: dict[str, object] = field(default_factory=dict)
+
+    @property
+    def joinable(self) -> bool:
+        keyed = all(role in self.columns for role in KEY_ROLES)
+        return bool(self.dialect.flows_in) or (keyed and not self.dialect.row_is_flow)
 
 
-class Cells:
+class Block:
     def __init__(self, table: pa.Table, export: Export) -> None:
         self.table, self.export, self.count = table, export, len(table)
+        self.hook = export.dialect.hook
         self.kept = np.ones(self.count, bool)
-        self.notes = np.zeros(self.count, bool)  # skipped rows that still describe a flow
+        self.side_records = np.zeros(self.count, bool)  # skipped rows that still describe a flow
         self.skipped: dict[str, np.ndarray] = {}
         self.damage: dict[int, str] = {}  # row -> what is wrong, for the first few
         self.impossible: dict[str, np.ndarray] = {}
@@ -72,6 +81,21 @@ class Cells:
 
     def text(self, role: str) -> pa.Array:
         return values.without_blanks(self.raw(role))
+
+    @cached_property
+    def _events(self) -> pa.Array:
+        return pc.ascii_lower(self.text("event"))
+
+    def has_event(self, *kinds: str) -> np.ndarray:
+        return values.mask(pc.is_in(self._events, pa.array(kinds)))
+
+    def typed(self, role: str, kind: pa.DataType) -> pa.Array:
+        """Text, or numbers that fit their type."""
+        if kind == pa.string():
+            return self.text(role)
+        whole = pa.types.is_integer(kind)
+        limit = min(np.iinfo(kind.to_pandas_dtype()).max, 2**53) if whole else 1e30
+        return values.to_array(self.number(role, limit, whole), kind)
 
     def coded(self, role: str, parse: Callable[[str], float | None]) -> np.ndarray:
         """A column with few distinct values. One that is not understood is missing."""

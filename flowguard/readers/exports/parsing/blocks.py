@@ -17,32 +17,32 @@ from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
-PIECE_SIZE = 1 << 20  # parsed at once: more would not fit the processor's cache, or reuse freed memory
-BLOCK_PIECES = 16  # converted at once
+PIECE_SIZE = 1 << 20  # bytes parsed at once: a piece fits the processor's cache, and reuses freed memory
+BLOCK_PIECES = 16  # pieces in a block, which is converted at once
 MAX_LINE = 1 << 20
-UNNAMED = "unnamed: "  # and its place, for a column without a name; as pandas has it
+UNNAMED = "unnamed: "  # starts the name given to a column without one, as in pandas
 _UNREADABLE = "unreadable"  # takes the place of a line that must count as damaged
 
 
 @dataclass(frozen=True)
-class Rows:
+class ParsedRows:
     table: pa.Table
     lines: np.ndarray  # each row's line within the block, from 0
     span: int  # how many lines the block covers
     damaged: dict[int, str] = field(default_factory=dict)  # lines that gave no row, and why
 
 
-Block = Callable[[], Rows]  # parsing is put off, so that another thread can do it
+PendingBlock = Callable[[], ParsedRows]  # parsing is put off, so that another thread can do it
 
 
-class Container(Protocol):
+class TableFile(Protocol):
     dialect: Dialect
     names: list[str]
     first_line: int  # of the first block, from 1
     decimal: str | None  # the decimal mark of numbers that are text
     line_word: str  # what a place in this file is called
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]: ...
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]: ...
 
 
 def head_text(source: Source) -> str:
@@ -60,15 +60,15 @@ def _decoded(stream: BinaryIO, source: Source) -> TextIO:
 
 
 def line_blocks(
-    source: Source, parse: Callable[[bytes], Rows], progress: Progress | None, skip: int = 0
-) -> Iterator[Block]:
+    source: Source, parse: Callable[[bytes], ParsedRows], progress: Progress | None, skip: int = 0
+) -> Iterator[PendingBlock]:
     """`parse` is given whole lines of valid UTF-8, from after the first `skip`."""
     pieces = _pieces(source, progress, skip)
     while block := list(islice(pieces, BLOCK_PIECES)):
         yield partial(_parse_block, parse, block)
 
 
-def _parse_block(parse: Callable[[bytes], Rows], pieces: list[bytes]) -> Rows:
+def _parse_block(parse: Callable[[bytes], ParsedRows], pieces: list[bytes]) -> ParsedRows:
     tables, lines, span = [], [], 0
     damaged: dict[int, str] = {}
     for piece in pieces:
@@ -78,7 +78,7 @@ def _parse_block(parse: Callable[[bytes], Rows], pieces: list[bytes]) -> Rows:
         damaged |= {span + line: why for line, why in rows.damaged.items()}
         span += rows.span
     pieces.clear()
-    return Rows(concat(tables or [pa.table({})]), np.concatenate(lines), span, damaged)
+    return ParsedRows(concat(tables or [pa.table({})]), np.concatenate(lines), span, damaged)
 
 
 def _pieces(source: Source, progress: Progress | None, skip: int) -> Iterator[bytes]:
@@ -88,7 +88,7 @@ def _pieces(source: Source, progress: Progress | None, skip: int) -> Iterator[by
         for _ in range(skip):
             stream.readline()
         for block in _whole_lines(stream, b"\n") if as_it_is else map(str.encode, _whole_lines(stream, "\n")):
-            cut = source.report.partial and not block.endswith(b"\n")  # perhaps within its last value
+            cut = source.report.partial and not block.endswith(b"\n")  # its last value may be incomplete
             yield block[: block.rfind(b"\n") + 1] + _UNREADABLE.encode() if cut else block
 
 

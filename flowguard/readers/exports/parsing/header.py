@@ -5,16 +5,19 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from flowguard.readers.exports.delimited import IOT23_TAB, Delimited, split_cells
-from flowguard.readers.exports.dialects import UserMapping, built_in, recognise
-from flowguard.readers.exports.rows import UNNAMED, head_text
+from flowguard.flows import SCHEMA
+from flowguard.readers.exports.mapping import UserMapping
+from flowguard.readers.exports.parsing.blocks import UNNAMED, head_text
+from flowguard.readers.exports.parsing.delimited import Delimited, split_cells
+from flowguard.readers.exports.recognition import recognise
+from flowguard.readers.exports.tools import tool_dialects
 from flowguard.readers.exports.values import decimal_mark
 from flowguard.readers.sources import Source
 
 SEPARATORS = ",\t;| "
 HEADER_WITHIN = 50  # lines
 _SAMPLE_ROWS = 100
-_ZEEK_HEADER = re.compile(r'^\s*"?#fields"?\W')
+_TEXT_ROLES = {field.name for field in SCHEMA if field.type == pa.string()}
 
 
 def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
@@ -22,8 +25,7 @@ def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
     lines = head_text(source).split("\n")
     best, best_score = None, (False, 0, 1)
     for number, line in enumerate(lines[:HEADER_WITHIN], 1):
-        spaced = bool(_ZEEK_HEADER.match(line)) and "\t" in line and IOT23_TAB in line
-        line = _ZEEK_HEADER.sub("", line.replace(IOT23_TAB, "\t") if spaced else line)
+        line, other_tab = _without_header_mark(line)
         for separator in SEPARATORS:
             cells = split_cells(line, separator)
             if len(cells) < 2:
@@ -36,18 +38,27 @@ def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
             score = (complete, len(bound), 2 if separator != " " else 1)
             if score > best_score:
                 best_score = score
-                best = Delimited(source, dialect, names, number + (not supplied), separator, spaced)
+                best = Delimited(source, dialect, names, number + (not supplied), separator, other_tab)
         # A title may happen to name a few columns, so only a rich header ends the search at once.
         if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
             break
     if best:
         sample = [split_cells(line, best.separator) for line in lines[best.first_line - 1 :][:_SAMPLE_ROWS]]
-        best.decimal = decimal_mark([cell for row in sample for cell in row]) or {",": "."}.get(
-            best.separator
-        )
-        if not best.dialect.saved:
+        usual_mark = "." if best.separator == "," else None
+        best.decimal = decimal_mark([cell for row in sample for cell in row]) or usual_mark
+        if not best.dialect.is_saved_table:
             best.types = _plain_types(best, sample)
     return best
+
+
+def _without_header_mark(line: str) -> tuple[str, str | None]:
+    """The line without what a tool puts before its header, and what stands for a tab in it, if anything."""
+    for tool in tool_dialects():
+        if tool.header_mark and re.match(tool.header_mark, line):
+            other_tab = tool.other_tab if tool.other_tab and "\t" in line and tool.other_tab in line else None
+            line = line.replace(other_tab, "\t") if other_tab else line
+            return re.sub(tool.header_mark, "", line, count=1), other_tab
+    return line, None
 
 
 def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
@@ -55,7 +66,7 @@ def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
     if len(cells) == len(mapping.header) and any(cell.strip().isdigit() for cell in cells):
         return mapping.header
     row = ",".join(cell.strip().replace(",", " ") for cell in cells)
-    for dialect in built_in().values():
+    for dialect in tool_dialects():
         for pattern, names in dialect.headerless.items():
             if len(cells) == len(names.split()) and re.fullmatch(pattern, row):
                 return names.split()
@@ -75,7 +86,7 @@ def _plain_types(table: Delimited, sample: list[list[str]]) -> dict[str, pa.Data
     bound = table.dialect.bind(table.names)
     roles = {name: role for role, column in bound.items() for name in column.names}
     rows = [row for row in sample if len(row) == len(table.names)]
-    types = {}
+    types, left_as_text = {}, {*_TEXT_ROLES, *table.dialect.log_fields}
     for name, cells in zip(table.names, zip(*rows, strict=True), strict=False):
         role, forms = roles.get(name), {r"0|[1-9]\d*": pa.int64()}
         if role in (None, "duration") and table.decimal == ".":
@@ -83,6 +94,6 @@ def _plain_types(table: Delimited, sample: list[list[str]]) -> dict[str, pa.Data
         if role in ("start", "end") and not table.dialect.time_format:
             forms[r"\d{4}-\d\d-\d\d[ T][\d:.]{8,15}"] = pa.timestamp("us")
         for form, kind in forms.items():
-            if role not in ("hostname", "application") and all(re.fullmatch(form, cell) for cell in cells):
+            if role not in left_as_text and all(re.fullmatch(form, cell) for cell in cells):
                 types[name] = kind
     return types

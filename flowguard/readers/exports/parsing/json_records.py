@@ -13,16 +13,18 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from flowguard.errors import InputError
-from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise, simplified
-from flowguard.readers.exports.rows import (
+from flowguard.readers.exports.dialects import Dialect, simplified, split_names
+from flowguard.readers.exports.mapping import UserMapping
+from flowguard.readers.exports.parsing.blocks import (
     MAX_LINE,
-    Block,
-    Rows,
+    ParsedRows,
+    PendingBlock,
     count_lines,
     head_text,
     line_blocks,
     open_text,
 )
+from flowguard.readers.exports.recognition import recognise
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
@@ -35,7 +37,7 @@ _WRAPPER = re.compile(r'\s*\{\s*"[^"]{1,40}"\s*:\s*(?=\[\s*\{)')  # {"flows": [
 _NEXT_RECORD = re.compile(r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)")
 
 KeyPath = tuple[str, ...]
-Found = tuple[int, dict[str, Any] | None]  # a line, and the record that starts there unless it is damaged
+NumberedRecord = tuple[int, dict[str, Any] | None]  # a line, and the record that starts there if it is sound
 
 
 @dataclass
@@ -50,7 +52,7 @@ class JsonRecords:
     decimal: str | None = "."
     line_word: str = "line"
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         if self.one_per_line:
             yield from line_blocks(self.source, partial(self._parse_lines, wanted=wanted), progress)
             return
@@ -59,7 +61,7 @@ class JsonRecords:
             while found := list(islice(records, _BLOCK_RECORDS)):
                 yield partial(self._rows, found, wanted, 0)  # their lines count from the file's start
 
-    def _parse_lines(self, block: bytes, wanted: Sequence[str]) -> Rows:
+    def _parse_lines(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
         span = count_lines(block)
         schema = pa.schema(_fields({self.paths[name]: self.types.get(name, pa.null()) for name in wanted}))
         try:
@@ -75,14 +77,14 @@ class JsonRecords:
             return self._rows(list(_records_of_lines(block.decode())), wanted, span)
         for _ in range(MAX_DEPTH):
             table = table.flatten()
-        return Rows(table.select(wanted), np.arange(span), span)
+        return ParsedRows(table.select(wanted), np.arange(span), span)
 
-    def _rows(self, found: list[Found], wanted: Sequence[str], span: int) -> Rows:
+    def _rows(self, found: list[NumberedRecord], wanted: Sequence[str], span: int) -> ParsedRows:
         records = [record for _, record in found if record is not None]
         columns = {name: _column(records, self.paths[name]) for name in wanted}
         self.types |= {name: column.type for name, column in columns.items() if column.type != pa.null()}
         lines = np.array([line for line, record in found if record is not None], np.int64)
-        return Rows(
+        return ParsedRows(
             pa.table(columns), lines, span, {line: _NOT_JSON for line, record in found if record is None}
         )
 
@@ -111,7 +113,7 @@ def _column(records: list[dict[str, Any]], path: KeyPath) -> pa.Array:
 _DECODER = json.JSONDecoder(parse_int=float, strict=False)
 
 
-def _records_of_lines(text: str) -> Iterator[Found]:
+def _records_of_lines(text: str) -> Iterator[NumberedRecord]:
     for number, line in enumerate(text.split("\n")):
         line = line.strip(" \t\ufeff,")
         if line and not line.startswith(("#", "//", "```")):
@@ -122,7 +124,7 @@ def _records_of_lines(text: str) -> Iterator[Found]:
             yield number, record if isinstance(record, dict) else None
 
 
-def _records_of_document(stream: TextIO) -> Iterator[Found]:
+def _records_of_document(stream: TextIO) -> Iterator[NumberedRecord]:
     """Each top-level object in turn, keeping at least MAX_LINE characters ahead in memory."""
     text, more = stream.read(2 * MAX_LINE), True
     wrapper = _WRAPPER.match(text)
@@ -179,7 +181,7 @@ def open_json(source: Source, mapping: UserMapping) -> JsonRecords:
     dialect = recognise(list(paths), mapping)
     # Tools leave out the keys that a record does not need, so some may first appear much later.
     known = set(map(simplified, paths))
-    for name in dialect.optional_keys:
+    for name in [*split_names(dialect.optional_keys), *dialect.log_fields.values()]:
         if simplified(name) not in known:
             paths[name] = tuple(name.split("."))
     bound = {name for column in dialect.bind(list(paths)).values() for name in column.names}

@@ -13,12 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from flowguard.protocols.registry import COLUMNS
 from flowguard.readers.exports.dialects import Dialect, simplified
-from flowguard.readers.exports.rows import (
+from flowguard.readers.exports.parsing.blocks import (
     MAX_LINE,
     UNNAMED,
-    Block,
-    Rows,
+    ParsedRows,
+    PendingBlock,
     count_lines,
     line_blocks,
 )
@@ -27,8 +28,7 @@ from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 
 _LINES_IN_A_CELL = 20
-_OPTIONAL = {"flags", "src_flags", "dst_flags", "application", "hostname"}
-IOT23_TAB = "   "  # that data set separates its label columns with three spaces
+_OPTIONAL = {"flags", "src_flags", "dst_flags", "application", *(column.name for column in COLUMNS)}
 
 
 @dataclass
@@ -38,17 +38,17 @@ class Delimited:
     names: list[str]
     first_line: int
     separator: str
-    spaced_labels: bool = False
+    other_tab: str | None = None
     decimal: str | None = None
-    types: dict[str, pa.DataType] = field(default_factory=dict)  # lines that defy them are parsed as text
+    types: dict[str, pa.DataType] = field(default_factory=dict)  # a block that breaks them is read as text
     line_word: str = "line"
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         return line_blocks(self.source, partial(self._parse, wanted=wanted), progress, self.first_line - 1)
 
-    def _parse(self, block: bytes, wanted: Sequence[str]) -> Rows:
-        if self.spaced_labels:
-            block = block.replace(IOT23_TAB.encode(), b"\t")
+    def _parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
+        if self.other_tab:
+            block = block.replace(self.other_tab.encode(), b"\t")
         if self.separator == " " and (b"  " in block or b"\t" in block):
             block = b"".join(b" ".join(line.split()) + b"\n" for line in block.splitlines())
         if re.search(rb"(?im)^\W*(grand )?total", block[-2000:]):
@@ -58,8 +58,8 @@ class Delimited:
                 table = self._table(block, wanted, types)
                 # A stray quote would swallow the lines after it.
                 whole = b'"' not in block or len(table) == count_lines(block)
-                if whole and (self._counts in types or not self._has_other_lines(table)):
-                    return Rows(table, np.arange(len(table)), len(table))
+                if whole and (self._count_column in types or not self._has_other_lines(table)):
+                    return ParsedRows(table, np.arange(len(table)), len(table))
         return self._parse_untidy(block, wanted)
 
     def _table(self, block: bytes, wanted: Sequence[str], types: dict[str, pa.DataType]) -> pa.Table:
@@ -76,7 +76,7 @@ class Delimited:
         )
 
     @cached_property
-    def _counts(self) -> str:
+    def _count_column(self) -> str:
         bound = self.dialect.bind(self.names)
         return next(
             bound[role] for role in ("src_bytes", "total_bytes", "bytes", "dst_port") if role in bound
@@ -84,12 +84,12 @@ class Delimited:
 
     def _has_other_lines(self, table: pa.Table) -> bool:
         """Blank rows, footers and repeated headers, padded to full width, have no digit where a count is."""
-        counts = table[self._counts]
+        counts = table[self._count_column]
         if pc.all(pc.ascii_is_decimal(counts)).as_py():
             return False
         return not pc.all(pc.match_substring_regex(counts, r"^\s*\d")).as_py()
 
-    def _parse_untidy(self, block: bytes, wanted: Sequence[str]) -> Rows:
+    def _parse_untidy(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
         """Set aside the lines that are no rows, and mend or reject those of the wrong width."""
         lines = block.splitlines()
         column = pa.array(lines, pa.binary()).view(pa.string())
@@ -115,7 +115,7 @@ class Delimited:
         kept = np.flatnonzero(is_row)
         block = b"\n".join(compress(lines, is_row.tolist()))
         table = self._table(block, wanted, {}) if block else pa.table({})
-        return Rows(table, kept, len(lines), damaged)
+        return ParsedRows(table, kept, len(lines), damaged)
 
     def _sound_row(self) -> str:
         separator = f"\\x{ord(self.separator):02x}"
@@ -130,13 +130,13 @@ class Delimited:
         return rf'^[\s"]*#|^\W*({header}{footer}|(grand )?totals?:?"?[,;|\t ].*|)\W*$'
 
     def _fits(self, cells: list[str]) -> bool:
-        """People leave off a last, optional cell. A tool's short row was cut, and its last value may be."""
+        """People leave off optional cells at the end. A tool's row is short only if it was cut."""
         if len(cells) >= len(self.names):
             return not "".join(cells[len(self.names) :]).strip()
         absent = self.names[len(cells) :]
         if all(name.startswith(UNNAMED) for name in absent):
             return True
-        return self.dialect.name == "table" and self.dialect.bind(absent).keys() <= _OPTIONAL
+        return self.dialect.is_generic and self.dialect.bind(absent).keys() <= _OPTIONAL
 
 
 def _end_of_row(lines: list[bytes], first: int, sound: np.ndarray) -> int:

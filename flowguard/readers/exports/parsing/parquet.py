@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowguard.errors import InputError
-from flowguard.readers.exports.dialects import Dialect, UserMapping, recognise
-from flowguard.readers.exports.rows import Block, Rows
+from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.mapping import UserMapping
+from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock
+from flowguard.readers.exports.recognition import recognise
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 from flowguard.runtime.files import writing
@@ -32,12 +34,12 @@ class Parquet:
     decimal: str | None = "."
     line_word: str = "row"
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[Block]:
+    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         with _opened(self.source) as file:
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(BLOCK_ROWS, [group], list(wanted), use_threads=False):
                     batch.validate(full=True)
-                    yield partial(Rows, pa.table(batch), np.arange(len(batch)), len(batch))
+                    yield partial(ParsedRows, pa.table(batch), np.arange(len(batch)), len(batch))
                     if progress:
                         progress(self.source.size * len(batch) // file.metadata.num_rows)
 

@@ -1,0 +1,44 @@
+"""The places where a tool's module can step in, for what names and units cannot express."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flowguard.readers.sources import Source
+
+if TYPE_CHECKING:
+    from flowguard.readers.exports.block import Block, Columns, Pair
+
+
+class Hook:
+    """These defaults change nothing. `record` holds the columns that have been read so far."""
+
+    def select_rows(self, block: Block) -> None:
+        """Skip rows, before any value is read."""
+
+    def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair | None:
+        """From the ports, if the tool has its own way of putting them there."""
+
+    def unanswered(self, block: Block) -> np.ndarray:
+        """The rows that are known to have had no reply, where only both sides' totals are given."""
+        return np.zeros(block.count, bool)
+
+    def byte_layer(self, block: Block, record: Columns, ipv6: np.ndarray) -> str:
+        return block.export.dialect.bytes
+
+    def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
+        """Each side's flags. `stated` are those of the roles `flags`, `src_flags` and `dst_flags`."""
+        return stated
+
+    def finish(self, block: Block, record: Columns) -> None:
+        """Correct the finished columns in place."""
+
+    def companions(self, sources: Sequence[Source]) -> dict[int, int]:
+        """Of a tool that writes several logs: the index of each other log -> that of the one with flows."""
+        return {}
+
+    def pass_over(self, companion: Source, main: Source) -> None:
+        """Report a companion that was found in a folder and is of no use."""

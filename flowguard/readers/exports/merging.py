@@ -1,0 +1,109 @@
+"""Add up the records of each flow: one-way records are paired, and a long flow's pieces are joined."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.flows import FIELD_PREFIX, MICROSECONDS, SCHEMA, flow_table, numbers
+from flowguard.protocols.logs import FlowRecords
+from flowguard.protocols.registry import COLUMNS, PROTOCOLS
+from flowguard.readers.batches import conform
+from flowguard.readers.exports import values
+from flowguard.readers.exports.block import Columns
+from flowguard.readers.exports.grouping import FlowGroups, group_records
+from flowguard.readers.exports.side_logs import IS_SIDE_RECORD
+from flowguard.readers.orientation import orient
+
+_FROM_FIRST_RECORD = ("input", "row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
+_ADDED_UP = ("duration", "src_packets", "src_bytes", "dst_packets", "dst_bytes", "src_flags", "dst_flags")
+
+
+def merge_records(records: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """Oriented flows in the order of their first records, and the input of each unmatched side record."""
+    needed = [SCHEMA.field(name) for name in _ADDED_UP if name not in records.column_names]
+    records = conform(records, pa.schema([*records.schema, *needed])).combine_chunks()
+    is_side = np.zeros(len(records), bool)
+    if IS_SIDE_RECORD in records.column_names:
+        is_side = values.mask(records[IS_SIDE_RECORD].combine_chunks())
+    groups = group_records(records, is_side)
+    orphans = records["input"].to_numpy()[groups.orphans]
+    if not len(groups.order):
+        return SCHEMA.empty_table(), orphans
+
+    counted = ~is_side[groups.order]
+    first = groups.order[groups.firsts]
+    sums = {"duration": _duration(records, groups, counted)} | _flags(records, groups, counted)
+    for what in ("packets", "bytes"):
+        sums |= _totals(records, groups, counted, what)
+    sums |= _protocol_columns(FlowRecords(records, groups.order, groups.firsts))
+    alone = np.add.reduceat(counted, groups.firsts, dtype=np.int64) == 1
+    for name in records.column_names:
+        if "_size_" in name or "_gap_" in name:  # the statistics of pieces say too little about the whole
+            sums[name] = pc.if_else(alone, records[name].take(first), None)
+
+    as_read = np.argsort(first)
+    carried = [
+        name for name in records.column_names if name in _FROM_FIRST_RECORD or name.startswith(FIELD_PREFIX)
+    ]
+    heads, totals = records.select(carried).take(first[as_read]), pa.table(sums).take(as_read)
+    columns = {name: table[name] for table in (totals, heads) for name in table.column_names}
+    one_way = numbers(records, "dst_packets", 0)[first] == 0
+    return orient(flow_table(columns), paired=(one_way & ~alone)[as_read]), orphans
+
+
+def _sides(
+    records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A pair of columns in the order of `groups`: -1 where missing, and 0 for a side record."""
+    src, dst = (numbers(records, f"{side}_{what}", -1)[groups.order] * counted for side in ("src", "dst"))
+    return src, dst
+
+
+def _totals(records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: str) -> Columns:
+    src, dst = _sides(records, groups, counted, what)
+    totals = {}
+    for side, own, other in (("src", src, dst), ("dst", dst, src)):
+        parts = np.where(groups.backwards, other, own)
+        missing = np.logical_or.reduceat(parts < 0, groups.firsts) if parts.min() < 0 else None
+        totals[f"{side}_{what}"] = pa.array(np.add.reduceat(parts, groups.firsts), mask=missing)
+    return totals
+
+
+def _flags(records: pa.Table, groups: FlowGroups, counted: np.ndarray) -> Columns:
+    if records["src_flags"].null_count == len(records):
+        return {}
+    src, dst = (part.astype(np.int16) for part in _sides(records, groups, counted, "flags"))
+
+    def union(parts: np.ndarray) -> np.ndarray:
+        return np.bitwise_or.reduceat(parts, groups.firsts)  # -1, for missing, if any part is
+
+    forward = union(np.where(groups.backwards, dst, src))
+    back = union(np.where(groups.backwards, src, dst))
+    apart = (forward >= 0) & (back >= 0)
+    if not apart.all():
+        forward = np.where(apart, forward, union(src | np.maximum(dst, 0)))
+    return {
+        "src_flags": pa.array(forward.astype(np.uint8), mask=forward < 0),
+        "dst_flags": pa.array(back.astype(np.uint8), mask=~apart),
+    }
+
+
+def _duration(records: pa.Table, groups: FlowGroups, counted: np.ndarray) -> pa.Array:
+    sizes = np.diff(groups.firsts, append=len(groups.order))
+    delay = groups.start - np.repeat(groups.start[groups.firsts], sizes)
+    # On a clock of whole seconds, a reply one tick later has almost always just crossed the tick.
+    delay[(delay == MICROSECONDS) & groups.backwards & (groups.start % MICROSECONDS == 0)] = 0
+    ends = np.where(counted, delay + groups.end - groups.start, 0)
+    stated = records["duration"].is_valid().to_numpy()[groups.order] & counted
+    one_instant = np.maximum.reduceat(delay * counted, groups.firsts) == 0
+    missing = ~np.logical_or.reduceat(stated, groups.firsts) & one_instant
+    return pa.array(np.maximum.reduceat(ends, groups.firsts) / MICROSECONDS, mask=missing)
+
+
+def _protocol_columns(records: FlowRecords) -> Columns:
+    names = ["application", *(column.name for column in COLUMNS)]
+    merged = {name: records.first_stated(name) for name in names if name in records}
+    for protocol in PROTOCOLS:
+        if protocol.merge:
+            merged |= protocol.merge(records)
+    return merged

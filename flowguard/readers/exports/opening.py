@@ -1,0 +1,88 @@
+"""Tell from its content what an export is, or why it cannot be read and what to do about it."""
+
+import re
+
+from flowguard.errors import InputError
+from flowguard.flows import FIELD_PREFIX
+from flowguard.readers.exports.block import Export
+from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.mapping import UserMapping
+from flowguard.readers.exports.parsing import parquet
+from flowguard.readers.exports.parsing.blocks import UNNAMED, TableFile, head_text
+from flowguard.readers.exports.parsing.header import open_delimited
+from flowguard.readers.exports.parsing.json_records import is_json, open_json
+from flowguard.readers.exports.times import Clock
+from flowguard.readers.exports.tools import tool_dialects
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.sources import Source
+
+MAX_COLUMNS = 2000
+_OTHER_FILES = [
+    (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save the sheet as CSV"),
+    (rb"\xd0\xcf\x11\xe0", "a spreadsheet or another Office file: save the sheet as CSV"),
+    (rb".{257}ustar", "a tar archive: unpack it and give the folder"),
+]
+
+
+def open_export(source: Source, mapping: UserMapping) -> TableFile:
+    """The file as a table. It may yet lack columns."""
+    if source.head.startswith(parquet.MAGIC):
+        return parquet.open_parquet(source, mapping)
+    text = head_text(source)
+    _refuse_unreadable_kinds(source.head, text)
+    if not text.strip():
+        raise InputError("the file is empty")
+    if is_json(source):
+        return open_json(source, mapping)
+    table = open_delimited(source, mapping)
+    if table is None or ("\0" in text and len(table.dialect.bind(table.names)) < 3):
+        raise InputError("not a packet capture or a flow export in any known format")
+    if not table.dialect.bind(table.names) and any(name.isdigit() for name in table.names):
+        advice = dict.fromkeys(each.header_advice for each in tool_dialects() if each.header_advice)
+        raise InputError(
+            f"the table has {len(table.names)} columns but no header, and is in no known layout: name them "
+            f"with `header` in a --mapping file. {'. '.join(advice)}"
+        )
+    return table
+
+
+def _refuse_unreadable_kinds(head: bytes, text: str) -> None:
+    for magic, advice in _OTHER_FILES:
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(f"this is {advice}")
+    for tool in tool_dialects():
+        for kind, magic in tool.binary_files.items():
+            if re.match(magic, head, re.DOTALL):
+                raise InputError(f"this is a binary {kind} file; export it with: {tool.command}")
+        for program, header in tool.display_tables.items():
+            if re.search(header, text[:2000]):
+                what = f"{program}'s display table, which cuts and rounds values"
+                raise InputError(f"this is {what}; export with: {tool.command}")
+
+
+def describe_export(index: int, file: TableFile, options: ReadOptions) -> Export:
+    """How the file is to be read. Raises InputError if it lacks columns."""
+    dialect, names = file.dialect, file.names
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the table has {len(names):,} columns, and at most {MAX_COLUMNS:,} are read")
+    columns = dialect.bind(names)
+    if missing := dialect.missing(columns):
+        found = ", ".join(repr(name[:40])[1:-1] for name in names[:60]) + (", ..." if len(names) > 60 else "")
+        fix = f", or export again with: {dialect.command}" if dialect.command else ""
+        raise InputError(
+            f"missing columns: {', '.join(missing)}. Columns found: {found}. "
+            f"Name the missing ones in a --mapping file{fix}"
+        )
+    fields = {}
+    if dialect.is_saved_table:
+        fields = {name: name for name in names if name.startswith(FIELD_PREFIX)}
+    elif (dialect.row_is_flow or options.keep_fields) and not dialect.flows_in:
+        spelled = {_field_name(name, dialect): name for name in names if not name.lower().startswith(UNNAMED)}
+        fields = {name: field for field, name in spelled.items()}
+    clock = Clock(options.timezone, dialect.date_order, dialect.time_format, dialect.writes_dates)
+    return Export(index, dialect, columns, clock, fields, file.decimal, isinstance(file, parquet.Parquet))
+
+
+def _field_name(name: str, dialect: Dialect) -> str:
+    name = name.strip().lower()
+    return FIELD_PREFIX + (re.sub(r"[\W_]+", "_", name) if dialect.snake_case_fields else name)

@@ -1,0 +1,44 @@
+"""AWS VPC flow logs."""
+
+import numpy as np
+
+from flowguard.protocols.ip import ACK, FIN, PSH
+from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.hook import Hook
+from flowguard.readers.exports.tcp_flags import sent_data
+
+
+class AwsHook(Hook):
+    def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
+        """AWS logs ACK only beside SYN, and PSH never."""
+        if not stated:
+            return None
+        src, dst = stated
+        bits = np.nan_to_num(src).astype(int)
+        implied = np.where(sent_data(record), PSH | ACK, 0) | np.where((bits == 0) | (bits & FIN > 0), ACK, 0)
+        return np.where(np.isnan(src), src, bits | implied), dst
+
+
+VPC = Dialect(
+    "aws-vpc",
+    {
+        "start": "start",
+        "end": "end",
+        "src_ip": "srcaddr",
+        "dst_ip": "dstaddr",
+        "src_port": "srcport",
+        "dst_port": "dstport",
+        "protocol": "protocol",
+        "src_packets": "packets",
+        "src_bytes": "bytes",
+        "flags": "tcp-flags",
+    },
+    signatures=["srcaddr, log-status", "srcaddr, interface-id", "srcaddr, account-id", "srcaddr, vpc-id"],
+    hook=AwsHook(),
+    headerless={
+        r"2,(\d+|unknown),eni-\w+,([^,]*,){10}[A-Z]+": """version account-id interface-id srcaddr dstaddr
+            srcport dstport protocol packets bytes start end action log-status""",
+    },
+)
+DIALECTS = [VPC]

@@ -1,0 +1,89 @@
+"""CICFlowMeter, in the spellings of its versions and data sets, and its Python port."""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from flowguard.protocols.ip import TCP
+from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.hook import Hook
+from flowguard.readers.exports.tcp_flags import flags_from_counts
+from flowguard.readers.exports.values import FLAG_BITS
+
+_SIDES = {"src": "Fwd", "dst": "Bwd"}
+_SIZES = {
+    f"{side}_size_{statistic}": f"{way} Pkt Len {statistic}, {way} Packet Length {statistic}"
+    for side, way in _SIDES.items()
+    for statistic in ("min", "max", "std")
+}
+_GAPS = {
+    f"{side}_gap_{statistic}": f"{way} IAT {statistic}"
+    for side, way in _SIDES.items()
+    for statistic in ("mean", "max", "std")
+}
+_HALF_DAY_CLOCK = (
+    "the times may be on a 12-hour clock without AM or PM; they are taken as written, "
+    "so an afternoon can show as early morning"
+)
+
+
+class CicFlowMeterHook(Hook):
+    def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
+        """Early versions show one packet's flags, under the wrong names: fewer flags than packets."""
+        tcp = record["protocol"] == TCP
+        if stated or "both_syn" not in block:
+            return stated
+        both, flags_seen = flags_from_counts(block, "both")
+        if not tcp.any():
+            return None
+        enough = (flags_seen >= record["src_packets"] + record["dst_packets"])[tcp]
+        sound = block.export.learned.setdefault("counts flags", enough.mean() > 0.95 and flags_seen.max() > 2)
+        return (both, np.full(block.count, np.nan)) if sound else None
+
+    def finish(self, block: Block, record: Columns) -> None:
+        if "start" in block and "clock checked" not in block.export.learned:
+            block.export.learned["clock checked"] = True
+            times = block.text("start")[:10_000]
+            if pc.all(pc.match_substring_regex(times, r"/\d{4} (0?[1-9]|1[0-2]):[\d:]+$")).as_py():
+                block.notices.append(_HALF_DAY_CLOCK)
+
+
+JAVA = Dialect(
+    "cicflowmeter",
+    {
+        "start": "Timestamp",
+        "duration_us": "Flow Duration",
+        "src_ip": "Src IP, Source IP",
+        "dst_ip": "Dst IP, Destination IP",
+        "src_port": "Src Port, Source Port",
+        "dst_port": "Dst Port, Destination Port",
+        "protocol": "Protocol",
+        "src_packets": "Tot Fwd Pkts, Total Fwd Packet, Total Fwd Packets",
+        "dst_packets": "Tot Bwd Pkts, Total Bwd packets, Total Backward Packets",
+        "src_bytes": """TotLen Fwd Pkts, Total Length of Fwd Packet, Total Length of Fwd Packets,
+            Fwd Packets Length Total""",
+        "dst_bytes": """TotLen Bwd Pkts, Total Length of Bwd Packet, Total Length of Bwd Packets,
+            Bwd Packets Length Total""",
+        "src_header_bytes": "Fwd Header Len, Fwd Header Length",
+        "dst_header_bytes": "Bwd Header Len, Bwd Header Length",
+        "icmp_type": "ICMP Type",
+        "icmp_code": "ICMP Code",
+        **_SIZES,
+        **{f"{role}_us": name for role, name in _GAPS.items()},
+        **{f"both_{flag}": f"{flag} Flag Cnt, {flag} Flag Count" for flag in FLAG_BITS},
+    },
+    signatures=["Tot Fwd Pkts", "Total Fwd Packet", "Total Fwd Packets"],
+    required=["packets", "bytes"],
+    hook=CicFlowMeterHook(),
+    bytes="payload",
+    date_order="day-first",
+    writes_dates=True,
+    row_is_flow=True,
+)
+PYTHON = JAVA.variant(
+    "cicflowmeter-python",
+    {"duration": "flow_duration", **_GAPS},  # in seconds
+    signatures=["tot_fwd_pkts, flow_byts_s, fwd_byts_b_avg, src_ip, !Flow ID"],
+    bytes="frame",
+)
+DIALECTS = [PYTHON, JAVA]

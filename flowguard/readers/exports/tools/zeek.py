@@ -1,0 +1,127 @@
+"""Zeek writes a folder of logs: conn.log has the flows, and those that a protocol declares add to them."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN
+from flowguard.protocols.logs import SideLog
+from flowguard.protocols.registry import logs_of
+from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports.dialects import KEY_ROLES, Dialect, split_names
+from flowguard.readers.exports.hook import Hook
+from flowguard.readers.sources import Source
+
+_SIDE_LOGS = logs_of("zeek")
+_TSV_LOG = re.compile(rb"^#path\t(\w+)", re.MULTILINE)
+_JSON_LOG = re.compile(rb'\{[^\n]{0,200}"(ts|name)":')
+_HISTORY = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN | ACK, "r": RST}
+_HISTORY |= {"i": FIN | RST, "q": SYN | FIN}
+
+
+class ZeekHook(Hook):
+    def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
+        if stated or "history" not in block:
+            return stated
+        src, dst = (block.coded("history", partial(_history_flags, reply=reply)) for reply in (False, True))
+        return src, dst
+
+    def finish(self, block: Block, record: Columns) -> None:
+        if "duration" in block:  # Zeek leaves a duration of zero unset
+            unset = np.isnan(record["duration"]) & ~block.impossible.get("duration", np.False_)
+            record["duration"][unset] = 0
+
+    def companions(self, sources: Sequence[Source]) -> dict[int, int]:
+        """A side log goes with the conn.log of the same name, else one in its folder, else the first."""
+        conn_logs = {
+            Path(each.report.path): each.index for each in sources if _mentions(each, "orig_ip_bytes")
+        }
+        in_folder = {path.parent: index for path, index in reversed(conn_logs.items())}
+        found = {}
+        for source in sources:
+            path = Path(source.report.path)
+            if path in conn_logs or not conn_logs:
+                continue
+            if log := next((log for log in _SIDE_LOGS if _mentions(source, _own_field(log))), None):
+                nearest = in_folder.get(path.parent, min(conn_logs.values()))
+                namesake = path.with_name(path.name.replace(log.name, "conn"))
+                found[source.index] = conn_logs.get(namesake, nearest)
+            elif path.parent in in_folder and _is_log(source):
+                found[source.index] = in_folder[path.parent]
+        return found
+
+    def pass_over(self, companion: Source, main: Source) -> None:
+        companion.report.format = "zeek-other"
+        used = ", ".join(f"{log.name}.log" for log in _SIDE_LOGS)
+        verb = "is" if len(_SIDE_LOGS) == 1 else "are"
+        main.report.notice(f"of the Zeek logs beside it, only {used} {verb} used")
+
+
+def _history_flags(history: str, reply: bool) -> float:
+    """Capitals are the originator's. A reset that refuses a SYN acknowledges it."""
+    letters = {letter.lower() for letter in history if letter.islower() == reply}
+    bits = ACK if reply and "r" in letters and "S" in history else 0
+    for letter in letters:
+        bits |= _HISTORY.get(letter, 0)
+    return bits
+
+
+def _mentions(source: Source, field: str) -> bool:
+    return field.encode() in source.head[:4000]
+
+
+def _own_field(log: SideLog) -> str:
+    return split_names(log.signatures[0])[0]
+
+
+def _is_log(source: Source) -> bool:
+    is_json = ".log" in Path(source.report.path).name and _JSON_LOG.match(source.head)
+    return bool(is_json or _TSV_LOG.search(source.head[:500]))
+
+
+def _side_log_dialect(log: SideLog) -> Dialect:
+    return CONN.variant(
+        f"zeek-{log.name}",
+        {},
+        signatures=[f"id.orig_h, {signature}" for signature in log.signatures],
+        required=[role for role in ("start", *KEY_ROLES) if role != "protocol" or not log.transport],
+        side_logs=[log],
+        flows_in="conn.log",
+        title=f"Zeek's {log.name}.log",
+        optional_keys="",
+    )
+
+
+CONN = Dialect(
+    "zeek",
+    {
+        "start": "ts",
+        "duration": "duration",
+        "src_ip": "id.orig_h",
+        "dst_ip": "id.resp_h",
+        "src_port": "id.orig_p",
+        "dst_port": "id.resp_p",
+        "protocol": "ip_proto, proto",
+        "src_packets": "orig_pkts",
+        "src_bytes": "orig_ip_bytes",
+        "dst_packets": "resp_pkts",
+        "dst_bytes": "resp_ip_bytes",
+        "history": "history",
+        "application": "service",
+    },
+    signatures=["id.orig_h, id.resp_h"],
+    hook=ZeekHook(),
+    headerless={
+        r"\d+\.\d{6},C\w+,([^,]*,){4}(tcp|udp|icmp),([^,]*,){13}[^,]*": """ts uid id.orig_h id.orig_p
+            id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state local_orig local_resp
+            missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents""",
+    },
+    header_mark=r'\s*"?#fields"?\W',
+    other_tab="   ",  # between the label columns of the IoT-23 data set
+    optional_keys="duration, service, history",
+    command="zeek -C -r CAPTURE, and give conn.log",
+)
+DIALECTS = [*map(_side_log_dialect, _SIDE_LOGS), CONN]
