@@ -16,9 +16,9 @@ from rich.console import Console
 from rich.terminal_theme import TerminalTheme
 
 import flowguard
-from flowguard.reports.render import render
+from flowguard.reports.formats import render
+from flowguard.reports.formats.table import WIDTH, draw
 from flowguard.reports.result import Result
-from flowguard.reports.terminal import WIDTH, draw
 
 DOCS = Path(__file__).resolve().parent
 EXAMPLE = "examples/office.pcap"

@@ -1,9 +1,11 @@
-"""flowguard models"""
+"""The `models` command."""
 
 import sys
 from typing import Annotated
 
 import typer
+
+from flowguard.reports.text import printable
 
 
 def models(
@@ -18,7 +20,6 @@ def models(
     from rich.text import Text
 
     from flowguard.model.catalog import open_model, shipped_models
-    from flowguard.reports.text import printable
 
     console = Console(width=None if sys.stdout.isatty() else 1000)
     if name is None:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from flowguard.reports.text import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 
 def say(message: str) -> None:
     """One line on stderr. It may hold text from traffic, so control characters are spelt out."""
-    line = "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in message)
     with suppress(BrokenPipeError):  # as after `2>&1 | head`; the exit status must still be told
-        print(line, file=sys.stderr, flush=True)
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
@@ -14,13 +15,14 @@ from flowguard.cli.options import Device, Meter
 from flowguard.cli.progress import progress_display, say, warn
 from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
-from flowguard.reports.formats import FORMATS, format_of
+from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
 from flowguard.runtime.files import atomic_output, writing
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
 
-OUTPUT, SPEED = "Output", "Speed"
+output_option = partial(typer.Option, rich_help_panel="Output")
+speed_option = partial(typer.Option, rich_help_panel="Speed")
 
 
 class Sensitivity(StrEnum):
@@ -33,38 +35,26 @@ def scan(
     inputs: options.Inputs,
     format: Annotated[
         str | None,
-        typer.Option(
+        output_option(
             "--format",
             metavar="NAME",
             help=f"{', '.join(FORMATS)}.",
-            show_default="table on a terminal, else jsonl",
-            rich_help_panel=OUTPUT,
+            show_default=f"{FOR_TERMINALS} on a terminal, else {FOR_PIPES}",
         ),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="Write here. Its suffix gives the format.",
-            rich_help_panel=OUTPUT,
-        ),
+        output_option("--output", "-o", metavar="FILE", help="Write here. Its suffix gives the format."),
     ] = None,
-    keep_all: Annotated[
-        bool, typer.Option("--all", help="Report benign flows too.", rich_help_panel=OUTPUT)
-    ] = False,
+    keep_all: Annotated[bool, output_option("--all", help="Report benign flows too.")] = False,
     incidents: Annotated[
-        bool,
-        typer.Option("--incidents", help="One record per incident, not per flow.", rich_help_panel=OUTPUT),
+        bool, output_option("--incidents", help="One record per incident, not per flow.")
     ] = False,
     evidence: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Save each incident's packets here.", rich_help_panel=OUTPUT),
+        Path | None, output_option(metavar="DIR", help="Save each incident's packets here.")
     ] = None,
     fail_on_alert: Annotated[
-        bool,
-        typer.Option("--fail-on-alert", help="Exit with 1 if anything is flagged.", rich_help_panel=OUTPUT),
+        bool, output_option("--fail-on-alert", help="Exit with 1 if anything is flagged.")
     ] = False,
     each: Annotated[
         bool,
@@ -90,16 +80,10 @@ def scan(
     home_net: options.HomeNetOption = None,
     device: options.DeviceOption = Device.auto,
     jobs: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help="How many cores to keep busy.", show_default="all", rich_help_panel=SPEED
-        ),
+        int | None, speed_option(metavar="N", help="How many cores to keep busy.", show_default="all")
     ] = None,
     cluster: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Score on this Dask scheduler's workers.", rich_help_panel=SPEED
-        ),
+        str | None, speed_option(metavar="ADDRESS", help="Score on this Dask scheduler's workers.")
     ] = None,
 ) -> None:
     """Find attacks in packet captures and flow exports."""
@@ -131,12 +115,10 @@ def scan(
     with _destination(output) as stream:  # opened first, so that a long scan does not end on a typo
         with progress_display() as display:
             result = run_scan(inputs, settings, display)
-        from flowguard.reports.render import render
-
         with suppress(BrokenPipeError), writing(output or "the results"):
             render(result, chosen, stream, incidents)
             stream.flush()
-    _sum_up(result, shown=chosen == "table" and output is None and sys.stdout.isatty())
+    _sum_up(result, shown=load_format(chosen).shows_notices and output is None and sys.stdout.isatty())
     alerts = Status.ALERTS if fail_on_alert and result.findings.alerts else Status.DONE
     raise typer.Exit(reading_status(result.inputs) or alerts)
 
@@ -147,10 +129,11 @@ def _format(name: str | None, output: Path | None) -> str:
             raise UsageError(f"{name!r} is not a format; choose from {', '.join(FORMATS)}")
         return name.lower()
     if output is None:
-        return "table" if sys.stdout.isatty() else "jsonl"
-    if output.suffix and not format_of(output):
+        return FOR_TERMINALS if sys.stdout.isatty() else FOR_PIPES
+    chosen = format_of(output) if output.suffix else FOR_PIPES
+    if chosen is None:
         raise UsageError(f"the suffix of {output} names no format; add --format, from {', '.join(FORMATS)}")
-    return format_of(output) or "jsonl"
+    return chosen
 
 
 def _refuse_to_overwrite(output: Path | None, read: list[Path | None]) -> None:
@@ -164,7 +147,7 @@ def _destination(output: Path | None) -> AbstractContextManager[BinaryIO]:
 
 def _sum_up(result: "Result", shown: bool) -> None:
     """Trouble and the closing count, on stderr. A table on the terminal has already `shown` the trouble."""
-    from flowguard.reports.terminal import closing_line
+    from flowguard.reports.overview import closing_line
 
     if not (shown and sys.stderr.isatty()):
         show_trouble(result.inputs)

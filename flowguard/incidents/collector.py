@@ -26,7 +26,7 @@ from flowguard.incidents.incidents import (
     summarise,
 )
 from flowguard.incidents.keys import flow_keys
-from flowguard.incidents.ledger import KEPT, Ledger
+from flowguard.incidents.ledger import KEPT_COLUMNS, Ledger
 from flowguard.incidents.phrases import Facts
 from flowguard.incidents.profiles import Profile, Samples, carried_data, profile
 from flowguard.incidents.reasons import explain
@@ -195,7 +195,7 @@ def count_incidents(scored: pa.Table) -> int:
 
 def _kept_columns(scored: pa.Table) -> pa.Table:
     judged = [pa.field("verdict", pa.string()), pa.field("score", pa.float32())]
-    schema = pa.schema([*map(SCHEMA.field, KEPT), *judged])
+    schema = pa.schema([*map(SCHEMA.field, KEPT_COLUMNS), *judged])
     return scored.select(schema.names).cast(schema)
 
 

@@ -6,15 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA
+from flowguard.protocols.registry import COLUMNS
 from flowguard.runtime.spill import Spool
 
 KEY_COLUMNS = ("input", "start", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
-# The columns that reports use. The rest only fed the model.
-KEPT = [
-    name
-    for name in SCHEMA.names
-    if name != "dns_names" and not name.endswith(("_min", "_max", "_std", "_mean"))
-]
+STATISTICS = ("src_size_", "dst_size_", "src_gap_", "dst_gap_")
+UNREPORTED = {column.name for column in COLUMNS if not column.reported}
+# What only fed the model is dropped.
+KEPT_COLUMNS = [name for name in SCHEMA.names if name not in UNREPORTED and not name.startswith(STATISTICS)]
 
 
 class Ledger:

@@ -22,7 +22,7 @@ SAMPLE_LIMIT = 2000  # for one incident
 TCP_HEADERS, OTHER_HEADERS = 64, 32  # bytes per packet
 LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
 VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
-COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes", "dns_queries", "dns_failures")
+COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
 
 
 @dataclass(frozen=True)
@@ -167,11 +167,11 @@ class Samples:
     def whole(self, incident: int) -> bool:
         return bool(self.offsets[incident + 1] - self.offsets[incident] == self.seen[incident])
 
-    def leading(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of each incident's first `count` flows, and their incidents."""
+    def leading(self, count: int) -> tuple[np.ndarray, pa.Table]:
+        """Each incident's first `count` flows, with their incidents' numbers."""
         owner = np.repeat(np.arange(len(self.seen)), np.diff(self.offsets))
         rows = np.flatnonzero(np.arange(len(owner)) - self.offsets[owner] < count)
-        return rows, owner[rows]
+        return owner[rows], self.flows.take(rows)
 
 
 def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> tuple[list[Profile], Samples]:

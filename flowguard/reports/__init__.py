@@ -1,1 +1,1 @@
-"""The result document, and one renderer per format."""
+"""The result of a scan, and the formats that it can be written in."""

@@ -3,23 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from operator import itemgetter
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.classes import AttackClass, attack_class
+from flowguard.classes import BENIGN, CLASSES, SEVERITIES, AttackClass, attack_class
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.profiles import Tally
 from flowguard.incidents.strands import spans
 from flowguard.protocols.ip import PORT_PROTOCOLS, PROTOCOL_NAMES
-from flowguard.reports.lines import Encoded, compact_json, mapped
-from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
+from flowguard.reports.formats import Format
+from flowguard.reports.json_lines import RawJson, compact_json
+from flowguard.reports.lines import (
+    Piece,
+    Values,
+    as_bytes,
+    map_distinct,
+)
+from flowguard.reports.records import FLOW_RECORD
 from flowguard.reports.result import Result
-from flowguard.reports.text import Column
 
-SEVERITY_ORDER = ("informational", "low", "medium", "high", "critical")
+EVENT_SEVERITIES = (CLASSES[BENIGN].severity, *SEVERITIES)
 TIME = FLOW_RECORD.field("start").type
 
 
@@ -28,10 +35,10 @@ class Events:
     """Flow records, or incidents in the shape of flow records with their own records beside them."""
 
     records: pa.Table
-    severity: Column  # a flow has its incident's
+    severity: Values  # places in EVENT_SEVERITIES; a flow has its incident's
     incidents: list[dict[str, Any]] | None = None
 
-    def __getitem__(self, name: str) -> Column:
+    def __getitem__(self, name: str) -> Values:
         return self.records[name]
 
     @property
@@ -39,88 +46,101 @@ class Events:
         return "flow" if self.incidents is None else "incident"
 
     @cached_property
-    def start(self) -> Column:
+    def start(self) -> Values:
         """Every format needs a time. An input without any gets the epoch, the same at every scan."""
         return self["start"].fill_null(pa.scalar(0, TIME))
 
     @cached_property
-    def microseconds(self) -> Column:
+    def microseconds(self) -> Values:
         start, end = spans(self.records)
         return pa.array(end - start, mask=np.asarray(self["duration"].is_null()))
 
     @cached_property
-    def end(self) -> Column:
+    def end(self) -> Values:
         return pc.add(self["start"].cast(pa.int64()), self.microseconds).cast(TIME)
 
-    def port(self, side: str) -> Column:
+    def port(self, side: str) -> Values:
         """Null for ICMP, whose ports hold its type and code."""
         return self.only_for(PORT_PROTOCOLS, self[f"{side}_port"])
 
-    def only_for(self, protocols: tuple[int, ...], values: Column) -> Column:
+    def only_for(self, protocols: tuple[int, ...], values: Values) -> Values:
         return pc.if_else(pc.is_in(self["protocol"], pa.array(protocols)), values, None)
 
-    def transport(self, spell: Callable[[str], str] = str) -> Column:
-        return mapped(self["protocol"], lambda number: spell(PROTOCOL_NAMES.get(number, str(number))))
+    def transport(self, spell: Callable[[str], str] = str) -> Values:
+        return map_distinct(self["protocol"], lambda number: spell(PROTOCOL_NAMES.get(number, str(number))))
 
-    def by_class(self, function: Callable[[AttackClass], Any], kind: pa.DataType | None = None) -> Column:
-        return mapped(self["verdict"], lambda verdict: function(attack_class(verdict)), kind)
+    def by_class(self, function: Callable[[AttackClass], Any], kind: pa.DataType | None = None) -> Values:
+        return map_distinct(self["verdict"], lambda verdict: function(attack_class(verdict)), kind)
 
-    def by_severity(self, *values: Any) -> Column:
+    def by_severity(self, *values: Any) -> Values:
         """One of the values, given from informational to critical."""
         return pa.array(values).take(self.severity)
 
-    def detail(self, function: Callable[[dict[str, Any]], Any], kind: pa.DataType | None = None) -> Column:
+    def per_incident(
+        self, function: Callable[[dict[str, Any]], Any], kind: pa.DataType | None = None
+    ) -> Values:
         """A value from each incident's record; null for flows."""
         if self.incidents is None:
             return pa.nulls(len(self.records), kind or pa.string())
         return pa.array([function(record) for record in self.incidents], kind or pa.string())
 
-    def detail_json(self, function: Callable[[dict[str, Any]], Any]) -> Encoded:
-        return Encoded(
-            self.detail(lambda record: compact_json(value) if (value := function(record)) else None)
+    def incident_field(self, name: str, kind: pa.DataType | None = None) -> Values:
+        return self.per_incident(itemgetter(name), kind)
+
+    def per_incident_json(self, function: Callable[[dict[str, Any]], Any]) -> RawJson:
+        return RawJson(
+            self.per_incident(lambda one: compact_json(value) if (value := function(one)) else None)
         )
 
     @property
-    def message(self) -> Column:
+    def reasons(self) -> Values:
+        return self.per_incident(lambda record: "; ".join(record["reasons"]))
+
+    @property
+    def message(self) -> Values:
         if self.incidents is None:
             return self.by_class(lambda kind: kind.title)
-        return self.detail(lambda record: record["summary"])
+        return self.incident_field("summary")
 
 
-def milliseconds(times: Column) -> Column:
+def milliseconds(times: Values) -> Values:
     return pc.divide(times.cast(pa.int64()), 1000)
 
 
-class EventMaker:
-    def __init__(self, result: Result) -> None:
-        self._result = result
-        self._ids = pa.array([incident.id for incident in result.incidents], pa.string())
-        self._severities = pa.array(
-            [SEVERITY_ORDER.index(one.severity) for one in result.incidents], pa.int8()
-        )
+def siem_format(line: Callable[[Events], list[Piece]]) -> Format:
+    """A format that writes one `line` for each flow or incident."""
 
-    def of_flows(self, flows: pa.Table) -> Events:
-        severity = self._severities.take(pc.index_in(flows["incident"], self._ids)).fill_null(0)
-        return Events(flow_records(flows, self._result.paths), severity)
+    def write_flows(result: Result, stream: BinaryIO) -> None:
+        ids, severities = pa.array([one.id for one in result.incidents], pa.string()), _severities(result)
 
-    def of_incidents(self) -> Events:
-        """Each has an address, port or name if its flows agree on one, and its first flow's Community ID."""
-        result, paths = self._result, self._result.paths.to_pylist()
-        samples = result.findings.samples
-        assert samples is not None
-        numbers = np.array([incident.number for incident in result.incidents])
-        first = result.findings.label(numbers, samples.flows.take(samples.offsets[numbers]))
-        records = [incident_record(incident, paths) for incident in result.incidents]
-        rows = [
-            _as_flow(incident, record, flow)
-            for incident, record, flow in zip(
-                result.incidents, records, flow_records(first, result.paths).to_pylist(), strict=True
-            )
-        ]
-        return Events(pa.Table.from_pylist(rows, FLOW_RECORD), self._severities, records)
+        def flow_line(records: pa.Table) -> list[Piece]:
+            severity = severities.take(pc.index_in(records["incident"], ids)).fill_null(0)
+            return [*line(Events(records, severity)), "\n"]
+
+        stream.writelines(result.flow_lines(flow_line))
+
+    def write_incidents(result: Result, stream: BinaryIO) -> None:
+        if result.incidents:
+            stream.write(as_bytes([*line(_incident_events(result)), "\n"]))
+
+    return Format(write_flows, write_incidents)
+
+
+def _severities(result: Result) -> pa.Array:
+    return pa.array([EVENT_SEVERITIES.index(one.severity) for one in result.incidents], pa.int8())
+
+
+def _incident_events(result: Result) -> Events:
+    firsts = {record["incident"]: record for record in result.first_records(1).to_pylist()}
+    records = result.incident_records()
+    rows = [
+        _as_flow(one, record, firsts[one.id]) for one, record in zip(result.incidents, records, strict=True)
+    ]
+    return Events(pa.Table.from_pylist(rows, FLOW_RECORD), _severities(result), records)
 
 
 def _as_flow(incident: Incident, record: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+    """It has an address, port or name if its flows agree on one, and its first flow's Community ID."""
     profile = incident.profile
     service = _only(profile.services)
     return {
@@ -128,9 +148,7 @@ def _as_flow(incident: Incident, record: dict[str, Any], first: dict[str, Any]) 
         **profile.counters,
         "input": first["input"],
         "start": incident.start,
-        "duration": (incident.end - incident.start).total_seconds()
-        if incident.start and incident.end
-        else None,
+        "duration": profile.seconds,
         "src_ip": _only(profile.sources),
         "dst_ip": _only(profile.targets),
         **({} if service is None else {"dst_port": service & 0xFFFF}),

@@ -3,9 +3,7 @@
 A line is a list of pieces. A piece is a constant string, or a string column with one value per line.
 """
 
-import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -13,29 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.reports.text import Column, json_text
-
-Piece: TypeAlias = str | Column
-NOTHING = pa.nulls(1, pa.string())  # a value that no line has
+Values: TypeAlias = pa.Array | pa.ChunkedArray
+Piece: TypeAlias = str | Values
 
 
-@dataclass(frozen=True)
-class Plain:
-    """Strings that flowguard wrote itself, and that need no escaping in any format."""
-
-    values: Column
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """Strings that are JSON already."""
-
-    values: Column
-
-
-def joined(pieces: Sequence[Piece]) -> Column:
+def concatenated(pieces: Sequence[Piece]) -> Values:
     """The pieces end to end; null where any is null. At least one must be a column."""
-    # Joining costs by the piece, and in a flood nearly every column holds one value.
+    # The cost is per piece, so constants are merged first. In a flood, most columns are constants too.
     folded = [
         piece if isinstance(piece, str) or not _uniform(piece) else piece[0].as_py() for piece in pieces
     ]
@@ -48,7 +30,7 @@ def joined(pieces: Sequence[Piece]) -> Column:
     return pc.binary_join_element_wise(*merged, "")
 
 
-def _uniform(values: Column) -> bool:
+def _uniform(values: Values) -> bool:
     if values.null_count or not len(values):
         return False
     # Comparing two ranges of memory is much faster than comparing each value with the first.
@@ -57,11 +39,15 @@ def _uniform(values: Column) -> bool:
 
 def as_bytes(pieces: Sequence[Piece]) -> pa.Buffer:
     """All the lines, one after another."""
-    lines = joined(pieces)
-    if isinstance(lines, pa.ChunkedArray):
-        lines = lines.chunk(0) if lines.num_chunks == 1 else lines.combine_chunks()
-    _, offsets, data = lines.buffers()
-    first, last = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
+    return characters(concatenated(pieces))
+
+
+def characters(texts: Values) -> pa.Buffer:
+    """The bytes of a string column, without a copy if it is in one chunk."""
+    if isinstance(texts, pa.ChunkedArray):
+        texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    _, offsets, data = texts.buffers()
+    first, last = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
     return data.slice(first, last - first)
 
 
@@ -69,27 +55,27 @@ def optional(pieces: Sequence[Piece], otherwise: str = "") -> list[Piece]:
     """The pieces, on lines where none of them is null."""
     columns = [piece for piece in pieces if not isinstance(piece, str)]
     if any(column.null_count == len(column) for column in columns):
-        return [otherwise]
+        return [otherwise] if otherwise else []
     if any(column.null_count for column in columns):
-        return [joined(pieces).fill_null(otherwise)]
+        return [concatenated(pieces).fill_null(otherwise)]
     return list(pieces)
 
 
-def spelled(values: Column) -> Column:
+def as_text(values: Values) -> Values:
     """Numbers, truth values and times as text. Times are RFC 3339, with microseconds."""
     if pa.types.is_timestamp(values.type):
-        return joined([iso_time(values), "Z"])
+        return concatenated([iso_time(values), "Z"])
     if _uniform(values):
         return pa.repeat(values[0].cast(pa.string()), len(values))
     return values.cast(pa.string())
 
 
-def iso_time(values: Column) -> Column:
+def iso_time(values: Values) -> Values:
     # Casting a time that has no zone is many times faster than strftime.
     return pc.binary_replace_slice(values.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
 
 
-def mapped(keys: Column, function: Callable[[Any], Any], kind: pa.DataType | None = None) -> Column:
+def map_distinct(keys: Values, function: Callable[[Any], Any], kind: pa.DataType | None = None) -> Values:
     """`function` of each key, called once for each different one. Null stays null."""
     if _uniform(keys):
         return pa.repeat(pa.scalar(function(keys[0].as_py()), kind or pa.string()), len(keys))
@@ -98,60 +84,19 @@ def mapped(keys: Column, function: Callable[[Any], Any], kind: pa.DataType | Non
     return results.take(pc.index_in(keys, distinct))
 
 
-def encoded(keys: Column, function: Callable[[Any], Any]) -> Encoded:
-    """`mapped`, for a function that gives lists or objects."""
-    return Encoded(
-        mapped(keys, lambda key: None if (value := function(key)) is None else compact_json(value))
-    )
+def escaped(texts: Values, unsafe: str, escape: Callable[[str], str]) -> Values:
+    """Runs `escape` once for each different text that matches `unsafe`. Nearly always there is none."""
+    if texts.null_count == len(texts):
+        return texts
+    distinct = texts.unique()
+    needed = pc.match_substring_regex(distinct, unsafe)
+    if not needed.true_count:
+        return texts
+    replacements = pa.array([escape(text) for text in distinct.filter(needed).to_pylist()])
+    return pc.replace_with_mask(distinct, needed, replacements).take(pc.index_in(texts, distinct))
 
 
-def compact_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
-
-
-def json_object(members: Mapping[str, Any], nulls: bool = False) -> list[Piece]:
-    """A JSON object per line. Members are columns, constants, mappings or lists of those.
-
-    Null members are written as null if `nulls` is set. Otherwise they are left out, and so are objects
-    that they leave empty.
-    """
-    pieces: list[Piece] = []
-    certain = False  # whether every line has a member by now
-    loose_start = False
-    for name, value in members.items():
-        key, body = f"{json.dumps(name)}:", _json_value(value)
-        columns = [piece for piece in body if not isinstance(piece, str)]
-        if nulls:
-            member = [key, *optional(body, "null")]
-        elif not any(column.null_count for column in columns):
-            member = [key, *body]
-        else:
-            member = optional([",", key, *body])
-            if not isinstance(member[0], str):
-                pieces += member
-                loose_start |= not certain
-            continue
-        pieces += [",", *member] if pieces else member
-        certain = True
-    if loose_start:
-        inside = joined(pieces)
-        pieces = [pc.if_else(pc.equal(inside, ""), None, pc.binary_replace_slice(inside, 0, 1, ""))]
-    return ["{", *pieces, "}"] if pieces else [NOTHING]
-
-
-def _json_value(value: Any) -> list[Piece]:
-    if isinstance(value, Mapping):
-        return json_object(value)
-    if isinstance(value, list):
-        return ["[", *[piece for item in value for piece in (",", *_json_value(item))][1:], "]"]
-    if isinstance(value, Encoded):
-        return [value.values]
-    if isinstance(value, Plain):
-        return ['"', value.values, '"']
-    if not isinstance(value, Column):
-        return [json.dumps(value)]
-    if pa.types.is_timestamp(value.type):
-        return ['"', iso_time(value), 'Z"']
-    if pa.types.is_string(value.type):
-        return ['"', json_text(value), '"']
-    return [spelled(value)]
+def fixed_width_text(data: bytes | memoryview, width: int) -> pa.Array:
+    """ASCII bytes, cut into strings of one length."""
+    buffer = pa.py_buffer(data)
+    return pa.Array.from_buffers(pa.binary(width), len(buffer) // width, [None, buffer]).cast(pa.string())

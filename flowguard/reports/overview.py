@@ -9,6 +9,7 @@ from flowguard.incidents.incidents import moment
 from flowguard.incidents.wording import counted, span
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
+from flowguard.reports.text import printable
 
 CAPTURE_FORMATS = ("pcap", "pcapng")
 
@@ -38,7 +39,12 @@ def extent(result: Result) -> str:
     return text
 
 
-def account(report: InputReport) -> str:
+def closing_line(result: Result) -> str:
+    models = ", ".join(sorted({report.model for report in result.inputs if report.model}))
+    return printable(f"{headline(result)}. {extent(result)}. Model: {models or 'none'}.")
+
+
+def amount_read(report: InputReport) -> str:
     """What was read from one input."""
     record = "packet" if report.format in CAPTURE_FORMATS else "row"
     parts = [report.format, counted(report.records_read, record), counted(report.flows, "flow")]

@@ -1,4 +1,4 @@
-"""flowguard's own records: of a flow, an incident and an input. records.schema.json describes them."""
+"""flowguard's own records: of a flow and of an incident. records.schema.json describes them."""
 
 import binascii
 import hashlib
@@ -15,34 +15,38 @@ from flowguard import addresses
 from flowguard.flows import SCHEMA
 from flowguard.incidents.incidents import Incident, total
 from flowguard.incidents.keys import flow_keys
+from flowguard.incidents.profiles import COUNTERS
 from flowguard.incidents.strands import LONGEST
-from flowguard.readers.inputs import InputReport
-from flowguard.reports.community_id import community_ids, fixed_text
+from flowguard.protocols.registry import COLUMNS
+from flowguard.reports.community_id import community_ids
+from flowguard.reports.lines import fixed_width_text
 from flowguard.runtime.hashing import combine, text_keys
 
 SCHEMA_VERSION = 1
 SCORE_DIGITS = 4
 
-FLOW_RECORD = pa.schema(
-    [
-        ("input", pa.string()),
-        SCHEMA.field("start"),
-        SCHEMA.field("duration"),
-        ("src_ip", pa.string()),
-        ("src_port", pa.int64()),
-        ("dst_ip", pa.string()),
-        *[
-            (name, pa.int64())
-            for name in ("dst_port", "protocol", "src_packets", "src_bytes", "dst_packets", "dst_bytes")
-        ],
-        ("verdict", pa.string()),
-        ("score", pa.float64()),
-        *[(name, pa.string()) for name in ("community_id", "application", "hostname", "incident")],
-        ("row", pa.int64()),
-        ("event_id", pa.string()),
-        ("allowed_by", pa.int64()),
-    ]
-)
+# In their released order. Any other column that a protocol reports follows them.
+FIRST_FIELDS = {
+    "input": pa.string(),
+    "start": SCHEMA.field("start").type,
+    "duration": pa.float64(),
+    "src_ip": pa.string(),
+    "src_port": pa.int64(),
+    "dst_ip": pa.string(),
+    **dict.fromkeys(("dst_port", "protocol", *COUNTERS), pa.int64()),
+    "verdict": pa.string(),
+    "score": pa.float64(),
+    **dict.fromkeys(("community_id", "application", "hostname", "incident"), pa.string()),
+    "row": pa.int64(),
+    "event_id": pa.string(),
+    "allowed_by": pa.int64(),
+}
+PROTOCOL_FIELDS = {
+    column.name: pa.int64() if pa.types.is_integer(column.type) else column.type
+    for column in COLUMNS
+    if column.reported
+}
+FLOW_RECORD = pa.schema(FIRST_FIELDS | PROTOCOL_FIELDS)
 
 
 def flow_records(flows: pa.Table, paths: pa.Array) -> pa.Table:
@@ -74,8 +78,7 @@ def _event_ids(flows: pa.Table, paths: pa.Array) -> pa.Array:
         names = text_keys(pa.array([PurePath(path).name for path in paths.to_pylist()]))
         untimed, name = np.asarray(flows["start"].is_null()), names[flows["input"].to_numpy()]
         halves = [np.where(untimed, combine(half, name), half) for half in halves]
-    digits = binascii.hexlify(np.stack(halves, axis=1).astype(">u8").tobytes())
-    return fixed_text(np.frombuffer(digits, np.uint8).reshape(-1, 32))
+    return fixed_width_text(binascii.hexlify(np.stack(halves, axis=1).astype(">u8").tobytes()), 32)
 
 
 def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
@@ -87,8 +90,8 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
         "verdict": incident.verdict,
         "severity": incident.severity,
         "score": incident.score,
-        "start": timestamp(incident.start),
-        "end": timestamp(incident.end),
+        "start": _timestamp(incident.start),
+        "end": _timestamp(incident.end),
         "flows": incident.flows,
         "packets": total(profile, "packets"),
         "bytes": total(profile, "bytes"),
@@ -114,9 +117,5 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
     }
 
 
-def input_record(report: InputReport, path: str) -> dict[str, Any]:
-    return {**asdict(report), "path": path, "records_read": report.records_read}
-
-
-def timestamp(moment: datetime | None) -> str | None:
+def _timestamp(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z") if moment else None

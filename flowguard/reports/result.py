@@ -1,6 +1,6 @@
 """The result of a scan. Every format is rendered from this."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,14 @@ import pyarrow as pa
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.incidents import Incident
 from flowguard.readers.inputs import InputReport
-from flowguard.reports.records import FLOW_RECORD, flow_records
+from flowguard.reports.lines import Piece, as_bytes
+from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
+from flowguard.runtime.parallel import in_threads
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LINES_PER_BATCH = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,25 @@ class Result:
     def records(self) -> Iterator[pa.Table]:
         """The flow records, in batches."""
         return (flow_records(flows, self.paths) for flows in self.findings.reported())
+
+    def flow_lines(self, line: Callable[[pa.Table], list[Piece]]) -> Iterator[pa.Buffer]:
+        """The flow records as text, a batch at a time. The next few are assembled while one is written."""
+        batches = (
+            flows.slice(offset, LINES_PER_BATCH)
+            for flows in self.findings.reported()
+            for offset in range(0, len(flows), LINES_PER_BATCH)
+        )
+        return in_threads(lambda flows: as_bytes(line(flow_records(flows, self.paths))), batches)
+
+    def first_records(self, count: int) -> pa.Table:
+        """The records of each incident's first `count` flows."""
+        if (samples := self.findings.samples) is None:
+            return FLOW_RECORD.empty_table()
+        return flow_records(self.findings.label(*samples.leading(count)), self.paths)
+
+    def incident_records(self) -> list[dict[str, Any]]:
+        paths = self.paths.to_pylist()
+        return [incident_record(incident, paths) for incident in self.incidents]
 
     @cached_property
     def flows(self) -> "pd.DataFrame":

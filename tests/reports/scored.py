@@ -11,7 +11,7 @@ from flowguard.flows import flow_table
 from flowguard.incidents.collector import Collector
 from flowguard.protocols.ip import ACK, RST, SYN, TCP
 from flowguard.readers.inputs import InputReport
-from flowguard.reports.render import render
+from flowguard.reports.formats import render
 from flowguard.reports.result import Result
 
 NOON = 1_717_243_200  # 2024-06-01 12:00:00 UTC

@@ -247,4 +247,5 @@ def test_absurd_or_missing_values_are_written_in_every_format(damage):
     for incidents in (False, True):
         texts = {format: rendered(result, format, incidents) for format in FORMATS}
         assert all(texts.values())
-        assert not re.search(r"\b(inf|nan|infinity)\b", "".join(texts[name] for name in FORMATS[:-1]), re.I)
+        del texts["html"]  # its script has these words
+        assert not re.search(r"\b(inf|nan|infinity)\b", "".join(texts.values()), re.I)

@@ -5,9 +5,9 @@ from rich.cells import cell_len
 
 from flowguard.incidents.collector import Collector
 from flowguard.readers.inputs import InputReport
-from flowguard.reports.render import render
+from flowguard.reports.formats import render
+from flowguard.reports.overview import closing_line
 from flowguard.reports.result import Result
-from flowguard.reports.terminal import closing_line
 from tests.reports import scored
 from tests.reports.scored import flows, hosts, rendered, result_of
 

@@ -1,41 +1,44 @@
 """Suricata's EVE JSON. Flagged flows and incidents are `alert` events, and benign flows `flow` events."""
 
+from operator import itemgetter
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import AttackClass
 from flowguard.protocols.ip import ICMP, ICMPV6
-from flowguard.reports.events import Events
-from flowguard.reports.lines import Encoded, Piece, Plain, iso_time, joined, json_object, spelled
-from flowguard.reports.text import Column
+from flowguard.reports.events import Events, siem_format
+from flowguard.reports.json_lines import RawJson, json_object
+from flowguard.reports.lines import (
+    Piece,
+    Values,
+    as_text,
+    concatenated,
+    iso_time,
+)
 
 FIRST_SIGNATURE = 1_990_000  # within the range that is set aside for local rules
-FLOW_ID_DIGITS = 12  # of the event id's hexadecimal digits, which a JSON reader's doubles hold exactly
+FLOW_ID_DIGITS = 12  # of the event id's 32 hexadecimal digits: a JSON reader's doubles hold these exactly
+LISTS = ("reasons", "sources", "targets", "ports")  # of an incident's record
 
 
 def line(events: Events) -> list[Piece]:
     flagged = events["incident"].is_valid()
+    id_digits = pc.binary_replace_slice(events["event_id"], FLOW_ID_DIGITS, 32, "")
     start = _time(events.start)
     return json_object(
         {
             "timestamp": start,
-            "flow_id": joined(
-                [
-                    "0x",
-                    pc.binary_slice(events["event_id"].cast(pa.binary()), 0, FLOW_ID_DIGITS).cast(
-                        pa.string()
-                    ),
-                ]
-            ).cast(pa.int64()),
-            "event_type": Plain(pc.if_else(flagged, "alert", "flow")),
-            "src_ip": Plain(events["src_ip"]),
+            "flow_id": concatenated(["0x", id_digits]).cast(pa.int64()),
+            "event_type": pc.if_else(flagged, "alert", "flow"),
+            "src_ip": events["src_ip"],
             "src_port": events.port("src"),
-            "dest_ip": Plain(events["dst_ip"]),
+            "dest_ip": events["dst_ip"],
             "dest_port": events.port("dst"),
-            "proto": Plain(events.transport(lambda name: name.upper().replace("IPV6", "IPv6"))),
+            "proto": events.transport(lambda name: name.upper().replace("IPV6", "IPv6")),
             "icmp_type": events.only_for((ICMP, ICMPV6), events["src_port"]),
-            "community_id": Plain(events["community_id"]),
+            "community_id": events["community_id"],
             "app_proto": pc.utf8_lower(events["application"]),
             "pcap_filename": events["input"],
             "alert": _alert(events, flagged),
@@ -52,15 +55,15 @@ def line(events: Events) -> list[Piece]:
     )
 
 
-def _time(times: Column) -> Plain:
-    return Plain(joined([iso_time(times), "+0000"]))
+def _time(times: Values) -> Values:
+    return concatenated([iso_time(times), "+0000"])
 
 
-def _alert(events: Events, flagged: Column) -> Encoded:
+def _alert(events: Events, flagged: Values) -> RawJson:
     """Built for the flagged rows alone, which are few among all flows."""
     mask = flagged.combine_chunks()
     if not mask.true_count:
-        return Encoded(pa.nulls(len(mask), pa.string()))
+        return RawJson(pa.nulls(len(mask), pa.string()))
     if mask.false_count:
         events = Events(events.records.filter(mask), events.severity.filter(mask))
     alert = json_object(
@@ -74,30 +77,28 @@ def _alert(events: Events, flagged: Column) -> Encoded:
             "severity": events.by_severity(4, 3, 2, 1, 1),
             "metadata": {
                 "verdict": [events["verdict"]],
-                "score": [Plain(spelled(events["score"]))],
-                "event_id": [Plain(events["event_id"])],
-                "incident": [Plain(events["incident"])],
+                "score": [as_text(events["score"])],
+                "event_id": [events["event_id"]],
+                "incident": [events["incident"]],
                 "signature_severity": [
-                    Plain(events.by_severity("Informational", "Minor", "Minor", "Major", "Critical"))
+                    events.by_severity("Informational", "Minor", "Minor", "Major", "Critical")
                 ],
-                "mitre_technique_id": [
-                    Plain(events.by_class(lambda kind: kind.technique and kind.technique.id))
-                ],
+                "mitre_technique_id": [events.by_class(lambda kind: kind.technique and kind.technique.id)],
                 "hostname": [events["hostname"]],
-                "summary": [events.detail(lambda record: record["summary"])],
-                "flows": [Plain(events.detail(lambda record: str(record["flows"])))],
-                "filter": [events.detail(lambda record: record["filter"])],
-                **{
-                    name: events.detail_json(lambda record, name=name: record[name])  # type: ignore[misc]
-                    for name in ("reasons", "sources", "targets", "ports")
-                },
+                "summary": [events.incident_field("summary")],
+                "flows": [events.per_incident(lambda record: str(record["flows"]))],
+                "filter": [events.incident_field("filter")],
+                **{name: events.per_incident_json(itemgetter(name)) for name in LISTS},
             },
         }
     )
     if not mask.false_count:
-        return Encoded(joined(alert))
-    return Encoded(joined(alert).take(pa.array(np.cumsum(mask) - 1, mask=~np.asarray(mask))))
+        return RawJson(concatenated(alert))
+    return RawJson(concatenated(alert).take(pa.array(np.cumsum(mask) - 1, mask=~np.asarray(mask))))
 
 
 def _category(kind: AttackClass) -> str:
     return kind.technique.tactic if kind.technique else "Potentially Bad Traffic"
+
+
+FORMAT = siem_format(line)

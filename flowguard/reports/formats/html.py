@@ -5,19 +5,21 @@ Text from traffic reaches the page only as JSON, and its script only ever sets i
 
 import base64
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from importlib.resources import files
 from typing import Any, BinaryIO
 
-import jinja2
-
 from flowguard.classes import attack_class
+from flowguard.incidents.activity import Activity
 from flowguard.incidents.incidents import Incident, services_of, who
 from flowguard.incidents.wording import volume
 from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
-from flowguard.reports.lines import compact_json, spelled
-from flowguard.reports.records import flow_records, incident_record
+from flowguard.reports.formats import Format
+from flowguard.reports.json_lines import compact_json
+from flowguard.reports.lines import (
+    as_text,
+)
 from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 from flowguard.version import __version__
@@ -32,6 +34,8 @@ FLOW_COLUMNS = (
 
 
 def write_page(result: Result, stream: BinaryIO) -> None:
+    import jinja2
+
     assets = files("flowguard.reports") / "assets"
     template, style, script = (
         (assets / name).read_text("utf-8") for name in ("report.html.jinja", "report.css", "report.js")
@@ -55,60 +59,50 @@ def write_page(result: Result, stream: BinaryIO) -> None:
 
 
 def _data(result: Result) -> dict[str, Any]:
-    activity, paths = result.findings.activity, result.paths.to_pylist()
     flows = _flows(result)
-    timeline = None
-    if activity.first is not None and activity.end is not None:
-        every, flagged = activity.binned(TIMELINE_BINS).tolist()
-        timeline = {
-            "start": activity.first / 1000,
-            "end": activity.end / 1000,
-            "all": every,
-            "flagged": flagged,
-        }
     return {
-        "timeline": timeline,
+        "timeline": _timeline(result.findings.activity),
         "protocols": PROTOCOL_NAMES,
         "columns": list(FLOW_COLUMNS),
         "incidents": [
-            incident_record(incident, paths) | _headings(incident) | {"sample": flows[incident.number]}
-            for incident in result.incidents
+            record | _headings(incident) | {"sample": flows[incident.id]}
+            for incident, record in zip(result.incidents, result.incident_records(), strict=True)
         ],
     }
 
 
+def _timeline(activity: Activity) -> dict[str, Any] | None:
+    if activity.first is None or activity.end is None:
+        return None
+    every, flagged = activity.binned(TIMELINE_BINS).tolist()
+    return {"start": activity.first / 1000, "end": activity.end / 1000, "all": every, "flagged": flagged}
+
+
 def _headings(incident: Incident) -> dict[str, Any]:
     profile, technique = incident.profile, incident.technique
+    sizes = {"sent": profile.counters["src_bytes"], "received": profile.counters["dst_bytes"]}
     return {
         "title": attack_class(incident.verdict).title,
         "from": who(profile.sources),
         "to": who(profile.targets),
         "on": services_of(profile),
         "period": overview.period(incident.start, incident.end),
-        "volume": ", ".join(
-            f"{volume(size)} {verb}"
-            for verb, size in (
-                ("sent", profile.counters["src_bytes"]),
-                ("received", profile.counters["dst_bytes"]),
-            )
-            if size is not None
-        ),
+        "volume": ", ".join(f"{volume(size)} {verb}" for verb, size in sizes.items() if size is not None),
         "open_count": profile.answered.distinct,
         "hostname_count": profile.hostnames.distinct,
         "attack": technique and f"{technique.id} {technique.name} ({technique.tactic})",
     }
 
 
-def _flows(result: Result) -> list[list[list[Any]]]:
-    """By incident number, its first flows, each a list of FLOW_COLUMNS."""
-    samples = result.findings.samples
-    shown: list[list[list[Any]]] = [[] for _ in result.incidents]
-    if samples is not None:
-        rows, owners = samples.leading(min(FLOWS_PER_INCIDENT, FLOW_BUDGET // len(shown)))
-        records = flow_records(result.findings.label(owners, samples.flows.take(rows)), result.paths)
-        columns = [spelled(records[name]) if name == "start" else records[name] for name in FLOW_COLUMNS]
-        for owner, *flow in zip(owners.tolist(), *(column.to_pylist() for column in columns), strict=True):
-            shown[owner].append(flow)
+def _flows(result: Result) -> dict[str, list[list[Any]]]:
+    """By incident id, its first flows, each a list of FLOW_COLUMNS."""
+    records = result.first_records(min(FLOWS_PER_INCIDENT, FLOW_BUDGET // max(len(result.incidents), 1)))
+    columns = [
+        as_text(records[name]) if name == "start" else records[name] for name in ("incident", *FLOW_COLUMNS)
+    ]
+    shown = defaultdict(list)
+    for incident, *flow in zip(*(column.to_pylist() for column in columns), strict=True):
+        shown[incident].append(flow)
     return shown
 
 
@@ -129,3 +123,6 @@ def _printable(value: Any) -> Any:
     if isinstance(value, list):
         return [_printable(member) for member in value]
     return printable(value) if isinstance(value, str) else value
+
+
+FORMAT = Format(write_page, write_page, other_suffixes=(".htm",))

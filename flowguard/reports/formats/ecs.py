@@ -6,27 +6,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import BENIGN, attack_class
-from flowguard.reports.events import SEVERITY_ORDER, Events
-from flowguard.reports.lines import Piece, Plain, encoded, json_object, spelled
+from flowguard.reports.events import EVENT_SEVERITIES, Events, siem_format
+from flowguard.reports.json_lines import json_object, map_to_json
+from flowguard.reports.lines import (
+    Piece,
+    as_text,
+)
 from flowguard.version import __version__
 
 ECS_VERSION = "9.4.0"
 
 
 def line(events: Events) -> list[Piece]:
-    verdict, start = events["verdict"], Plain(spelled(events.start))
+    verdict, start = events["verdict"], as_text(events.start)
     return json_object(
         {
             "@timestamp": start,
             "ecs": {"version": ECS_VERSION},
             "message": events.message,
             "event": {
-                "id": Plain(events["event_id"]),
-                "kind": Plain(events.by_severity("event", *["alert"] * 4)),
-                "category": encoded(
-                    verdict,
-                    lambda name: ["network"] if name == BENIGN else ["network", "intrusion_detection"],
-                ),
+                "id": events["event_id"],
+                "kind": events.by_severity("event", *["alert"] * 4),
+                "category": map_to_json(verdict, _categories),
                 "type": ["info"],
                 "module": "flowguard",
                 "dataset": f"flowguard.{events.kind}",
@@ -35,7 +36,7 @@ def line(events: Events) -> list[Piece]:
                 "duration": pc.multiply(events.microseconds, 1000),
                 "severity": events.by_severity(0, 21, 47, 73, 99),
                 "risk_score": pc.divide(pc.round(pc.multiply(events["score"], 10_000)), 100),
-                "reason": events.detail(lambda record: "; ".join(record["reasons"])),
+                "reason": events.reasons,
             },
             "observer": {
                 "vendor": "flowguard",
@@ -46,29 +47,27 @@ def line(events: Events) -> list[Piece]:
             "source": _end(events, "src"),
             "destination": _end(events, "dst") | {"domain": events["hostname"]},
             "network": {
-                "iana_number": Plain(spelled(events["protocol"])),
-                "transport": Plain(events.transport()),
-                "community_id": Plain(events["community_id"]),
+                "iana_number": as_text(events["protocol"]),
+                "transport": events.transport(),
+                "community_id": events["community_id"],
                 "packets": pc.add(events["src_packets"], events["dst_packets"]),
                 "bytes": pc.add(events["src_bytes"], events["dst_bytes"]),
-                "direction": events.detail(lambda record: record["direction"]),
+                "direction": events.incident_field("direction"),
                 "application": pc.utf8_lower(events["application"]),
             },
-            "rule": encoded(verdict, _rule),
-            "threat": encoded(verdict, _threat),
+            "rule": map_to_json(verdict, _rule),
+            "threat": map_to_json(verdict, _threat),
             "related": {
-                "ip": events.detail_json(
-                    lambda record: [*dict.fromkeys(record["sources"] + record["targets"])]
-                ),
-                "hosts": events.detail_json(lambda record: record["hostnames"]),
+                "ip": events.per_incident_json(lambda one: [*dict.fromkeys(one["sources"] + one["targets"])]),
+                "hosts": events.per_incident_json(lambda record: record["hostnames"]),
             },
             "log": {"file": {"path": events["input"]}},
             "labels": {
                 "verdict": verdict,
-                "severity": Plain(events.by_severity(*SEVERITY_ORDER)),
-                "incident": Plain(events["incident"]),
-                "flows": Plain(spelled(events.detail(lambda record: record["flows"], pa.int64()))),
-                "filter": events.detail(lambda record: record["filter"]),
+                "severity": events.by_severity(*EVENT_SEVERITIES),
+                "incident": events["incident"],
+                "flows": as_text(events.incident_field("flows", pa.int64())),
+                "filter": events.incident_field("filter"),
             },
         }
     )
@@ -76,11 +75,15 @@ def line(events: Events) -> list[Piece]:
 
 def _end(events: Events, side: str) -> dict[str, Any]:
     return {
-        "ip": Plain(events[f"{side}_ip"]),
+        "ip": events[f"{side}_ip"],
         "packets": events[f"{side}_packets"],
         "bytes": events[f"{side}_bytes"],
         "port": events.port(side),
     }
+
+
+def _categories(verdict: str) -> list[str]:
+    return ["network"] if verdict == BENIGN else ["network", "intrusion_detection"]
 
 
 def _rule(verdict: str) -> dict[str, str] | None:
@@ -96,3 +99,6 @@ def _threat(verdict: str) -> dict[str, Any] | None:
         "technique": {"id": [technique.id], "name": [technique.name]},
         "tactic": {"id": [technique.tactic_id], "name": [technique.tactic]},
     }
+
+
+FORMAT = siem_format(line)

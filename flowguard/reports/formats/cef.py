@@ -1,11 +1,19 @@
 """ArcSight's Common Event Format."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.reports.events import Events, milliseconds
-from flowguard.reports.lines import Piece, optional, spelled
-from flowguard.reports.text import cef_header_text, cef_text
+from flowguard.reports.events import Events, milliseconds, siem_format
+from flowguard.reports.lines import (
+    Piece,
+    Values,
+    as_text,
+    escaped,
+    optional,
+)
+from flowguard.reports.text import printable
 from flowguard.version import __version__
 
 MESSAGE_LENGTH, STRING_LENGTH = 1023, 4000  # the longest values that `msg` and `cs1` to `cs6` may have
@@ -13,38 +21,44 @@ MESSAGE_LENGTH, STRING_LENGTH = 1023, 4000  # the longest values that `msg` and 
 
 def line(events: Events) -> list[Piece]:
     extension = {
-        "start": spelled(milliseconds(events["start"])),
-        "end": spelled(milliseconds(events.end)),
+        "start": as_text(milliseconds(events["start"])),
+        "end": as_text(milliseconds(events.end)),
         **_address(events["src_ip"], "src", "c6a2Label=Source IPv6 Address c6a2"),
-        "spt": spelled(events.port("src")),
+        "spt": as_text(events.port("src")),
         **_address(events["dst_ip"], "dst", "c6a3Label=Destination IPv6 Address c6a3"),
-        "dpt": spelled(events.port("dst")),
+        "dpt": as_text(events.port("dst")),
         "proto": events.transport(str.upper),
         # "In" runs from the source to the destination.
-        "in": spelled(events["src_bytes"]),
-        "out": spelled(events["dst_bytes"]),
-        "cnt": spelled(events.detail(lambda record: record["flows"], pa.int64())),
+        "in": as_text(events["src_bytes"]),
+        "out": as_text(events["dst_bytes"]),
+        "cnt": as_text(events.incident_field("flows", pa.int64())),
         "externalId": events["event_id"],
-        "cfp1Label=score cfp1": spelled(events["score"]),
+        "cfp1Label=score cfp1": as_text(events["score"]),
+        # A Community ID's only "=" is its last character.
         "cs1Label=communityId cs1": pc.binary_replace_slice(events["community_id"], 29, 29, "\\"),
         "cs2Label=incident cs2": events["incident"],
         "cs3Label=technique cs3": events.by_class(lambda kind: kind.technique and kind.technique.id),
-        "cs4Label=filter cs4": cef_text(events.detail(lambda record: _whole(record["filter"]))),
-        "app": cef_text(events["application"]),
-        "dhost": cef_text(events["hostname"]),
-        "fname": cef_text(events["input"]),
-        "msg": cef_text(events.detail(lambda record: record["summary"][:MESSAGE_LENGTH])),
-        "reason": cef_text(events.detail(lambda record: "; ".join(record["reasons"])[:MESSAGE_LENGTH])),
+        "cs4Label=filter cs4": _text(events.per_incident(lambda record: _whole(record["filter"]))),
+        "app": _text(events["application"]),
+        "dhost": _text(events["hostname"]),
+        "fname": _text(events["input"]),
+        "msg": _text(events.per_incident(lambda record: record["summary"][:MESSAGE_LENGTH])),
+        "reason": _text(events.per_incident(lambda record: "; ".join(record["reasons"])[:MESSAGE_LENGTH])),
     }
     return [
         f"CEF:0|flowguard|flowguard|{__version__}|",
-        cef_header_text(events["verdict"]),
+        _text(events["verdict"], "|"),
         "|",
-        cef_header_text(events.by_class(lambda kind: kind.title)),
+        _text(events.by_class(lambda kind: kind.title), "|"),
         events.by_severity(*(f"|{severity}|rt=" for severity in (0, 3, 5, 8, 10))),
-        spelled(milliseconds(events.start)),
+        as_text(milliseconds(events.start)),
         *(piece for key, values in extension.items() for piece in optional([f" {key}=", values])),
     ]
+
+
+def _text(texts: Values, separator: str = "=") -> Values:
+    special = rf"[\\{separator}]"
+    return escaped(texts, f"[^ -~]|{special}", lambda text: re.sub(special, r"\\\g<0>", printable(text)))
 
 
 def _address(addresses: pa.ChunkedArray, ipv4_key: str, ipv6_key: str) -> dict[str, pa.ChunkedArray]:
@@ -55,3 +69,6 @@ def _address(addresses: pa.ChunkedArray, ipv4_key: str, ipv6_key: str) -> dict[s
 def _whole(text: str | None) -> str | None:
     """Half a filter would select the wrong packets, so one that is too long is left out."""
     return text if text and len(text) <= STRING_LENGTH else None
+
+
+FORMAT = siem_format(line)

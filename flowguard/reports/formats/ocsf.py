@@ -6,9 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import attack_class
-from flowguard.reports.events import SEVERITY_ORDER, Events, milliseconds
-from flowguard.reports.lines import Piece, Plain, encoded, json_object
-from flowguard.reports.text import Column
+from flowguard.reports.events import EVENT_SEVERITIES, Events, milliseconds, siem_format
+from flowguard.reports.json_lines import json_object, map_to_json
+from flowguard.reports.lines import (
+    Piece,
+    Values,
+)
 from flowguard.version import __version__
 
 FINDINGS, DETECTION_FINDING, CREATE = 2, 2004, 1
@@ -30,34 +33,34 @@ def line(events: Events) -> list[Piece]:
             "start_time": milliseconds(events["start"]),
             "end_time": milliseconds(events.end),
             "severity_id": events.by_severity(1, 2, 3, 4, 5),
-            "severity": Plain(events.by_severity(*map(str.title, SEVERITY_ORDER))),
+            "severity": events.by_severity(*map(str.title, EVENT_SEVERITIES)),
             "confidence_score": pc.round(pc.multiply(events["score"], 100)).cast(pa.int64()),
-            "count": events.detail(lambda record: record["flows"], pa.int64()),
+            "count": events.incident_field("flows", pa.int64()),
             "message": events.message,
             "metadata": {
                 "version": "1.3.0",
                 "product": {"name": "flowguard", "vendor_name": "flowguard", "version": __version__},
-                "uid": Plain(events["event_id"]),
+                "uid": events["event_id"],
                 "log_name": events["input"],
-                "correlation_uid": Plain(events["incident"]),
+                "correlation_uid": events["incident"],
             },
             "finding_info": {
-                "uid": Plain(events["event_id"]),
+                "uid": events["event_id"],
                 "title": events.by_class(lambda kind: kind.title),
                 "types": [events["verdict"]],
                 "analytic": {"name": "ATC-FusionNet", "type_id": LEARNING},
-                "desc": events.detail(lambda record: "; ".join(record["reasons"])),
-                "attacks": encoded(events["verdict"], _attacks),
+                "desc": events.reasons,
+                "attacks": map_to_json(events["verdict"], _attacks),
             },
             "evidences": [
                 {
                     "connection_info": {
-                        "direction_id": events.detail(
+                        "direction_id": events.per_incident(
                             lambda record: DIRECTIONS.get(record["direction"]), pa.int64()
                         ).fill_null(0),
                         "protocol_num": events["protocol"],
-                        "protocol_name": Plain(events.transport()),
-                        "uid": Plain(events["community_id"]),
+                        "protocol_name": events.transport(),
+                        "uid": events["community_id"],
                     },
                     "src_endpoint": _endpoint(events, "src"),
                     # OCSF only takes well-formed names here. `data` has the name in any case.
@@ -73,7 +76,7 @@ def line(events: Events) -> list[Piece]:
                         },
                         "application": events["application"],
                         "hostname": hostname,
-                        "incident": events.detail_json(_incident),
+                        "incident": events.per_incident_json(_incident),
                     },
                 }
             ],
@@ -84,13 +87,13 @@ def line(events: Events) -> list[Piece]:
 def _endpoint(events: Events, side: str) -> dict[str, Any]:
     # An endpoint must have an address or a name; a port cannot stand alone.
     address = events[f"{side}_ip"]
-    return {"ip": Plain(address), "port": pc.if_else(address.is_valid(), events.port(side), None)}
+    return {"ip": address, "port": pc.if_else(address.is_valid(), events.port(side), None)}
 
 
-def _well_formed(names: Column) -> Plain:
+def _well_formed(names: Values) -> Values:
     distinct = names.unique()
     valid = pc.if_else(pc.match_substring_regex(distinct, HOST_NAME), distinct, None)
-    return Plain(valid.take(pc.index_in(names, distinct)))
+    return valid.take(pc.index_in(names, distinct))
 
 
 def _attacks(verdict: str) -> list[dict[str, Any]] | None:
@@ -105,14 +108,8 @@ def _attacks(verdict: str) -> list[dict[str, Any]] | None:
 
 
 def _incident(record: dict[str, Any]) -> dict[str, Any]:
-    names = (
-        "sources",
-        "source_count",
-        "targets",
-        "target_count",
-        "ports",
-        "port_count",
-        "hostnames",
-        "filter",
-    )
-    return {name: record[name] for name in names if record[name]}
+    names = ("sources", "source_count", "targets", "target_count", "ports", "port_count", "hostnames")
+    return {name: record[name] for name in (*names, "filter") if record[name]}
+
+
+FORMAT = siem_format(line)

@@ -1,0 +1,45 @@
+"""The whole result as one JSON document."""
+
+from dataclasses import asdict
+from typing import BinaryIO
+
+from flowguard.reports.formats import Format
+from flowguard.reports.json_lines import compact_json, json_record
+from flowguard.reports.records import SCHEMA_VERSION
+from flowguard.reports.result import Result
+from flowguard.version import __version__
+
+
+def write_with_flows(result: Result, stream: BinaryIO) -> None:
+    stream.write(_head(result))
+    for number, lines in enumerate(result.flow_lines(lambda records: [",\n", *json_record(records)])):
+        stream.write(lines if number else lines[1:])  # no comma before the first
+    stream.write(b"\n]}\n")
+
+
+def write_without_flows(result: Result, stream: BinaryIO) -> None:
+    stream.write(_head(result) + b"]}\n")
+
+
+def _head(result: Result) -> bytes:
+    """The document as far as the opening of its `flows`."""
+    head = {
+        "schema_version": SCHEMA_VERSION,
+        "tool": {"name": "flowguard", "version": __version__},
+        "settings": dict(result.settings),
+        "notices": result.notices,
+        "allowed": [
+            {"line": rule.line, "rule": rule.text, "comment": rule.comment, "hits": hits}
+            for rule, hits in result.findings.allowed
+        ],
+        "inputs": [
+            asdict(report) | {"path": path, "records_read": report.records_read}
+            for report, path in zip(result.inputs, result.paths.to_pylist(), strict=True)
+        ],
+        "incidents": result.incident_records(),
+    }
+    members = "".join(f'"{name}":{compact_json(value)},\n' for name, value in head.items())
+    return f'{{{members}"flows":['.encode()
+
+
+FORMAT = Format(write_with_flows, write_without_flows)
