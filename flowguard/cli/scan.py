@@ -1,6 +1,5 @@
 """The `scan` command."""
 
-import os
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
@@ -17,6 +16,7 @@ from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
 from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
 from flowguard.runtime.files import atomic_output, writing
+from flowguard.runtime.process import share_one_allocator
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
@@ -87,8 +87,7 @@ def scan(
     ] = None,
 ) -> None:
     """Find attacks in packet captures and flow exports."""
-    # On one allocator, NumPy reuses what Arrow frees. Arrow's own keeps 400 MB more in a large scan.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    share_one_allocator()
     import pyarrow
 
     from flowguard.pipeline.scan import scan as run_scan

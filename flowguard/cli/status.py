@@ -8,13 +8,13 @@ from flowguard.readers.inputs import InputReport
 
 
 class Status(IntEnum):
+    """Ctrl-C and SIGTERM give 130 and 143: see runtime/process.py."""
+
     DONE = 0
     ALERTS = 1  # only with --fail-on-alert
     USAGE = 2
     UNUSABLE = 3  # no result: the model, every input or the output is unusable
     INCOMPLETE = 4  # results written, but an input was unusable or only partly read
-    INTERRUPTED = 130
-    TERMINATED = 143
 
 
 def show_trouble(reports: Sequence[InputReport]) -> None:

@@ -4,8 +4,7 @@ import numpy as np
 
 from flowguard.features.windows import PADDING
 from flowguard.runtime.compiling import kernel
-
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+from flowguard.runtime.hashing import mix
 
 
 def distinct_windows(values: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,10 +44,10 @@ def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Arrow's dictionary encoding gives the same, but keeps a copy of every distinct row.
     """
+    # A row's digest is a weighted sum of its bytes, which compiles to vector code.
     weights = np.empty(rows.shape[1], np.uint64)
-    weight = _MULTIPLIER
     for at in range(len(weights)):
-        weights[at] = weight = (weight ^ weight >> np.uint64(29)) * _MULTIPLIER
+        weights[at] = mix(1, at)
     digests = np.empty(len(rows), np.uint64)
     for row in range(len(rows)):
         digest = np.uint64(0)
@@ -60,6 +59,7 @@ def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     slots = np.full(size, -1, np.int32)  # open addressing; each holds a row
     kinds, examples, count = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32), 0
     for row in range(len(rows)):
+        # The digest's top half, scaled to the table without a division.
         slot = np.int64((digests[row] >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
         while slots[slot] >= 0 and not (
             digests[slots[slot]] == digests[row] and _same(rows, slots[slot], row)

@@ -1,7 +1,6 @@
 """Logits for many flows, fast: identical windows are scored once, and the rest in parallel batches."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from threading import Event
 from typing import Literal
 
@@ -16,6 +15,7 @@ from flowguard.inference.folded import FoldedNetwork, can_fold, has_bfloat16
 from flowguard.inference.repeats import distinct_windows
 from flowguard.model.folder import Model
 from flowguard.model.network import FusionNet
+from flowguard.runtime.parallel import in_threads, single_threaded_torch, usable_cores
 
 Precision = Literal["auto", "float32"]
 CPU = torch.device("cpu")
@@ -44,11 +44,11 @@ class Scorer:
         self,
         features: Features,
         windows: np.ndarray,
-        jobs: int = 1,
+        jobs: int | None = 1,
         progress: Callable[[float], None] = lambda _: None,
         stop: Event | None = None,
     ) -> np.ndarray:
-        """Float32 [windows, classes], computed on `jobs` threads. Once `stop` is set, the rest stay NaN."""
+        """Float32 [windows, classes], on `jobs` threads (None: one per core). `stop` leaves the rest NaN."""
         if not len(windows):
             return np.empty((0, len(self.model.classes)), np.float32)
         distinct, copies = distinct_windows(features.values, windows)
@@ -61,32 +61,13 @@ class Scorer:
                 progress(len(distinct[batch]) * len(windows) / len(distinct))
 
         size = self.network.batch
-        with one_thread_each():
-            _in_threads(score, [slice(at, at + size) for at in range(0, len(distinct), size)], jobs)
+        batches = [slice(at, at + size) for at in range(0, len(distinct), size)]
+        threads = 1 if len(batches) == 1 else jobs or usable_cores()
+        with single_threaded_torch():
+            list(in_threads(score, batches, threads, depth=len(batches)))
         return logits[copies]
 
     def _score(self, features: Features, windows: np.ndarray) -> np.ndarray:
         encoded = pa.array(np.append(np.int32(PADDING), windows)).dictionary_encode()  # padding comes first
         rows = self.model.preprocessing.transform(features.take(np.asarray(encoded.dictionary)[1:]))
         return self.network(rows, np.asarray(encoded.indices)[1:].reshape(windows.shape) - 1)
-
-
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """Batches run side by side, which is faster than splitting each small product among the cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _in_threads(work: Callable[[slice], None], batches: list[slice], jobs: int) -> None:
-    if jobs == 1 or len(batches) == 1:  # a small scan is spared importing joblib
-        for batch in batches:
-            work(batch)
-        return
-    from joblib import Parallel, delayed
-
-    Parallel(jobs, backend="threading", batch_size=1)(map(delayed(work), batches))

@@ -1,7 +1,7 @@
 """From the flows as they are read to the result: the part of a scan that needs the model."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
@@ -16,53 +16,45 @@ from flowguard.incidents.attribution import ModelInputs
 from flowguard.incidents.collector import Collector
 from flowguard.incidents.findings import Findings
 from flowguard.inference.devices import choose_device
-from flowguard.inference.scorer import one_thread_each
 from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.folder import Model
-from flowguard.pipeline.recording import Recording
-from flowguard.pipeline.routing import Group, Router
-from flowguard.pipeline.scoring import Judged, Work, judge_here
+from flowguard.pipeline.cluster import score_on_cluster
+from flowguard.pipeline.input_set import InputSet
+from flowguard.pipeline.routing import RoutedFlows, Router
+from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
-from flowguard.pipeline.watcher import Watcher
+from flowguard.pipeline.watcher import Unwatched, Watcher
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
 from flowguard.runtime.memory import releasing_memory
+from flowguard.runtime.parallel import single_threaded_torch
 
 SHOWN_ERRORS = 5
 
-Batches = Iterable[tuple[Recording, pa.Table]]
+Batches = Iterable[tuple[InputSet, pa.Table]]
 
 
 def analyse(
-    recordings: list[Recording], batches: Batches, model: Model | None, settings: Settings, watcher: Watcher
+    input_sets: list[InputSet], batches: Batches, model: Model | None, settings: Settings, watcher: Watcher
 ) -> Result:
-    """`batches` holds one recording's flows after another's. Without a model, each input gets its own."""
-    sources = sorted((source for one in recordings for source in one.sources), key=attrgetter("index"))
+    """`batches` holds one set's flows after another's. Without a model, each input gets its own."""
+    sources = sorted((source for one in input_sets for source in one.sources), key=attrgetter("index"))
     reports = [source.report for source in sources]
     collector = Collector(_allow_list(settings.allow, model), settings.keep_all, settings.home)
-    # With several recordings, reading and scoring take turns, and the bytes read measure both.
-    alone = len(recordings) == 1
-    work = _work(batches, Router(model, sources), watcher if alone else None)
-    advance = watcher.advance if alone else lambda _: None
+    # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
+    scoring_watcher = watcher if len(input_sets) == 1 else Unwatched()
+    slices = _slices(batches, Router(model, sources), scoring_watcher)
+    score = score_on_cluster if settings.cluster else score_locally
 
-    with one_thread_each(), releasing_memory(), ExitStack() as stack:
-        if settings.cluster:
-            from flowguard.pipeline.cluster import connected, judge_on_cluster
-
-            judged = judge_on_cluster(
-                work, settings, stack.enter_context(connected(settings.cluster)), advance
-            )
-        else:
-            judged = stack.enter_context(
-                closing(judge_here(work, settings, choose_device(settings.device), advance))
-            )
-        notices = _collect(judged, collector)
+    with single_threaded_torch(), releasing_memory():
+        with closing(score(slices, settings, scoring_watcher.advance)) as started:
+            notices = _collect(started, collector)
         watcher.stage("Grouping into incidents")
-        findings = collector.finish(lambda flows: _applications(recordings, flows))
+        findings = collector.finish(lambda flows: _applications(input_sets, flows))
     if not findings.flows:
         raise InputError(_why_nothing(reports))
     if settings.evidence:
-        notices += _write_evidence(recordings, findings, settings.evidence, watcher)
+        notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
     return Result(findings, reports, _described(settings), notices)
 
 
@@ -73,37 +65,34 @@ def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
     return load_allow_list(path, {name for one in models for name in one.classes})
 
 
-def _work(batches: Batches, router: Router, watcher: Watcher | None) -> Work:
-    for recording, own in groupby(batches, itemgetter(0)):
-        groups = router.groups(recording, map(itemgetter(1), own))
-        if watcher:
-            watcher.stage("Scoring", sum(group.store.counts.total() for group in groups))
-        for group in groups:
-            yield from ((group, piece) for piece in group.slices())
+def _slices(batches: Batches, router: Router, watcher: Watcher) -> Iterator[RoutedSlice]:
+    for input_set, own in groupby(batches, itemgetter(0)):
+        routes = router.route(input_set, map(itemgetter(1), own))
+        watcher.stage("Scoring", sum(routed.store.counts.total() for routed in routes))
+        for routed in routes:
+            yield from ((routed, piece) for piece in routed.slices())
 
 
-def _collect(judged: Iterator[Judged], collector: Collector) -> list[str]:
-    """Each group is a timeline. Gives the notices that concern several inputs."""
-    doubts: dict[Group, tuple[int, list[str]]] = {}  # those of each group's largest slice
-    for group, flows, judgement in judged:
-        doubts[group] = max(doubts.get(group, (0, [])), (len(flows), judgement.seen.notices))
-        scored = group.recording.namer.apply(flows)
-        scored = scored.append_column("verdict", judgement.verdicts).append_column(
-            "score", [judgement.scores]
-        )
-        collector.add(
-            scored, ModelInputs(group.model, judgement.seen.features, judgement.seen.windows), len(doubts) - 1
-        )
-        del flows, scored, judgement  # or they would be held while the next slice is described
-    return [shared for group, (_, notices) in doubts.items() for shared in _deliver(notices, group)]
+def _collect(started: Iterator[StartedSlice], collector: Collector) -> list[str]:
+    """Hand each slice's verdicts to the collector. Returns the notices that concern several inputs."""
+    largest: dict[RoutedFlows, tuple[int, list[str]]] = {}  # the size and notices of each one's largest slice
+    for routed, flows, wait in started:
+        seen, verdicts, scores = wait()
+        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices))
+        flows = routed.input_set.namer.apply(flows)
+        flows = flows.append_column("verdict", verdicts).append_column("score", [scores])
+        timeline = len(largest) - 1
+        collector.add(flows, ModelInputs(routed.model, seen.features, seen.windows), timeline)
+        del flows, wait, seen, verdicts, scores  # or they would be held while the next slice is described
+    return [shared for routed, (_, notices) in largest.items() for shared in _file_notices(notices, routed)]
 
 
-def _deliver(notices: list[str], group: Group) -> list[str]:
+def _file_notices(notices: list[str], routed: RoutedFlows) -> list[str]:
     """A lone input's notices go in its report. Those of several are returned."""
-    flows = group.store.counts.total()
-    if flows < sum(source.report.flows for source in group.sources.values()):
+    flows = routed.store.counts.total()
+    if flows < sum(source.report.flows for source in routed.sources.values()):
         notices = [f"for {flows:,} of the flows: {notice}" for notice in notices]
-    source, *others = group.sources.values()
+    source, *others = routed.sources.values()
     if others:
         return [f"{source.report.path} and {len(others):,} more: {notice}" for notice in notices]
     for notice in notices:
@@ -119,20 +108,20 @@ def _why_nothing(reports: list[InputReport]) -> str:
     return f"none of the {len(causes):,} inputs can be scanned. {'; '.join(causes[:SHOWN_ERRORS])}{more}"
 
 
-def _applications(recordings: list[Recording], flows: pa.Table) -> pa.ChunkedArray:
+def _applications(input_sets: list[InputSet], flows: pa.Table) -> pa.ChunkedArray:
     present = set(pc.unique(flows["input"]).to_pylist())
-    concerned = [one for one in recordings if any(source.index in present for source in one.sources)]
-    return pc.coalesce(*(recording.namer.name(flows) for recording in concerned))
+    concerned = [one for one in input_sets if any(source.index in present for source in one.sources)]
+    return pc.coalesce(*(input_set.namer.name(flows) for input_set in concerned))
 
 
 def _write_evidence(
-    recordings: list[Recording], findings: Findings, folder: Path, watcher: Watcher
+    input_sets: list[InputSet], findings: Findings, folder: Path, watcher: Watcher
 ) -> list[str]:
     from flowguard.readers.capture.evidence import write_evidence
     from flowguard.readers.capture.reader import is_capture
 
-    owners = {source.index: recording for recording in recordings for source in recording.sources}
-    wanted: dict[Recording, dict[str, Any]] = {}
+    owners = {source.index: input_set for input_set in input_sets for source in input_set.sources}
+    wanted: dict[InputSet, dict[str, Any]] = {}
     for incident in findings.incidents:
         if incident.selection is not None:
             wanted.setdefault(owners[incident.profile.inputs.first], {})[incident.id] = incident.selection
@@ -141,8 +130,8 @@ def _write_evidence(
     )
     written = sum(
         packets > 0
-        for recording, selections in wanted.items()
-        for packets in write_evidence(recording.sources, selections, folder, watcher.advance).values()
+        for input_set, selections in wanted.items()
+        for packets in write_evidence(input_set.sources, selections, folder, watcher.advance).values()
     )
     if lacking := len(findings.incidents) - written:
         return [f"no evidence file for {lacking:,} of the incidents: only a capture holds packets"]

@@ -2,79 +2,72 @@
 
 import time
 import warnings
-from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
-
-import pyarrow as pa
 
 from flowguard.errors import ClusterError, UsageError
 from flowguard.inference.devices import choose_device
 from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
-from flowguard.pipeline.scoring import Advance, Judged, Judgement, Work, examine, judge_slice
+from flowguard.pipeline.scoring import (
+    RoutedSlice,
+    SliceVerdicts,
+    StartedSlice,
+    slice_features,
+    slice_verdicts,
+)
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
+from flowguard.runtime.parallel import look_ahead
+from flowguard.runtime.spill import table_from_bytes, table_to_bytes
 from flowguard.version import __version__
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60  # long enough for a killed worker to be restarted
 
 
-@contextmanager
-def connected(address: str) -> Iterator[Any]:
+def score_on_cluster(
+    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None]
+) -> Generator[StartedSlice, None, None]:
+    """Keep every worker thread busy, and one slice waiting."""
+
+    def start(routed_slice: RoutedSlice) -> StartedSlice:
+        routed, piece = routed_slice
+        task = (routed.model, bytes(table_to_bytes(piece.flows)), piece.first, piece.count, settings)
+        with warnings.catch_warnings():
+            # Dask advises scattering large arguments, but scattered data dies with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            future = client.submit(_score_on_worker, *task, pure=False)
+
+        def wait() -> SliceVerdicts:
+            verdicts = _result(client, future)
+            progress(piece.count)
+            return verdicts
+
+        return routed, piece.without_margins, wait
+
+    with _connect(settings.cluster) as client:
+        _check_workers(client)
+        yield from look_ahead(start, slices, lambda: sum(client.nthreads().values()))
+
+
+def _score_on_worker(model: Model, flows: bytes, first: int, count: int, settings: Settings) -> SliceVerdicts:
+    seen = slice_features(model, Slice(table_from_bytes(flows), first, count), settings)
+    return slice_verdicts(Scorer(model, choose_device(settings.device)), seen, settings)
+
+
+def _connect(address: str | None) -> Any:
     """A client of the scheduler at this address."""
     try:
         from distributed import Client
     except ImportError as error:
         raise UsageError("--cluster needs Dask: install flowguard with its [cluster] extra") from error
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
         raise UsageError(f"--cluster takes an address such as tcp://host:8786: {error}") from error
     except OSError as error:
         raise ClusterError(f"no Dask scheduler answers at {address}") from error
-    with client:
-        _check_workers(client)
-        yield client
-
-
-def judge_on_cluster(work: Work, settings: Settings, client: Any, advance: Advance) -> Iterator[Judged]:
-    """Keep every worker thread busy, and one slice waiting. Results come back in order."""
-    pending: deque[tuple[Any, pa.Table, Any]] = deque()
-
-    def oldest() -> Judged:
-        group, flows, future = pending.popleft()
-        judgement = _result(client, future)
-        advance(len(flows))
-        return group, flows, judgement
-
-    for group, piece in work:
-        with warnings.catch_warnings():
-            # Dask advises scattering large arguments, but scattered data dies with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            task = (group.model, _packed(piece.flows), piece.first, piece.count, settings)
-            pending.append((group, piece.judged, client.submit(_judge, *task, pure=False)))
-        while len(pending) > sum(client.nthreads().values()):
-            yield oldest()
-    while pending:
-        yield oldest()
-
-
-def _judge(model: Model, flows: bytes, first: int, count: int, settings: Settings) -> Judgement:
-    """Runs on a worker, on one of its threads."""
-    piece = Slice(pa.ipc.open_stream(flows).read_all(), first, count)
-    return judge_slice(
-        Scorer(model, choose_device(settings.device)), examine(model, piece, settings), settings
-    )
-
-
-def _packed(flows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, flows.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
-        writer.write_table(flows)
-    return bytes(sink.getvalue())
 
 
 def _check_workers(client: Any) -> None:
@@ -91,7 +84,7 @@ def _check_workers(client: Any) -> None:
             raise ClusterError(f"the worker at {worker} {has}; install {__version__} on every worker")
 
 
-def _result(client: Any, future: Any) -> Judgement:
+def _result(client: Any, future: Any) -> SliceVerdicts:
     from distributed import CancelledError, KilledWorker
 
     staffed = time.monotonic()

@@ -1,7 +1,7 @@
 """Which model judges each input, and which flows are judged together."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +12,20 @@ from flowguard.flows import SCHEMA, numbers
 from flowguard.model.catalog import auto_choice, open_model
 from flowguard.model.folder import Model
 from flowguard.pipeline import slices
-from flowguard.pipeline.recording import Recording
+from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.slices import Slice
 from flowguard.pipeline.store import FlowStore
 from flowguard.readers.sources import Source
 
 
 @dataclass(eq=False)
-class Group:
-    """Flows of one recording that share a model and an order, and so can be each other's context."""
+class RoutedFlows:
+    """Flows of one input set that share a model and an order, and so can be each other's context."""
 
-    recording: Recording
+    input_set: InputSet
     model: Model
     store: FlowStore
-    sources: dict[int, Source]
+    sources: dict[int, Source] = field(default_factory=dict)
 
     def slices(self) -> Iterator[Slice]:
         if self.store.order is slices.BY_TIME:
@@ -43,31 +43,29 @@ class Router:
         self._shipped: dict[str, Model] = {}
         self._chosen: dict[int, Model | None] = {}  # by input; None if its model cannot judge it
 
-    def groups(self, recording: Recording, batches: Iterable[pa.Table]) -> list[Group]:
-        """Take in all of a recording's flows."""
-        groups: dict[tuple[str, bool], Group] = {}
+    def route(self, input_set: InputSet, batches: Iterable[pa.Table]) -> list[RoutedFlows]:
+        """Take in all of an input set's flows. Those in time order come first in the result."""
+        routes: dict[tuple[bool, str], RoutedFlows] = {}
         for batch in batches:
             for model, inputs, flows in self._by_model(batch):
                 timed = np.asarray(flows["start"].is_valid()) & (model.window_order != "input")
-                for in_time, part in ((True, timed), (False, ~timed)):
+                for by_row, part in ((False, timed), (True, ~timed)):
                     if part.any():
-                        fresh = Group(
-                            recording, model, FlowStore(slices.BY_TIME if in_time else slices.BY_ROW), {}
-                        )
-                        group = groups.setdefault((model.name, in_time), fresh)
-                        group.store.add(_where(flows, part))
-                        group.sources.update({index: self._sources[index] for index in inputs})
-        return [groups[key] for key in sorted(groups, key=lambda key: (not key[1], key[0]))]
+                        store = FlowStore(slices.BY_ROW if by_row else slices.BY_TIME)
+                        routed = routes.setdefault((by_row, model.name), RoutedFlows(input_set, model, store))
+                        routed.store.add(_where(flows, part))
+                        routed.sources.update({index: self._sources[index] for index in inputs})
+        return [routes[key] for key in sorted(routes)]
 
     def _by_model(self, batch: pa.Table) -> Iterator[tuple[Model, list[int], pa.Table]]:
         inputs = numbers(batch, "input", 0)
-        shares: dict[str, tuple[Model, list[int]]] = {}
+        by_name: dict[str, tuple[Model, list[int]]] = {}
         for index in np.flatnonzero(np.bincount(inputs)).tolist():
             if index not in self._chosen:
                 self._chosen[index] = self._choose(self._sources[index], _where(batch, inputs == index))
             if model := self._chosen[index]:
-                shares.setdefault(model.name, (model, []))[1].append(index)
-        for model, indexes in shares.values():
+                by_name.setdefault(model.name, (model, []))[1].append(index)
+        for model, indexes in by_name.values():
             flows = batch.select(SCHEMA.names) if model.inputs == "behaviour" else batch
             yield model, indexes, _where(flows, np.isin(inputs, indexes))
 

@@ -1,13 +1,13 @@
 """A whole scan. The inputs are read on one thread while PyTorch and the model load on another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from flowguard.pipeline.recording import Recording
+from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Unwatched, Watcher
 from flowguard.readers import reading
@@ -15,7 +15,7 @@ from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
 from flowguard.runtime.compiling import COMPILING, on_first_compile
 from flowguard.runtime.files import writing
-from flowguard.runtime.parallel import Checkpoint, ahead
+from flowguard.runtime.parallel import Checkpoint, in_background
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
@@ -38,24 +38,24 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
     with ExitStack() as stack:
         stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
         sources = stack.enter_context(open_sources(paths))
-        shares = reading.separate_timelines(sources) if settings.each else [sources]
-        recordings = [Recording(share, stack.enter_context(Namer(share))) for share in shares]
-        watch.stage("Scanning" if len(recordings) > 1 else "Reading", sum(source.size for source in sources))
+        together = reading.separate_timelines(sources) if settings.each else [sources]
+        input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
+        watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
         batches = stack.enter_context(
-            ahead(lambda checkpoint: _read(recordings, settings, watch, checkpoint), BATCHES_AHEAD)
+            in_background(lambda checkpoint: _read(input_sets, settings, watch, checkpoint), BATCHES_AHEAD)
         )
-        from flowguard.pipeline.analysis import analyse
+        from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
-        return analyse(recordings, batches, model, settings, watch)
+        return analyse(input_sets, batches, model, settings, watch)
 
 
 def _read(
-    recordings: list[Recording], settings: Settings, watcher: Watcher, checkpoint: Checkpoint
-) -> Iterator[tuple[Recording, pa.Table]]:
+    input_sets: list[InputSet], settings: Settings, watcher: Watcher, checkpoint: Checkpoint
+) -> Generator[tuple[InputSet, pa.Table], None, None]:
     def progress(size: int) -> None:
         checkpoint()
         watcher.advance(size)
 
-    for recording in recordings:
-        for flows in reading.read_flows(recording.sources, settings.reading, progress, namer=recording.namer):
-            yield recording, flows
+    for input_set in input_sets:
+        for flows in reading.read_flows(input_set.sources, settings.reading, progress, namer=input_set.namer):
+            yield input_set, flows

@@ -1,31 +1,33 @@
 """From slices to verdicts: the stages that run on this machine's cores, or on a cluster's workers."""
 
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from flowguard.addresses import Network
 from flowguard.features.behaviour import describe
 from flowguard.features.fields import field_features, field_windows
 from flowguard.features.table import Features
+from flowguard.inference.devices import choose_device
 from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
 from flowguard.pipeline.notices import notices
-from flowguard.pipeline.routing import Group
+from flowguard.pipeline.routing import RoutedFlows
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
+from flowguard.runtime.parallel import look_ahead, thread_pool
+
+LARGE_SLICE_BYTES = 320 << 20  # two such slices at once would take a scan past 2 GB
 
 
 @dataclass(frozen=True)
-class Examined:
+class SliceFeatures:
     """What the model sees of a slice. The reasons for its verdicts are drawn from this."""
 
     features: Features
@@ -33,19 +35,9 @@ class Examined:
     notices: list[str]
 
 
-@dataclass(frozen=True)
-class Judgement:
-    seen: Examined
-    verdicts: pa.DictionaryArray
-    scores: np.ndarray
-
-
-EVERY_CORE = -1  # as joblib spells it
-CROWDED_BYTES = 320 << 20  # a slice that leaves no room, under 2 GB, for the one before to go on meanwhile
-
-Work = Iterable[tuple[Group, Slice]]
-Judged = tuple[Group, pa.Table, Judgement]
-Advance = Callable[[float], None]
+SliceVerdicts = tuple[SliceFeatures, pa.DictionaryArray, np.ndarray]  # and each flow's verdict and score
+RoutedSlice = tuple[RoutedFlows, Slice]
+StartedSlice = tuple[RoutedFlows, pa.Table, Callable[[], SliceVerdicts]]  # the call waits for the verdicts
 
 
 def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[Features, np.ndarray]:
@@ -56,42 +48,34 @@ def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[F
     return field_features(piece.flows, model.preprocessing), windows[rows]
 
 
-def examine(model: Model, piece: Slice, settings: Settings) -> Examined:
+def slice_features(model: Model, piece: Slice, settings: Settings) -> SliceFeatures:
     features, windows = model_inputs(model, piece, settings.home)
-    return Examined(features, windows, notices(model, features, piece.judged))
+    return SliceFeatures(features, windows, notices(model, features, piece.without_margins))
 
 
-def judge_slice(scorer: Scorer, seen: Examined, settings: Settings, **scoring: Any) -> Judgement:
+def slice_verdicts(scorer: Scorer, seen: SliceFeatures, settings: Settings, **scoring: Any) -> SliceVerdicts:
     model, logits = scorer.model, scorer.logits(seen.features, seen.windows, **scoring)
-    return Judgement(seen, *judge(logits, model.classes, model.calibration, settings.sensitivity))
+    return seen, *judge(logits, model.classes, model.calibration, settings.sensitivity)
 
 
-def judge_here(
-    work: Work, settings: Settings, device: torch.device, advance: Advance
-) -> Generator[Judged, None, None]:
-    """While the network scores one slice, the next is examined and the one before is reported."""
+def score_locally(
+    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None]
+) -> Generator[StartedSlice, None, None]:
+    """While the network scores one slice, this thread reports the one before and describes the next."""
+    device, stop = choose_device(settings.device), Event()
+    score = partial(slice_verdicts, settings=settings, jobs=settings.jobs, progress=progress, stop=stop)
     scorers: dict[str, Scorer] = {}
-    running: deque[tuple[Group, pa.Table, Future[Judgement]]] = deque()
-    stop = Event()
-    scoring: dict[str, Any] = {"jobs": settings.jobs or EVERY_CORE, "progress": advance, "stop": stop}
 
-    def oldest() -> Judged:
-        group, flows, future = running.popleft()
-        return group, flows, future.result()
+    def start(routed_slice: RoutedSlice) -> StartedSlice:
+        routed, piece = routed_slice
+        model = routed.model
+        if model.name not in scorers:
+            scorers[model.name] = Scorer(model, device)
+        future = pool.submit(score, scorers[model.name], slice_features(model, piece, settings))
+        return routed, piece.without_margins, future.result
 
-    with ThreadPoolExecutor(1) as background:
-        try:
-            for group, piece in work:
-                if running and (settings.jobs == 1 or piece.size > CROWDED_BYTES):
-                    yield oldest()
-                if group.model.name not in scorers:
-                    scorers[group.model.name] = Scorer(group.model, device)
-                task = (scorers[group.model.name], examine(group.model, piece, settings), settings)
-                running.append((group, piece.judged, background.submit(judge_slice, *task, **scoring)))
-                del piece, task  # so that only `running` holds this slice's memory
-                if len(running) > 1:
-                    yield oldest()
-            if running:
-                yield oldest()
-        finally:
-            stop.set()  # a thread that is still inside PyTorch would abort the process as it exits
+    def needs_room(routed_slice: RoutedSlice) -> bool:
+        return settings.jobs == 1 or routed_slice[1].size > LARGE_SLICE_BYTES
+
+    with thread_pool(1, stop) as pool:
+        yield from look_ahead(start, slices, lambda: 1, needs_room)

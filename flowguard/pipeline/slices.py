@@ -8,10 +8,11 @@ import pyarrow as pa
 
 from flowguard.features.behaviour import MARGIN
 from flowguard.flows import MICROSECONDS, numbers
-from flowguard.pipeline.store import FlowStore, Order
+from flowguard.pipeline.store import FlowStore, SortKey
 from flowguard.readers.batches import concat
 
-# Small slices keep the cores busy and memory low; long ones spend less on margins. One hour may hold more.
+# A slice aims at SLICE_HOURS of the busiest hour's flows, within these limits, but never splits an hour.
+# Small slices keep the cores busy and memory low; long ones spend less on margins.
 LEAST_ROWS, MOST_ROWS, SLICE_HOURS = 1 << 17, 1_000_000, 6
 UNTIMED_SPAN = 1 << 16  # rows
 
@@ -21,13 +22,13 @@ def _starts(flows: pa.Table) -> np.ndarray:
 
 
 def _places(flows: pa.Table) -> np.ndarray:
-    """An export's row, after its input's index. A capture's flows have no row and keep the order given."""
+    """Sorts by input, then by an export's row. A capture's flows have no row, and keep the order given."""
     rows = numbers(flows, "row", 0) if "row" in flows.column_names else 0
     return numbers(flows, "input", 0) << 40 | rows
 
 
-BY_TIME = Order(_starts, 3600 * MICROSECONDS)  # incidents are built from whole hours
-BY_ROW = Order(_places, UNTIMED_SPAN)
+BY_TIME = SortKey(_starts, 3600 * MICROSECONDS)  # incidents are built from whole hours
+BY_ROW = SortKey(_places, UNTIMED_SPAN)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Slice:
         return sum(column.nbytes for column in self.flows.columns if column.null_count < len(column))
 
     @property
-    def judged(self) -> pa.Table:
+    def without_margins(self) -> pa.Table:
         return self.flows.slice(self.first, self.count)
 
 

@@ -1,62 +1,39 @@
-"""Flows in any order go in, and come out sorted. What does not fit in memory waits in Parquet files."""
+"""Flows in any order go in, and come out sorted. What does not fit in memory waits in a temporary file."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
-from flowguard.readers.batches import common_schema, concat
-from flowguard.runtime.files import writing
-from flowguard.runtime.memory import release_memory
+from flowguard.readers.batches import common_schema, concat, conform
+from flowguard.runtime.memory import nulls_without_memory, release_memory
+from flowguard.runtime.spill import Spilled, SpillFile
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
-GROUP_ROWS = 1 << 15  # in a Parquet row group, the least that can be read back
+PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
 
 
 @dataclass(frozen=True)
-class Order:
+class SortKey:
     """A key to sort flows by. They are handed out in whole spans of it, such as hours."""
 
     keys: Callable[[pa.Table], np.ndarray]
     span: int
 
 
-class _Run:
-    """Sorted flows on disk. The file has no name, so it goes away however the process ends."""
-
-    def __init__(self, flows: pa.Table, keys: np.ndarray) -> None:
-        import pyarrow.parquet as pq
-
-        self.firsts = keys[::GROUP_ROWS].copy()
-        self.lasts = np.append(keys[GROUP_ROWS - 1 : -1 : GROUP_ROWS], keys[-1])
-        with writing(f"a temporary file in {tempfile.gettempdir()} (TMPDIR chooses the folder)"):
-            self.file: IO[bytes] = tempfile.TemporaryFile(prefix="flowguard-")  # noqa: SIM115
-            pq.write_table(
-                flows, self.file, GROUP_ROWS, compression="lz4", use_dictionary=False, write_statistics=False
-            )
-            self.file.flush()
-        self.parquet = pq.ParquetFile(self.file, pre_buffer=False)
-
-    def around(self, low: int, high: int) -> pa.Table:
-        """The row groups that hold keys from `low` up to `high`."""
-        groups = np.flatnonzero((self.lasts >= low) & (self.firsts < high))
-        return self.parquet.read_row_groups(groups.tolist(), use_threads=False)
-
-
 class FlowStore:
     """Flows with equal keys keep the order in which they were added."""
 
-    def __init__(self, order: Order) -> None:
+    def __init__(self, order: SortKey) -> None:
         self.order = order
         self.counts: Counter[int] = Counter()  # of flows, by span
         self._schema = pa.schema([])
         self._held: list[pa.Table] = []
         self._held_bytes = 0
-        self._runs: list[_Run] = []
+        self._file = SpillFile()
+        self._pieces: list[tuple[int, int, Spilled]] = []  # each sorted, with its first and last key
 
     def add(self, flows: pa.Table) -> None:
         spans, counts = np.unique(self.order.keys(flows) // self.order.span, return_counts=True)
@@ -71,7 +48,7 @@ class FlowStore:
 
     def drain(self, size: int) -> Iterator[pa.Table]:
         """Every flow once, in order, in blocks of whole spans. Only a lone span can exceed `size` rows."""
-        if not self._runs:
+        if not self._pieces:
             flows, offset = self._sorted(self._held)[0], 0
             for _, _, rows in self._blocks(size):
                 yield self._completed(flows.slice(offset, rows))
@@ -81,10 +58,10 @@ class FlowStore:
             self._spill()
         for first, last, _ in self._blocks(size):
             low, high = first * self.order.span, (last + 1) * self.order.span
-            parts = [self._between(run.around(low, high), low, high) for run in self._runs]
+            places = (place for least, most, place in self._pieces if most >= low and least < high)
+            parts = [self._between(self._file.read(place), low, high) for place in places]
             yield self._completed(self._sorted(parts)[0])
-        for run in self._runs:
-            run.file.close()
+        self._file, self._pieces = SpillFile(), []  # frees the disk space
 
     def _blocks(self, size: int) -> list[tuple[int, int, int]]:
         """Each block's first span, last span and rows."""
@@ -97,17 +74,17 @@ class FlowStore:
         return blocks
 
     def _spill(self) -> None:
-        self._runs.append(_Run(*self._sorted(self._held)))
+        flows, keys = self._sorted(self._held)
+        for at in range(0, len(flows), PIECE_ROWS):
+            piece = flows.slice(at, PIECE_ROWS)
+            self._pieces.append((keys[at], keys[at + len(piece) - 1], self._file.write(piece)))
+        del flows, keys, piece
         self._held_bytes = 0
         release_memory()
 
     def _completed(self, flows: pa.Table) -> pa.Table:
-        present = set(flows.column_names)
-        columns = [
-            flows[own.name].cast(own.type) if own.name in present else _nulls(len(flows), own.type)
-            for own in self._schema
-        ]
-        return pa.table(columns, self._schema.names)
+        """With the columns that `add` left out."""
+        return conform(flows, self._schema, nulls_without_memory)
 
     def _between(self, flows: pa.Table, low: int, high: int) -> pa.Table:
         first, last = np.searchsorted(self.order.keys(flows), (low, high))
@@ -124,11 +101,3 @@ class FlowStore:
         columns = dict(zip(flows.column_names, flows.columns, strict=True))
         del flows
         return pa.table({name: columns.pop(name).take(order) for name in list(columns)}), keys[order]
-
-
-def _nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """As `pa.nulls`, but on fresh pages of zeros, which take no memory while nothing is written to them."""
-    if pa.types.is_null(kind) or kind.num_fields or pa.types.is_dictionary(kind):
-        return pa.nulls(count, kind)
-    zeros = pa.py_buffer(np.zeros(16 * (count + 1), np.uint8))  # enough for the widest column, an address
-    return pa.Array.from_buffers(kind, count, [zeros] * kind.num_buffers, count)

@@ -1,6 +1,6 @@
 """Tables a batch at a time: putting them together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 
@@ -15,13 +15,13 @@ def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
     return pa.schema(types)
 
 
-def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+def conform(table: pa.Table, schema: pa.Schema, nulls: Callable[..., pa.Array] = pa.nulls) -> pa.Table:
     """The table with exactly these columns; those it lacks are null."""
     if table.schema == schema:
         return table
     present = set(table.column_names)
     columns = [
-        table[field.name].cast(field.type) if field.name in present else pa.nulls(len(table), field.type)
+        table[field.name].cast(field.type) if field.name in present else nulls(len(table), field.type)
         for field in schema
     ]
     return pa.table(columns, schema=schema)

@@ -1,9 +1,10 @@
-"""Giving freed memory back to the system, which an allocator left to itself seldom does."""
+"""Keeping a large scan's memory low."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 INTERVAL = 0.5  # seconds
@@ -11,6 +12,7 @@ LARGE_BYTES = 256 << 20  # of flows in memory; below this, reusing pages saves m
 
 
 def release_memory() -> None:
+    """Give freed memory back to the system, which an allocator left to itself seldom does."""
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()  # this is malloc, which NumPy uses too
 
@@ -32,3 +34,11 @@ def releasing_memory() -> Iterator[None]:
     finally:
         done.set()
         thread.join()
+
+
+def nulls_without_memory(count: int, kind: pa.DataType) -> pa.Array:
+    """As `pa.nulls`, but on fresh pages of zeros, which take no memory while nothing is written to them."""
+    if pa.types.is_null(kind) or kind.num_fields or pa.types.is_dictionary(kind):
+        return pa.nulls(count, kind)
+    zeros = pa.py_buffer(np.zeros(16 * (count + 1), np.uint8))  # enough for the widest column, an address
+    return pa.Array.from_buffers(kind, count, [zeros] * kind.num_buffers, count)

@@ -1,20 +1,55 @@
-"""Run a reader on its own thread, a little ahead of whatever takes its results."""
+"""Work that runs on other threads, a little ahead of whatever takes its results, which stay in order."""
 
-import queue
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import chain, repeat, takewhile
+from threading import Event
+from typing import TypeVar
 
 import pyarrow as pa
 
-MAX_THREADS = 4  # each holds a batch in memory
+MAX_THREADS = 4  # by default, as each holds a batch in memory
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Checkpoint = Callable[[], None]
+
+
+def look_ahead(
+    start: Callable[[Item], Outcome],
+    items: Iterable[Item],
+    depth: Callable[[], int],
+    needs_room: Callable[[Item], bool] = lambda _: False,
+) -> Iterator[Outcome]:
+    """`map`, where each outcome, such as a future, is held back until `depth()` later items have started.
+
+    An item that `needs_room` starts only when every earlier outcome has been taken.
+    """
+    started: deque[Outcome] = deque()
+    for item in items:
+        while started and needs_room(item):
+            yield started.popleft()
+        started.append(start(item))
+        del item  # or it would stay in memory while the next is made
+        while len(started) > depth():
+            yield started.popleft()
+    while started:
+        yield started.popleft()
+
+
+def in_threads(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int = 0, depth: int = 0
+) -> Iterator[Outcome]:
+    """`map` on several threads, at most `depth` items ahead of its consumer: by default, one per thread."""
+    threads = threads or min(pa.cpu_count(), MAX_THREADS)
+    if threads == 1:
+        yield from map(work, items)
+        return
+    with thread_pool(threads) as pool:
+        yield from map(Future.result, look_ahead(partial(pool.submit, work), items, lambda: depth or threads))
 
 
 class _Stopped(BaseException):
@@ -22,56 +57,54 @@ class _Stopped(BaseException):
 
 
 @contextmanager
-def ahead(produce: Callable[[Checkpoint], Iterable[Item]], depth: int) -> Iterator[Iterator[Item]]:
-    """The items of `produce`, which starts at once. Its errors are raised where its items are taken.
+def in_background(
+    produce: Callable[[Checkpoint], Generator[Item, None, None]], depth: int
+) -> Iterator[Iterator[Item]]:
+    """The items of a generator, which starts at once on its own thread. None of them may be None.
 
     `produce` should call its argument often: that is where it is stopped, if the block ends early.
     """
-    items: queue.Queue[Any] = queue.Queue(depth)
-    stopping = threading.Event()
+    stop = Event()
 
     def checkpoint() -> None:
-        if stopping.is_set():
+        if stop.is_set():
             raise _Stopped
 
-    def work() -> None:
-        try:
-            for item in produce(checkpoint):
-                checkpoint()
-                items.put(item)
-            items.put(_Stopped())
-        except BaseException as error:
-            items.put(error.with_traceback(None) if isinstance(error, _Stopped) else error)
+    with closing(produce(checkpoint)) as items, thread_pool(1, stop) as pool:
+        futures = look_ahead(lambda _: pool.submit(next, items, None), repeat(None), lambda: depth)
+        futures = chain(iter([next(futures)]), futures)  # asking for the first future starts the work
+        yield takewhile(lambda item: item is not None, map(Future.result, futures))
 
-    def take() -> Iterator[Item]:
-        while not isinstance(item := items.get(), BaseException):
-            yield item
-        if not isinstance(item, _Stopped):
-            raise item
 
-    thread = threading.Thread(target=work, name="flowguard-reader", daemon=True)
-    thread.start()
+@contextmanager
+def thread_pool(threads: int, stop: Event | None = None) -> Iterator[ThreadPoolExecutor]:
+    """At the block's end, sets `stop`, drops the work not yet begun, and waits for the rest.
+
+    A thread that is still inside PyTorch would abort the process as it exits.
+    """
+    pool = ThreadPoolExecutor(threads)
     try:
-        yield take()
+        yield pool
     finally:
-        stopping.set()
-        while thread.is_alive():
-            with suppress(queue.Empty):
-                items.get_nowait()
-            thread.join(0.01)
+        if stop:
+            stop.set()
+        pool.shutdown(cancel_futures=True)
 
 
-def in_threads(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """`map`, in order, that runs only a few items ahead of its consumer."""
-    threads = min(pa.cpu_count(), MAX_THREADS)
-    if threads == 1:
-        yield from map(work, items)
-        return
-    running: deque[Future[Outcome]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            running.append(pool.submit(work, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+def usable_cores() -> int:
+    from joblib import cpu_count  # slow to import, but unlike os.cpu_count it heeds a container's quota
+
+    return int(cpu_count())
+
+
+@contextmanager
+def single_threaded_torch() -> Iterator[None]:
+    """Running batches side by side is faster than splitting each small product among the cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

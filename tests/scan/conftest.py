@@ -87,9 +87,9 @@ def little_memory(monkeypatch):
 
     def shrink(rows=300):
         monkeypatch.setattr(store, "MEMORY_LIMIT", 40_000)
-        monkeypatch.setattr(store, "GROUP_ROWS", 64)
+        monkeypatch.setattr(store, "PIECE_ROWS", 64)
         monkeypatch.setattr(slices, "LEAST_ROWS", rows)
         monkeypatch.setattr(slices, "MOST_ROWS", rows)
-        monkeypatch.setattr(slices, "BY_ROW", store.Order(slices.BY_ROW.keys, 128))
+        monkeypatch.setattr(slices, "BY_ROW", store.SortKey(slices.BY_ROW.keys, 128))
 
     return shrink

@@ -73,7 +73,7 @@ def test_the_store_sorts_stably_and_keeps_every_value(seed, little_memory):
     flows = pa.table(
         {"key": keys, "at": np.arange(len(keys)), "name": names, "no": pa.nulls(6000, pa.binary(16))}
     )
-    kept = store.FlowStore(store.Order(lambda table: table["key"].to_numpy(), 50))
+    kept = store.FlowStore(store.SortKey(lambda table: table["key"].to_numpy(), 50))
     for part in np.split(np.arange(len(keys)), np.unique(random.integers(1, len(keys), 9))):
         kept.add(flows.take(part))
     blocks = list(kept.drain(int(random.integers(1, 3000))))

@@ -1,4 +1,4 @@
-"""Inputs that form one timeline: all of them, or with --each one alone."""
+"""Inputs that are scanned together, as each other's context: all of them, or with --each, one alone."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,6 @@ from flowguard.readers.sources import Source
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class InputSet:
     sources: list[Source]
     namer: Namer
