@@ -1,6 +1,7 @@
 """Scaling fitted on training rows and saved with a model, as plain numbers."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,12 @@ class Preprocessing:
     # such as an exploit's size in bytes, far sooner with these than from a z-score.
     above: list[tuple[str, float]] = field(default_factory=list)
     equal: list[tuple[str, float]] = field(default_factory=list)
-    _slots: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    _lookups: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not len(self.numbers) == len(self.means) == len(self.deviations):
+            raise ValueError("its preprocessing lists differ in length")
+        if not (np.isfinite(self.means).all() and np.greater(self.deviations, 0).all()):
+            raise ValueError("its preprocessing needs finite means and positive deviations")
 
     @classmethod
     def fit(cls, features: Features) -> "Preprocessing":
@@ -51,15 +56,10 @@ class Preprocessing:
                 patterns.setdefault(np.packbits(known).tobytes(), name)
         return cls(numbers, means, deviations, list(patterns.values()), levels)
 
-    @classmethod
-    def from_json(cls, state: dict[str, Any]) -> "Preprocessing":
-        fitted = cls(**state)
-        if not len(fitted.numbers) == len(fitted.means) == len(fitted.deviations):
-            raise ValueError("its preprocessing lists differ in length")
-        return fitted
-
-    def to_json(self) -> dict[str, Any]:
-        return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.init}
+    @cached_property
+    def _cache(self) -> dict[str | int, Any]:
+        """Look-up tables, by a category's name or a codebook's id. Not a field, so it is not saved."""
+        return {}
 
     @property
     def sources(self) -> list[str]:
@@ -76,15 +76,11 @@ class Preprocessing:
         if features.codebook is None:
             return self._transform_values(features, features.values)
         # A byte has 256 values: transform those once, and look each flow up.
-        if id(features.codebook) not in self._lookups:
+        key = id(features.codebook)  # the entry holds the codebook, so that its id cannot be reused
+        if key not in self._cache:
             table = np.ascontiguousarray(self._transform_values(features, features.codebook).T)
-            # The entry holds the codebook so that its id cannot be reused.
-            self._lookups[id(features.codebook)] = (
-                table,
-                self._columns(features, self.sources),
-                features.codebook,
-            )
-        table, columns, _ = self._lookups[id(features.codebook)]
+            self._cache[key] = table, self._columns(features, self.sources), features.codebook
+        table, columns, _ = self._cache[key]
         return _look_up(np.ascontiguousarray(features.values), table, columns)
 
     def _transform_values(self, features: Features, values: np.ndarray) -> np.ndarray:
@@ -95,9 +91,8 @@ class Preprocessing:
             np.where(np.isfinite(numbers), np.clip(scores, -CLIP, CLIP), 0),
             ~np.isfinite(values[:, self._columns(features, self.flagged)]),
         ]
-        for column, (name, kept) in zip(
-            self._columns(features, [*self.levels]), self.levels.items(), strict=True
-        ):
+        for name, kept in self.levels.items():
+            (column,) = self._columns(features, [name])
             slots = self._slots_of(name, features.levels.get(name, ()))
             given = np.fmin(values[:, column], len(slots) - 1).astype(np.int64)  # missing counts as other
             blocks.append(np.eye(len(kept) + 1, dtype=bool)[slots[given]])
@@ -107,12 +102,12 @@ class Preprocessing:
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
     def _slots_of(self, name: str, given: tuple[str, ...]) -> np.ndarray:
-        """Each given level's place in the one-hot block, then that of a missing one. Ports have many."""
-        known, slots = self._slots.get(name, (None, None))
+        """Each given level's place in the one-hot block, then a missing one's. Kept, as ports have many."""
+        known, slots = self._cache.get(name, (None, None))
         if known is not given:
             position = {level: at for at, level in enumerate(self.levels[name])}
             slots = np.array([*(position.get(level, len(position)) for level in given), len(position)])
-            self._slots[name] = (given, slots)
+            self._cache[name] = (given, slots)
         return np.asarray(slots)
 
     @staticmethod

@@ -1,6 +1,9 @@
 """What turns a model's logits into scores and verdicts. It is fitted after training and saved with it."""
 
+import math
 from dataclasses import dataclass, field
+
+SENSITIVITIES = ("low", "normal", "high")
 
 
 @dataclass(frozen=True)
@@ -15,3 +18,11 @@ class Calibration:
     thresholds: dict[str, float] = field(default_factory=dict)
     # A flagged flow is `suspicious` unless one class has this share of the attack probability.
     clear_share: float = 0.0
+
+    def check(self) -> None:
+        if not self.temperature > 0:
+            raise ValueError("its temperature is not positive")
+        if any(map(math.isnan, [*self.bias, self.slope, self.intercept, *self.thresholds.values()])):
+            raise ValueError("its calibration holds NaN")  # which would flag nothing
+        if self.thresholds and not self.thresholds.keys() >= set(SENSITIVITIES):
+            raise ValueError(f"it needs a threshold for each of {', '.join(SENSITIVITIES)}")

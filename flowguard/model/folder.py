@@ -4,13 +4,16 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
+import msgspec
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import nn
 
+from flowguard.classes import BENIGN
 from flowguard.errors import ModelError, OutputError
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.model.autoencoder import Decoder
@@ -41,6 +44,24 @@ class Model:
     card: str = ""  # Markdown
 
 
+@dataclass(frozen=True)
+class _Config:
+    """config.json. msgspec checks each value against its type here, as it reads them."""
+
+    format_version: int
+    name: str
+    summary: str
+    classes: tuple[str, ...]
+    inputs: Inputs
+    window_order: WindowOrder
+    network: NetworkConfig
+    decoder: bool
+    novelty_limit: float | None
+    calibration: Calibration
+    weights_sha256: str
+    preprocessing: Preprocessing
+
+
 def save_model(model: Model, folder: Path) -> None:
     """Matrices are stored as float16, which halves the file; so measure the model that `load_model` gives."""
     tensors = {
@@ -48,21 +69,21 @@ def save_model(model: Model, folder: Path) -> None:
         for name, values in _modules(model).state_dict().items()
     }
     weights = save(tensors)
-    config = {
-        "format_version": FORMAT_VERSION,
-        "name": model.name,
-        "summary": model.summary,
-        "classes": model.classes,
-        "inputs": model.inputs,
-        "window_order": model.window_order,
-        "network": asdict(model.network.config),
-        "decoder": model.decoder is not None,
-        "novelty_limit": model.novelty_limit,
-        "calibration": asdict(model.calibration),
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "preprocessing": model.preprocessing.to_json(),
-    }
-    files = {WEIGHTS: weights, CONFIG: (json.dumps(config, indent=1) + "\n").encode()}
+    config = _Config(
+        format_version=FORMAT_VERSION,
+        name=model.name,
+        summary=model.summary,
+        classes=model.classes,
+        inputs=model.inputs,
+        window_order=model.window_order,
+        network=model.network.config,
+        decoder=model.decoder is not None,
+        novelty_limit=model.novelty_limit,
+        calibration=model.calibration,
+        weights_sha256=hashlib.sha256(weights).hexdigest(),
+        preprocessing=model.preprocessing,
+    )
+    files = {WEIGHTS: weights, CONFIG: (json.dumps(asdict(config), indent=1) + "\n").encode()}
     if model.card:
         files[CARD] = model.card.encode()
     make_folder(folder)
@@ -88,57 +109,64 @@ def make_folder(folder: Path) -> None:
 def load_model(folder: Path) -> Model:
     """The model, on the CPU, in float32 and in evaluation mode."""
     try:
-        config = json.loads((folder / CONFIG).read_bytes())
-        if config["format_version"] != FORMAT_VERSION:
+        saved = json.loads((folder / CONFIG).read_bytes())
+        if saved["format_version"] != FORMAT_VERSION:
             raise ModelError(
-                f"the model in {folder} has format version {config['format_version']}, "
+                f"the model in {folder} has format version {saved['format_version']!r}, "
                 f"and this flowguard reads version {FORMAT_VERSION}"
             )
-        weights = (folder / WEIGHTS).read_bytes()
-        if hashlib.sha256(weights).hexdigest() != config["weights_sha256"]:
+        config, weights = _checked(saved), (folder / WEIGHTS).read_bytes()
+        if hashlib.sha256(weights).hexdigest() != config.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         card = folder / CARD
         model = _build(config, card.read_text("utf-8", "replace") if card.is_file() else "")
         _modules(model).eval().load_state_dict(load(weights))
+        # The fast path's ReLU turns NaN into 0, so such a weight might never show in the logits.
+        if not all(np.isfinite(values.numpy()).all() for values in model.network.state_dict().values()):
+            raise ValueError("its weights hold NaN or infinity")
     except OSError as error:
         raise ModelError(f"cannot open the model in {folder}: {error.filename}: {error.strerror}") from error
     except json.JSONDecodeError as error:
         raise ModelError(f"the model in {folder} is damaged: {CONFIG} is not JSON") from error
     except KeyError as error:
         raise ModelError(f"the model in {folder} is damaged: {CONFIG} lacks {error}") from error
-    except (ValueError, TypeError, IndexError, RuntimeError, SafetensorError) as error:
+    except (ValueError, TypeError, RuntimeError, SafetensorError) as error:
         raise ModelError(f"the model in {folder} is damaged: {' '.join(str(error).split())[:200]}") from error
     return model
 
 
-def _build(config: dict[str, Any], card: str) -> Model:
-    shape = NetworkConfig(**config["network"] | {"encoder": tuple(config["network"]["encoder"])})
+def _checked(saved: dict[str, Any]) -> _Config:
+    config = msgspec.convert(saved, _Config)
+    for section in ("network", "calibration", "preprocessing"):  # msgspec would pass over a misspelt key
+        if unknown := saved[section].keys() - vars(getattr(config, section)).keys():
+            raise ValueError(f"its {section} has the unknown key {min(unknown)!r}")
+    shape, calibration = config.network, config.calibration
+    if config.preprocessing.width != shape.width:
+        raise ValueError("its preprocessing does not fit its network")
+    if len(config.classes) != shape.classes or len(calibration.bias) not in (0, shape.classes):
+        raise ValueError("its classes do not fit its network")
+    if BENIGN not in config.classes:
+        raise ValueError("none of its classes is benign")
+    calibration.check()
+    return config
+
+
+def _build(config: _Config, card: str) -> Model:
     with torch.random.fork_rng(devices=[]):  # opening a model must not disturb a seeded run
-        network, decoder = FusionNet(shape), Decoder(shape) if config["decoder"] else None
-    model = Model(
-        name=config["name"],
+        network, decoder = FusionNet(config.network), Decoder(config.network) if config.decoder else None
+    return Model(
+        name=config.name,
         network=network,
-        preprocessing=Preprocessing.from_json(config["preprocessing"]),
-        classes=tuple(config["classes"]),
-        inputs=config["inputs"],
-        window_order=config["window_order"],
-        calibration=Calibration(**config["calibration"]),
+        preprocessing=config.preprocessing,
+        classes=config.classes,
+        inputs=config.inputs,
+        window_order=config.window_order,
+        calibration=config.calibration,
         decoder=decoder,
-        novelty_limit=config["novelty_limit"],
-        summary=config["summary"],
+        novelty_limit=config.novelty_limit,
+        summary=config.summary,
         card=card,
     )
-    if model.preprocessing.width != shape.width:
-        raise ValueError("its preprocessing does not fit its network")
-    if len(model.classes) != shape.classes or len(model.calibration.bias) not in (0, shape.classes):
-        raise ValueError("its classes do not fit its network")
-    if "benign" not in model.classes:
-        raise ValueError("none of its classes is benign")
-    if not model.calibration.temperature > 0:
-        raise ValueError("its temperature is not positive")
-    if model.inputs not in get_args(Inputs) or model.window_order not in get_args(WindowOrder):
-        raise ValueError("its kind of inputs or of windows is unknown")
-    return model
 
 
 def _modules(model: Model) -> nn.Module:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.classes import BENIGN, SUSPICIOUS
+from flowguard.errors import ModelError
 from flowguard.model.calibration import Calibration
 
 # For a model without thresholds: how far, in log-odds, the likeliest attack must lead benign.
@@ -43,6 +44,8 @@ def _split(
     logits: np.ndarray, classes: Sequence[str], calibration: Calibration
 ) -> tuple[np.ndarray, np.ndarray]:
     """The adjusted logits of benign [flows] and of the attacks [classes - 1, flows]."""
+    if not np.isfinite(logits).all():  # NaN passes no threshold, so it would read as benign
+        raise ModelError("the model's network gave NaN or infinity, so the flows cannot be judged")
     adjusted = ((logits + np.array(calibration.bias or 0, np.float32)) / calibration.temperature).T
     benign = list(classes).index(BENIGN)
     return adjusted[benign], np.ascontiguousarray(np.delete(adjusted, benign, axis=0))

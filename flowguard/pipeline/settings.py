@@ -7,10 +7,10 @@ from pathlib import Path
 
 from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.errors import UsageError
+from flowguard.model.calibration import SENSITIVITIES
 from flowguard.readers.inputs import ReadOptions
 
 AUTO = "auto"
-SENSITIVITIES = ("low", "normal", "high")
 
 
 @dataclass(frozen=True)

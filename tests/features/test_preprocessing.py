@@ -1,5 +1,4 @@
-import json
-
+import msgspec
 import numpy as np
 import pytest
 
@@ -13,7 +12,7 @@ from tests.detection.made import attacks
 
 def test_numbers_are_z_scores_of_their_logarithm_and_missing_ones_are_flagged():
     training = Features(("size",), np.expm1([[1.0], [3.0], [np.nan]]))
-    fitted = Preprocessing.from_json(json.loads(json.dumps(Preprocessing.fit(training).to_json())))
+    fitted = msgspec.json.decode(msgspec.json.encode(Preprocessing.fit(training)), type=Preprocessing)
     inputs = fitted.transform(Features(("size",), np.expm1([[1.0], [4.0], [50.0], [np.nan], [np.inf]])))
     assert inputs == pytest.approx(np.array([[-1, 0], [2, 0], [5, 0], [0, 1], [0, 1]]))
 
