@@ -16,7 +16,7 @@ class SideLog:
     tool: str  # "zeek" or "eve"
     name: str  # Zeek's NAME.log, or EVE's event type
     fields: Mapping[str, str]  # a column, or an input of `derive` -> the log's field; dots are JSON's levels
-    derive: Callable[[Arrays], Arrays] | None = None  # from those to columns, and inputs of the merge rule
+    derive: Callable[[Arrays], Arrays] = dict  # from those to columns, and inputs of the merge rule
     numbers: tuple[str, ...] = ()  # the inputs of `derive` that are not text
     needs: str | None = None  # if given, a row without this one of `fields` is left out
     ports: tuple[int, ...] = ()  # likewise a row with none of these ports

@@ -69,7 +69,7 @@ class _RowCounter:
             self.examples.append(f"{self.line_word} {self.line + line}: {damage[line]}")
         self.impossible += block.impossible_counts()
         for notice in block.notices:
-            self.notices.setdefault(notice.partition("(")[0], notice)
+            self.notices.setdefault(notice.partition("(")[0], notice)  # once, whatever its figures
         numbers = self.row + np.arange(block.count) + np.searchsorted(sorted(rows.damaged), rows.lines)
         self.line += rows.span
         self.row += block.count + len(rows.damaged)

@@ -13,7 +13,7 @@ from typing import Any
 from flowguard.protocols.logs import SideLog
 from flowguard.readers.exports.hook import Hook
 
-Magic = bytes  # a pattern of how a file starts
+Magic = bytes  # a pattern of how a file starts; named because Dialect has a field called `bytes`
 
 UNITS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # a role's suffix, in seconds
 KEY_ROLES = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
@@ -68,8 +68,8 @@ class Dialect:
         kept = {key: names for key, names in self.columns.items() if _split_unit(key)[0] not in replaced}
         return replace(self, name=name, columns={**columns, **kept}, **{"headerless": {}, **changes})
 
-    def fits(self, names: Sequence[str]) -> bool:
-        present = set(map(simplified, names))
+    def fits(self, present: set[str]) -> bool:
+        """`present` are a table's column names, simplified."""
         return any(
             all((simplified(name) in present) != name.startswith("!") for name in split_names(signature))
             for signature in self.signatures

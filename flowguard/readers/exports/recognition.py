@@ -1,7 +1,7 @@
 """Which dialect a table's column names speak."""
 
 from flowguard.readers.exports.any_table import ANY_TABLE
-from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.dialects import Dialect, simplified
 from flowguard.readers.exports.mapping import UserMapping
 from flowguard.readers.exports.saved import SAVED_TABLE
 from flowguard.readers.exports.tools import tool_dialects
@@ -9,8 +9,9 @@ from flowguard.readers.exports.tools import tool_dialects
 
 def recognise(names: list[str], mapping: UserMapping) -> Dialect:
     """Of those whose signature fits, the one that knows the most columns. A tie goes to the first listed."""
-    if SAVED_TABLE.fits(names):
+    present = set(map(simplified, names))
+    if SAVED_TABLE.fits(present):
         return SAVED_TABLE
-    fitting = [dialect for dialect in tool_dialects() if dialect.fits(names)]
+    fitting = [dialect for dialect in tool_dialects() if dialect.fits(present)]
     best = max(fitting, key=lambda dialect: len(dialect.bind(names)), default=ANY_TABLE)
     return mapping.applied_to(best, names)

@@ -1,7 +1,5 @@
 """Read the logs that the protocols declare, as side records: they describe a flow and add no packets."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +14,7 @@ _DECLARED = {column.name: column for column in COLUMNS}
 
 
 def protocol_columns(block: Block) -> Columns:
-    """Those that a flow's own row has."""
+    """The protocols' columns that the dialect finds in a flow's own row."""
     return {name: _declared_column(block, name, name) for name in _DECLARED if name in block}
 
 
@@ -36,7 +34,8 @@ def add_side_records(block: Block, record: Columns) -> None:
             block.skip(f"not {log.name.upper()}", ~rows)
         if log.transport:
             record["protocol"][rows & np.isnan(record["protocol"])] = log.transport
-        _fill(record, rows, log.derive(fields) if log.derive else fields)
+        for name, column in log.derive(fields).items():
+            record[name] = pc.if_else(rows, column, record.get(name))
         is_side |= rows
     if not is_side.any():
         return
@@ -47,11 +46,6 @@ def add_side_records(block: Block, record: Columns) -> None:
     # A microsecond late, so that a request that opens its flow sorts after the flow's own record.
     record["start"] = np.where(is_side, logged + 1, record["start"])
     record[IS_SIDE_RECORD] = pa.array(is_side)
-
-
-def _fill(record: Columns, rows: np.ndarray, columns: Mapping[str, pa.Array]) -> None:
-    for name, column in columns.items():
-        record[name] = pc.if_else(rows, column, record.get(name))
 
 
 def _log_field(block: Block, log: SideLog, key: str) -> pa.Array:

@@ -2,12 +2,13 @@
 
 import io
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from itertools import islice
-from typing import IO, Any, AnyStr, BinaryIO, Protocol, TextIO
+from typing import IO, Any, AnyStr, BinaryIO, ClassVar, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -35,13 +36,17 @@ class ParsedRows:
 PendingBlock = Callable[[], ParsedRows]  # parsing is put off, so that another thread can do it
 
 
-class TableFile(Protocol):
+@dataclass
+class TableFile(ABC):
+    source: Source
     dialect: Dialect
     names: list[str]
-    first_line: int  # of the first block, from 1
-    decimal: str | None  # the decimal mark of numbers that are text
-    line_word: str  # what a place in this file is called
+    _: KW_ONLY
+    first_line: int = 1  # of the first block
+    decimal: str | None = "."  # the decimal mark of numbers that are text
+    line_word: ClassVar[str] = "line"  # what a place in this file is called
 
+    @abstractmethod
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]: ...
 
 

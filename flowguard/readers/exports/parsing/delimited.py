@@ -14,34 +14,28 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from flowguard.protocols.registry import COLUMNS
-from flowguard.readers.exports.dialects import Dialect, simplified
+from flowguard.readers.exports.dialects import simplified
 from flowguard.readers.exports.parsing.blocks import (
     MAX_LINE,
     UNNAMED,
     ParsedRows,
     PendingBlock,
+    TableFile,
     count_lines,
     line_blocks,
 )
 from flowguard.readers.exports.values import mask
 from flowguard.readers.inputs import Progress
-from flowguard.readers.sources import Source
 
 _LINES_IN_A_CELL = 20
 _OPTIONAL = {"flags", "src_flags", "dst_flags", "application", *(column.name for column in COLUMNS)}
 
 
 @dataclass
-class Delimited:
-    source: Source
-    dialect: Dialect
-    names: list[str]
-    first_line: int
+class Delimited(TableFile):
     separator: str
     other_tab: str | None = None
-    decimal: str | None = None
     types: dict[str, pa.DataType] = field(default_factory=dict)  # a block that breaks them is read as text
-    line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         return line_blocks(self.source, partial(self._parse, wanted=wanted), progress, self.first_line - 1)

@@ -38,7 +38,8 @@ def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
             score = (complete, len(bound), 2 if separator != " " else 1)
             if score > best_score:
                 best_score = score
-                best = Delimited(source, dialect, names, number + (not supplied), separator, other_tab)
+                first_line = number if supplied else number + 1
+                best = Delimited(source, dialect, names, separator, other_tab, first_line=first_line)
         # A title may happen to name a few columns, so only a rich header ends the search at once.
         if best_score[0] and (best_score[1] > 6 or (best and number > best.first_line)):
             break

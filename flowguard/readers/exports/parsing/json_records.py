@@ -13,12 +13,13 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from flowguard.errors import InputError
-from flowguard.readers.exports.dialects import Dialect, simplified, split_names
+from flowguard.readers.exports.dialects import simplified, split_names
 from flowguard.readers.exports.mapping import UserMapping
 from flowguard.readers.exports.parsing.blocks import (
     MAX_LINE,
     ParsedRows,
     PendingBlock,
+    TableFile,
     count_lines,
     head_text,
     line_blocks,
@@ -41,16 +42,10 @@ NumberedRecord = tuple[int, dict[str, Any] | None]  # a line, and the record tha
 
 
 @dataclass
-class JsonRecords:
-    source: Source
-    dialect: Dialect
-    names: list[str]
+class JsonRecords(TableFile):
     paths: dict[str, KeyPath]
     types: dict[str, pa.DataType]  # as last seen; a block that disagrees is parsed the slow way
     one_per_line: bool
-    first_line: int = 1
-    decimal: str | None = "."
-    line_word: str = "line"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         if self.one_per_line:

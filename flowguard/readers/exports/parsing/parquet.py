@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import IO
 
@@ -13,9 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowguard.errors import InputError
-from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.mapping import UserMapping
-from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock
+from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock, TableFile
 from flowguard.readers.exports.recognition import recognise
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
@@ -25,14 +23,8 @@ MAGIC = b"PAR1"
 BLOCK_ROWS = 1 << 16
 
 
-@dataclass
-class Parquet:
-    source: Source
-    dialect: Dialect
-    names: list[str]
-    first_line: int = 1
-    decimal: str | None = "."
-    line_word: str = "row"
+class Parquet(TableFile):
+    line_word = "row"
 
     def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
         with _opened(self.source) as file:

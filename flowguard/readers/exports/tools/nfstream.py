@@ -25,7 +25,7 @@ _OF_EACH_SIDE = {
 
 class NfstreamHook(Hook):
     def byte_layer(self, block: Block, record: Columns, ipv6: np.ndarray) -> str:
-        """The file does not say which accounting mode made it, so it is worked out unless the user does."""
+        """The file does not say which accounting mode made it. Unless a mapping does, it is worked out."""
         if block.export.dialect.bytes != "unstated":
             return block.export.dialect.bytes
         return str(block.export.learned.setdefault("bytes", _layer_shown(block, record, ipv6)))
