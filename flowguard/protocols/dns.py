@@ -25,7 +25,7 @@ _DOT = ord(".")
 
 
 @checked_part
-def _question_hash(payload: np.ndarray, at: int) -> int:
+def _question_hash(payload: np.ndarray, at: int) -> np.int64:
     """A hash of the start of the name at `at`: the part that a header-only capture keeps. Never zero."""
     total, label_at = np.uint64(0), at
     for place in range(at, min(at + NAME_PREFIX, len(payload))):

@@ -86,7 +86,7 @@ def _entropy(label: np.ndarray, seen: np.ndarray) -> float:
 
 
 @kernel
-def _hash(text: np.ndarray) -> int:
+def _hash(text: np.ndarray) -> np.int64:
     total = np.uint64(0)
     for place, letter in enumerate(text):
         total += placed(place, letter)
