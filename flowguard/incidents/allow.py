@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.classes import SUSPICIOUS
+from flowguard.classes import BENIGN, SUSPICIOUS
 from flowguard.errors import UsageError
 from flowguard.flows import numbers
 from flowguard.protocols.ip import SCTP, TCP, UDP
@@ -125,7 +125,7 @@ def _kind_of(word: str, classes: set[str]) -> str:
 
 
 def _listed(classes: set[str]) -> str:
-    return ", ".join(sorted(classes - {"benign"}))
+    return ", ".join(sorted(classes - {BENIGN}))
 
 
 def _address(value: str, ends: list[str]) -> Condition:

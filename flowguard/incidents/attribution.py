@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from flowguard.classes import BENIGN
 from flowguard.features.table import Features
-from flowguard.incidents.keys import ranks, totals
+from flowguard.incidents.keys import among_largest, ranks, totals
 from flowguard.runtime.spill import Spool
 
 if TYPE_CHECKING:
     from flowguard.model.folder import Model
 
-EXEMPLARS = 3  # flows explained per incident
+EXPLAINED_FLOWS = 3  # flows explained per incident
 STEPS = 4  # points on the path from the average flow to this one
-THOROUGH_INCIDENTS = 100  # smaller incidents than these get one flow and one point, a twelfth of the work
+THOROUGH_INCIDENTS = 100  # the largest. The others get one flow and one point, a twelfth of the work.
 BLOCK = 256
 
 
@@ -41,22 +41,22 @@ class Influence:
     is_field: bool = False  # an export's own column, not one of the behaviour features
 
 
-class Exemplars:
-    """The windows of a few flows from every strand, kept until it is known which of them need explaining."""
+class Explainer:
+    """Keeps the windows of a few flows of every hourly group, and explains each incident by some of them."""
 
     def __init__(self, inputs: ModelInputs) -> None:
         self._model = inputs.model
-        self._layout = inputs.features.take(np.empty(0, np.intp))
+        self._layout = inputs.features.take(np.empty(0, np.intp))  # names and levels, without rows
         self._windows = Spool()
-        self._strands: list[np.ndarray] = []
+        self._groups: list[np.ndarray] = []
         self._sizes: list[np.ndarray] = []
 
-    def add(self, inputs: ModelInputs, rows: np.ndarray, strand: np.ndarray, first_strand: int) -> None:
-        """Keep flows from evenly spaced places in each strand. `rows` are the flagged rows of the batch."""
-        sizes = totals(strand)
-        stride = -(-sizes // EXEMPLARS)
-        chosen = np.flatnonzero(ranks(strand) % stride == stride // 2)
-        self._strands.append(strand[chosen] + first_strand)
+    def add(self, inputs: ModelInputs, rows: np.ndarray, hourly: np.ndarray, first_group: int) -> None:
+        """Keep flows from evenly spaced places in each group. `rows` are the flagged rows of the batch."""
+        sizes = totals(hourly)
+        stride = -(-sizes // EXPLAINED_FLOWS)
+        chosen = np.flatnonzero(ranks(hourly) % stride == stride // 2)
+        self._groups.append(hourly[chosen] + first_group)
         self._sizes.append(sizes[chosen])
         windows = inputs.windows[rows[chosen]]
         values = inputs.features.values[windows].astype(self._layout.values.dtype)
@@ -64,9 +64,9 @@ class Exemplars:
 
     def explain(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, list[Influence]]]:
         """Incidents with their influences, strongest first. `flows` is the size of every incident."""
-        incident = incident_of[np.concatenate(self._strands)]
-        thorough = (ranks(np.zeros(len(flows), np.intp), flows) < THOROUGH_INCIDENTS)[incident]
-        wanted = ranks(incident, np.concatenate(self._sizes)) < np.where(thorough, EXEMPLARS, 1)
+        incident = incident_of[np.concatenate(self._groups)]
+        thorough = among_largest(flows, THOROUGH_INCIDENTS)[incident]
+        wanted = ranks(incident, np.concatenate(self._sizes)) < np.where(thorough, EXPLAINED_FLOWS, 1)
         values, present = self._load(wanted)
         incident, thorough = incident[wanted], thorough[wanted]
 
@@ -76,10 +76,10 @@ class Exemplars:
                 block = rows[offset : offset + BLOCK]
                 weights[block] = self._attribute(values[block], present[block], steps)
 
-        judged = replace(self._layout, values=values[:, -1]).decoded()
+        own_values = replace(self._layout, values=values[:, -1]).decoded()
         order = np.argsort(incident, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(incident[order])) + 1):
-            yield int(incident[rows[0]]), self._influences(weights[rows].mean(axis=0), judged[rows])
+            yield int(incident[rows[0]]), self._influences(weights[rows].mean(axis=0), own_values[rows])
 
     def _load(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts, offset = [], 0
@@ -118,8 +118,10 @@ class Exemplars:
         per_window = (per_row[index] * present[..., None]).sum(axis=1)
         return per_window @ (np.array(model.preprocessing.sources)[:, None] == np.array(self._layout.names))
 
-    def _influences(self, weights: np.ndarray, judged: np.ndarray) -> list[Influence]:
-        typical = np.sort(judged, axis=0)[(len(judged) - 1) // 2]  # a value that occurred; NaN sorts last
+    def _influences(self, weights: np.ndarray, own_values: np.ndarray) -> list[Influence]:
+        typical = np.sort(own_values, axis=0)[
+            (len(own_values) - 1) // 2
+        ]  # a value that occurred; NaN sorts last
         useful = np.flatnonzero((weights > 0) & np.isfinite(typical))
         influences = []
         for at in useful[np.argsort(-weights[useful], kind="stable")][:30].tolist():

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,25 +11,19 @@ from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.classes import BENIGN, SEVERITIES
 from flowguard.flows import SCHEMA, numbers
 from flowguard.incidents import linking
-from flowguard.incidents.activity import Activity
 from flowguard.incidents.allow import AllowList
-from flowguard.incidents.attribution import Exemplars, Influence, ModelInputs
+from flowguard.incidents.attribution import Explainer, Influence, ModelInputs
 from flowguard.incidents.filters import select_packets
 from flowguard.incidents.findings import Findings
-from flowguard.incidents.incidents import (
-    Incident,
-    direction_of,
-    facing_the_victim,
-    moment,
-    severity_of,
-    summarise,
-)
-from flowguard.incidents.keys import flow_keys
-from flowguard.incidents.ledger import KEPT_COLUMNS, Ledger
-from flowguard.incidents.phrases import Facts
-from flowguard.incidents.profiles import Profile, Samples, carried_data, profile
+from flowguard.incidents.first_flows import FirstFlows
+from flowguard.incidents.hourly import HourlyGroups, concatenate_groups, group_by_hour
+from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
+from flowguard.incidents.kept_flows import KEPT_COLUMNS, KeptFlows
+from flowguard.incidents.keys import flow_keys, ranks
+from flowguard.incidents.phrases import IncidentStats
+from flowguard.incidents.profiles import Profile, carried_data, profile_incidents
 from flowguard.incidents.reasons import explain
-from flowguard.incidents.strands import Strands, gather, spans
+from flowguard.incidents.times import FlowHistogram, to_datetime
 
 NAMED_FLOWS = 5  # per incident, when applications are named after scoring
 
@@ -48,15 +41,15 @@ class Collector:
     ) -> None:
         self._allow = allow or AllowList(())
         self._home = home
-        self._ledger = Ledger(keep_all)
-        self._activity = Activity()
+        self._kept = KeptFlows(keep_all)
+        self._histogram = FlowHistogram()
         self._flows: Counter[int] = Counter()
         self._alerts: Counter[int] = Counter()
         self._hits = np.zeros(len(self._allow.rules), np.int64)
         self._inputs: dict[int, set[int]] = defaultdict(set)  # by timeline
-        self._strands: list[tuple[list[str], Strands]] = []
-        self._strand_count = 0
-        self._exemplars: dict[int, Exemplars] = {}  # by model
+        self._groups: list[HourlyGroups] = []
+        self._group_count = 0
+        self._explainers: dict[int, Explainer] = {}  # by model
 
     def add(self, scored: pa.Table, inputs: ModelInputs | None = None, timeline: int = 0) -> None:
         """Take a flow table with `verdict` and `score`, benign flows included."""
@@ -65,40 +58,38 @@ class Collector:
         flows = self._apply_allow_list(_kept_columns(scored))
         flagged = np.asarray(pc.not_equal(flows["verdict"], BENIGN))
         self._count(flows, flagged, timeline)
-        strand = np.full(len(flows), -1)
+        self._histogram.add(flows, flagged)
+        hourly = np.full(len(flows), -1)
         if len(rows := np.flatnonzero(flagged)):
-            alerts = flows if len(rows) == len(flows) else flows.take(rows)
-            names, local, strands = _strands_of(alerts, timeline)
+            in_batch, groups = group_by_hour(flows if len(rows) == len(flows) else flows.take(rows), timeline)
             if inputs is not None:
-                exemplars = self._exemplars.setdefault(id(inputs.model), Exemplars(inputs))
-                exemplars.add(inputs, rows, local, self._strand_count)
-            strand[rows] = local + self._strand_count
-            self._strands.append((names, strands))
-            self._strand_count += len(strands.votes)
-        self._ledger.add(flows, strand)
+                explainer = self._explainers.setdefault(id(inputs.model), Explainer(inputs))
+                explainer.add(inputs, rows, in_batch, self._group_count)
+            hourly[rows] = in_batch + self._group_count
+            self._groups.append(groups)
+            self._group_count += len(groups.votes)
+        self._kept.add(flows, hourly)
 
     def finish(self, name_applications: NameApplications | None = None) -> Findings:
         incidents: list[Incident] = []
-        samples = late_names = None
-        if self._strands:
-            names, strands = linking.join(self._strands)
-            self._ledger.incident_of, votes = linking.link(strands, names)
-            profiles, samples = profile(self._ledger.flagged(), len(votes))
-            timelines = np.empty(len(votes), np.int64)
-            timelines[self._ledger.incident_of] = strands.timeline
-            late_names = _name_late(samples, profiles, name_applications) if name_applications else None
+        first_flows = applications = None
+        if self._groups:
+            groups = concatenate_groups(self._groups)
+            self._kept.incident_of, votes = linking.link(groups)
+            profiles, first_flows = profile_incidents(self._kept.flagged(), len(votes))
+            applications = _name_applications(first_flows, name_applications) if name_applications else None
             incidents = sorted(
-                self._incidents(names, votes, timelines, profiles, samples, late_names), key=_urgency
+                self._incidents(groups, votes, profiles, first_flows, applications), key=_urgency
             )
         return Findings(
             incidents=incidents,
             flows_by_input=self._flows,
             alerts_by_input=self._alerts,
             allowed=list(zip(self._allow.rules, self._hits.tolist(), strict=True)),
-            activity=self._activity,
-            ledger=self._ledger,
-            samples=samples,
-            late_names=late_names,
+            histogram=self._histogram,
+            kept=self._kept,
+            first_flows=first_flows,
+            applications=applications,
         )
 
     def _apply_allow_list(self, flows: pa.Table) -> pa.Table:
@@ -123,61 +114,57 @@ class Collector:
             present = np.flatnonzero(counts).tolist()
             counter.update({at: int(counts[at]) for at in present})
             self._inputs[timeline].update(present)
-        timed = np.asarray(flows["start"].is_valid())
-        start, end = spans(flows)
-        self._activity.add(start[timed], end[timed], flagged[timed])
 
     def _incidents(
         self,
-        names: list[str],
+        groups: HourlyGroups,
         votes: np.ndarray,
-        timelines: np.ndarray,
         profiles: list[Profile],
-        samples: Samples,
-        late_names: pa.Table | None,
+        first_flows: FirstFlows,
+        applications: pa.Table | None,
     ) -> Iterator[Incident]:
         influences: dict[int, list[Influence]] = {}
-        for exemplars in self._exemplars.values():
-            influences.update(exemplars.explain(self._ledger.incident_of, votes.sum(axis=1)))
-        applications = defaultdict(list)
-        for named in late_names.to_pylist() if late_names is not None else ():
-            applications[named["incident"]].append(named["application"])
+        for explainer in self._explainers.values():
+            influences.update(explainer.explain(self._kept.incident_of, votes.sum(axis=1)))
+        named_late = defaultdict(list)
+        for named in applications.to_pylist() if applications is not None else ():
+            named_late[named["incident"]].append(named["application"])
+        timelines = np.empty(len(votes), np.int64)
+        timelines[self._kept.incident_of] = groups.timeline
         inputs = {timeline: np.array(sorted(own)) for timeline, own in self._inputs.items()}
         selections = select_packets(
-            profiles, [inputs[at] for at in timelines], samples, self._ledger.captured()
+            profiles, [inputs[at] for at in timelines], first_flows, self._kept.captured()
         )
-        sampled = {name: numbers(samples.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
-        sampled["duration"] = samples.flows["duration"].to_numpy()
-        ids = _ids(samples)
-        for at, elected in enumerate(linking.elect(votes, names).tolist()):
-            verdict = names[elected]
-            facts = facing_the_victim(verdict, profiles[at])
-            sample = {name: values[samples.rows(at)] for name, values in sampled.items()}
-            own = Counter(
-                {name: count for name, count in zip(names, votes[at].tolist(), strict=True) if count}
-            )
+        sampled = {name: numbers(first_flows.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
+        sampled["duration"] = first_flows.flows["duration"].to_numpy()
+        ids = _ids(first_flows)
+        for at, winner in enumerate(linking.winning_verdicts(votes, groups.verdicts).tolist()):
+            verdict, rows = groups.verdicts[winner], first_flows.rows(at)
+            profile = turned_if_reflected(verdict, profiles[at])
+            sample = {name: values[rows] for name, values in sampled.items()}
+            own = Counter(dict(zip(groups.verdicts, votes[at].tolist(), strict=True)))
             yield Incident(
                 id=ids[at],
                 verdict=verdict,
-                severity=severity_of(verdict, facts),
-                score=round(facts.score, 4),
-                start=moment(facts.start),
-                end=moment(facts.end),
-                flows=facts.flows,
-                summary=summarise(verdict, facts),
-                explanation=explain(Facts(profiles[at], sample), influences.get(at, [])),
+                severity=severity_of(verdict, profile),
+                score=round(profile.score, 4),
+                start=to_datetime(profile.start),
+                end=to_datetime(profile.end),
+                flows=profile.flows,
+                summary=summarise(verdict, profile),
+                explanation=explain(IncidentStats(profiles[at], sample), influences.get(at, [])),
                 selection=selections[at][0],
                 filter_exact=selections[at][1],
-                verdicts=dict(own.most_common()),
-                direction=direction_of(facts, self._home),
-                applications=list(dict.fromkeys([*facts.applications.top, *applications[at]])),
-                profile=facts,
+                verdicts={name: flows for name, flows in own.most_common() if flows},
+                direction=direction_of(profile, self._home),
+                applications=list(dict.fromkeys([*profile.applications.top, *named_late[at]])),
+                profile=profile,
                 number=at,
             )
 
 
 def incidents_of(scored: pa.Table) -> list[Incident]:
-    """The incidents of one scored table, most severe first. Without a model, their reasons are bare."""
+    """The incidents of one scored table, most severe first. Without a model, a reason is only a count."""
     collector = Collector()
     collector.add(scored)
     return collector.finish().incidents
@@ -188,9 +175,8 @@ def count_incidents(scored: pa.Table) -> int:
     alerts = scored.filter(pc.not_equal(scored["verdict"].cast(pa.string()), BENIGN))
     if not len(alerts):
         return 0
-    names, _, strands = _strands_of(_kept_columns(alerts), 0)
-    names, strands = linking.join([(names, strands)])
-    return len(linking.link(strands, names)[1])
+    _, groups = group_by_hour(_kept_columns(alerts), 0)
+    return len(linking.link(concatenate_groups([groups]))[1])  # which also sorts the verdicts, as ties need
 
 
 def _kept_columns(scored: pa.Table) -> pa.Table:
@@ -199,39 +185,30 @@ def _kept_columns(scored: pa.Table) -> pa.Table:
     return scored.select(schema.names).cast(schema)
 
 
-def _strands_of(alerts: pa.Table, timeline: int) -> tuple[list[str], np.ndarray, Strands]:
-    verdicts = alerts["verdict"].combine_chunks().dictionary_encode()
-    names = verdicts.dictionary.to_pylist()
-    return names, *gather(alerts, verdicts.indices.to_numpy(), names, timeline)
-
-
-def _ids(samples: Samples) -> list[str]:
+def _ids(first_flows: FirstFlows) -> list[str]:
     """An incident is named after its first flow, so a longer recording of it gives the same id."""
     seen: Counter[int] = Counter()
     ids = []
-    for key in (flow_keys(samples.flows.take(samples.offsets[:-1])) >> 16).tolist():
+    for key in (flow_keys(first_flows.leading(1)[1]) >> 16).tolist():
         seen[key] += 1
         ids.append(f"inc-{key:012x}" + (f"-{seen[key]}" if seen[key] > 1 else ""))
     return ids
 
 
-def _name_late(samples: Samples, profiles: list[Profile], name: NameApplications) -> pa.Table | None:
-    """Name the flows of each incident that carried the most packets."""
-    flows = samples.flows
+def _name_applications(first_flows: FirstFlows, name: NameApplications) -> pa.Table | None:
+    """Name the applications of each incident's captured flows that exchanged the most packets."""
+    flows, incident = first_flows.flows, first_flows.incident
     packets = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
-    unnamed = (
-        np.asarray(flows["application"].is_null()) & np.asarray(flows["row"].is_null()) & carried_data(flows)
+    unnamed = np.asarray(pc.and_(flows["application"].is_null(), flows["row"].is_null())) & carried_data(
+        flows
     )
-    chosen = []
-    for low, high in pairwise(samples.offsets.tolist()):
-        rows = low + np.flatnonzero(unnamed[low:high])
-        chosen.append(rows[np.argsort(-packets[rows], kind="stable")[:NAMED_FLOWS]])
-    rows = np.concatenate(chosen)
+    rows = np.lexsort((-packets, incident))
+    rows = rows[unnamed[rows]]
+    rows = rows[ranks(incident[rows]) < NAMED_FLOWS]
     if not len(rows):
         return None
-    sample = flows.take(rows)
-    owners = np.repeat(np.arange(len(profiles)), [len(own) for own in chosen])
-    named = pa.table({"key": flow_keys(sample), "application": name(sample), "incident": owners})
+    chosen = flows.take(rows)
+    named = pa.table({"key": flow_keys(chosen), "application": name(chosen), "incident": incident[rows]})
     return named.cast(named.schema.set(1, SCHEMA.field("application"))).drop_null().combine_chunks()
 
 

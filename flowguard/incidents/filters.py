@@ -1,7 +1,7 @@
 """Which packets are an incident's: the selection behind its Wireshark filter and its evidence file.
 
-A selection starts broad: the incident's hosts, ports and time. Flows that it would take in by mistake are
-strays. It then either leaves the strays out or lists the incident's own flows, whichever is shorter.
+A selection starts broad: the incident's hosts, ports and time. If that takes in unrelated flows, it
+either leaves those out or lists the incident's own flows, whichever is shorter.
 """
 
 from collections import defaultdict
@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
+from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
+from flowguard.incidents.kept_flows import KEY_COLUMNS
 from flowguard.incidents.keys import host_keys
-from flowguard.incidents.ledger import KEY_COLUMNS
-from flowguard.incidents.profiles import Profile, Sampler, Samples
-from flowguard.incidents.strands import spans
+from flowguard.incidents.profiles import Profile
+from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import PORT_PROTOCOLS
 from flowguard.readers.capture.selection import PADDING, Conversation, Selection
 
@@ -47,7 +48,7 @@ class _Batch:
         self.protocol = numbers(flows, "protocol", 0)
         self.ports = np.stack([numbers(flows, end, 0) for end in ("src_port", "dst_port")])
         self.input = numbers(flows, "input", 0)
-        self.start, self.end = spans(flows)
+        self.start, self.end = flow_times(flows)
         self.first, self.last = self.start.min(), self.end.max()
 
     @cached_property
@@ -65,7 +66,7 @@ class _Batch:
 def select_packets(
     profiles: list[Profile],
     inputs: list[np.ndarray],
-    members: Samples,
+    first_flows: FirstFlows,
     batches: Iterable[tuple[np.ndarray, pa.Table]],
 ) -> list[tuple[Selection | None, bool | None]]:
     """Each incident's selection, and whether it is known to hold the incident's flows and no others.
@@ -75,20 +76,22 @@ def select_packets(
     """
     selections = [_broad(profile) for profile in profiles]
     checked = {at: one for at, one in enumerate(selections) if one is not None and profiles[at].captured}
-    sampler = Sampler(len(profiles))
+    keeper = FirstFlowsKeeper(len(profiles))
     hosts = _host_keys(checked)
     for incident, flows in batches if checked else ():
         batch = _Batch(flows)
-        found = [_strays(batch, incident, at, one, hosts[at], inputs[at]) for at, one in checked.items()]
+        found = [
+            _unrelated_rows(batch, incident, at, one, hosts[at], inputs[at]) for at, one in checked.items()
+        ]
         owners = np.repeat(list(checked), [len(rows) for rows in found])
-        sampler.add(owners, flows.select(KEY_COLUMNS).take(np.concatenate(found)))
+        keeper.add(owners, flows.select(KEY_COLUMNS).take(np.concatenate(found)))
     results: list[tuple[Selection | None, bool | None]] = [
         (one, True if at in checked else None) for at, one in enumerate(selections)
     ]
-    if sampler.seen.any():
-        strays = sampler.finish()
-        for at in np.flatnonzero(strays.seen).tolist():
-            results[at] = _narrow(checked[at], at, members, strays)
+    if keeper.seen.any():
+        unrelated = keeper.finish()
+        for at in np.flatnonzero(keeper.seen).tolist():
+            results[at] = _narrow(checked[at], at, first_flows, unrelated)
     return results
 
 
@@ -115,7 +118,7 @@ def _host_keys(selections: dict[int, Selection]) -> dict[int, list[np.ndarray]]:
     return {at: keys[2 * place : 2 * place + 2] for place, at in enumerate(selections)}
 
 
-def _strays(
+def _unrelated_rows(
     batch: _Batch,
     incident: np.ndarray,
     own: int,
@@ -149,16 +152,17 @@ def _strays(
     return rows[fits.any(axis=0)]
 
 
-def _narrow(broad: Selection, incident: int, members: Samples, strays: Samples) -> tuple[Selection, bool]:
-    own, foreign = (_flows(samples.flows[samples.rows(incident)]) for samples in (members, strays))
+def _narrow(
+    broad: Selection, incident: int, first_flows: FirstFlows, unrelated: FirstFlows
+) -> tuple[Selection, bool]:
+    own, foreign = (_flows(kept.flows[kept.rows(incident)]) for kept in (first_flows, unrelated))
+    all_own, all_foreign = first_flows.complete[incident], unrelated.complete[incident]
     shared = {flow.key for flow in own} & {flow.key for flow in foreign}
     choices = []
-    if strays.whole(incident):
-        choices.append(
-            replace(broad, without=_conversations(foreign, shared if members.whole(incident) else None))
-        )
-    if members.whole(incident):
-        choices.append(replace(broad, only=_conversations(own, shared if strays.whole(incident) else None)))
+    if all_foreign:
+        choices.append(replace(broad, without=_conversations(foreign, shared if all_own else None)))
+    if all_own:
+        choices.append(replace(broad, only=_conversations(own, shared if all_foreign else None)))
     for choice in sorted(choices, key=_size):
         if _size(choice)[0] <= MAX_CONVERSATIONS and _size(choice)[1] <= MAX_RANGES:
             return choice, True
@@ -177,21 +181,23 @@ def _flows(flows: pa.Table) -> list[_Flow]:
         *(addresses.to_text(flows[end]).to_pylist() for end in ("src_ip", "dst_ip")),
         protocol.tolist(),
         *((numbers(flows, end, 0) * ported).tolist() for end in ("src_port", "dst_port")),
-        *(times.tolist() for times in spans(flows)),
+        *(times.tolist() for times in flow_times(flows)),
     ]
     return [_Flow(*values) for values in zip(*columns, strict=True)]
 
 
 def _conversations(flows: list[_Flow], shared: set[tuple] | None) -> tuple[Conversation, ...]:
-    """These flows, in few conversations. Only time tells apart a flow whose key the other side may share."""
+    """These flows, in few conversations.
+
+    A key that is `shared` by own and unrelated flows needs times too. None means that any key may be.
+    """
     timed = []
-    # Guessing varies the client's port and a scan the server's: try holding each still.
+    # Password guessing varies the client's port, and a scan the server's: try grouping by each.
     by_server_port, by_client_port = defaultdict(list), defaultdict(list)
     for flow in flows:
         if flow.key in shared if shared is not None else len(flows) <= MAX_CONVERSATIONS:
-            timed.append(
-                _conversation(flow[:3], [flow.client_port], [flow.server_port], flow.start, flow.end)
-            )
+            conversation = _conversation(flow[:3], [flow.client_port], [flow.server_port])
+            timed.append(replace(conversation, start=flow.start, end=flow.end))
         else:
             by_server_port[flow[:3], flow.server_port].append(flow.client_port)
             by_client_port[flow[:3], flow.client_port].append(flow.server_port)
@@ -202,17 +208,11 @@ def _conversations(flows: list[_Flow], shared: set[tuple] | None) -> tuple[Conve
     return (*grouped, *timed)
 
 
-def _conversation(
-    ends: tuple,
-    client_ports: list[int],
-    server_ports: list[int],
-    start: int | None = None,
-    end: int | None = None,
-) -> Conversation:
+def _conversation(ends: tuple, client_ports: list[int], server_ports: list[int]) -> Conversation:
     client, server, protocol = ends
     if protocol not in PORT_PROTOCOLS:
         client_ports = server_ports = []
-    return Conversation(client, server, protocol, _ranges(client_ports), _ranges(server_ports), start, end)
+    return Conversation(client, server, protocol, _ranges(client_ports), _ranges(server_ports))
 
 
 def _ranges(ports: list[int]) -> tuple[tuple[int, int], ...]:

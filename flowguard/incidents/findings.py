@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.incidents.activity import Activity
 from flowguard.incidents.allow import Rule
+from flowguard.incidents.first_flows import FirstFlows
 from flowguard.incidents.incidents import Incident
+from flowguard.incidents.kept_flows import KeptFlows
 from flowguard.incidents.keys import flow_keys
-from flowguard.incidents.ledger import Ledger
-from flowguard.incidents.profiles import Samples
+from flowguard.incidents.times import FlowHistogram
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Findings:
     flows_by_input: Counter[int]
     alerts_by_input: Counter[int]
     allowed: list[tuple[Rule, int]]  # each rule, with the flagged flows that it silenced
-    activity: Activity
-    ledger: Ledger
-    samples: Samples | None  # each incident's first flows
-    late_names: pa.Table | None  # applications named after scoring: `key`, `application`
+    histogram: FlowHistogram
+    kept: KeptFlows
+    first_flows: FirstFlows | None  # None without incidents
+    applications: pa.Table | None  # those named after scoring: `key`, `application`
 
     @property
     def flows(self) -> int:
@@ -38,16 +38,13 @@ class Findings:
 
     def reported(self) -> Iterator[pa.Table]:
         """The flagged flows, or all if all were kept, in order, with `verdict`, `score` and `incident`."""
-        return (self.label(*batch) for batch in self.ledger.reported())
+        return (self.with_incidents(*batch) for batch in self.kept.reported())
 
-    def flagged(self) -> Iterator[pa.Table]:
-        return (self.label(*batch) for batch in self.ledger.flagged())
-
-    def label(self, incident: np.ndarray, flows: pa.Table) -> pa.Table:
-        """Flows from the ledger or the samples, with their incidents' ids and any late names."""
-        if self.late_names is not None:
-            named = pc.index_in(pa.array(flow_keys(flows)), self.late_names["key"])
-            names = pc.coalesce(flows["application"], self.late_names["application"].take(named))
+    def with_incidents(self, incident: np.ndarray, flows: pa.Table) -> pa.Table:
+        """Kept flows or first flows, with their incidents' ids and the applications named after scoring."""
+        if self.applications is not None:
+            named = pc.index_in(pa.array(flow_keys(flows)), self.applications["key"])
+            names = pc.coalesce(flows["application"], self.applications["application"].take(named))
             flows = flows.set_column(flows.column_names.index("application"), "application", names)
         return flows.append_column("incident", self._ids.take(pa.array(incident, mask=incident < 0)))
 

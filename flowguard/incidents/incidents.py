@@ -4,10 +4,10 @@ import ipaddress
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 
 from flowguard.addresses import Network
-from flowguard.classes import CLASSES, SEVERITIES, Technique, attack_class
+from flowguard.classes import SEVERITIES, Technique, attack_class
 from flowguard.incidents.phrases import failures
 from flowguard.incidents.profiles import LISTED, Profile, Tally
 from flowguard.incidents.reasons import Reason
@@ -15,7 +15,6 @@ from flowguard.incidents.wording import counted, protocol_name, service_name, sp
 from flowguard.readers.capture.selection import Selection
 
 SUSTAINED_FLOWS, SUSTAINED_PACKETS = 100, 10_000
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 DIRECTIONS = {
     (True, True): "internal",
     (True, False): "outbound",
@@ -41,7 +40,7 @@ class Incident:
     direction: str | None
     applications: list[str]
     profile: Profile
-    number: int  # its place in order of first flow; flows and samples point to it by this
+    number: int  # its place in order of first flow; kept flows point to it by this
 
     @property
     def reasons(self) -> list[str]:
@@ -71,16 +70,12 @@ class Incident:
 
     @property
     def open_ports(self) -> list[str]:
-        """What a scanner learnt."""
+        """The services that answered."""
         return [service_name(service) for service in sorted(self.profile.answered.top)]
 
     @property
     def hostnames(self) -> list[str]:
         return list(self.profile.hostnames.top)
-
-
-def moment(microseconds: int | None) -> datetime | None:
-    return None if microseconds is None else EPOCH + timedelta(microseconds=microseconds)
 
 
 def total(profile: Profile, unit: str) -> int | None:
@@ -89,9 +84,9 @@ def total(profile: Profile, unit: str) -> int | None:
     return sum(known) if known else None
 
 
-def facing_the_victim(verdict: str, profile: Profile) -> Profile:
+def turned_if_reflected(verdict: str, profile: Profile) -> Profile:
     """A reflected flood is all replies, so its victim is its flows' client. The incident is turned round."""
-    if not profile.unasked_mostly or attack_class(verdict).number != CLASSES["dos"].number:
+    if not profile.unasked_mostly or attack_class(verdict).name != "dos":
         return profile
     turned = {
         f"{side}_{unit}": profile.counters[f"{other}_{unit}"]
@@ -100,7 +95,7 @@ def facing_the_victim(verdict: str, profile: Profile) -> Profile:
     }
     sources, targets = profile.targets, profile.sources
     victim = targets.first
-    # The few other clients of a lone victim sent their flows straight at it.
+    # If the victim is also a source, some flows went straight at it. Their clients are sources too.
     if victim in sources.top and targets.complete and targets.top[victim] >= profile.unasked:
         others = (Counter(sources.top) + Counter(targets.top)).most_common()
         top = [(host, flows) for host, flows in others if host != victim][:LISTED]
@@ -130,7 +125,7 @@ def summarise(verdict: str, profile: Profile) -> str:
     """`Scan from 10.0.0.5 to 10.0.0.9 on 1,000 ports: 1,000 flows, 84 kB in 2 s, 99% refused`"""
     words = [attack_class(verdict).title]
     if profile.sources.distinct and profile.targets.distinct:
-        words.append(f"from {who(profile.sources)} to {who(profile.targets)}")
+        words.append(f"from {hosts_of(profile.sources)} to {hosts_of(profile.targets)}")
     if where := services_of(profile):
         words.append(f"{'on' if profile.services.distinct else 'over'} {where}")
     amounts = [counted(profile.flows, "flow")]
@@ -145,7 +140,7 @@ def summarise(verdict: str, profile: Profile) -> str:
     return f"{' '.join(words)}: {', '.join(amounts)}"
 
 
-def who(hosts: Tally) -> str:
+def hosts_of(hosts: Tally) -> str:
     counts = list(hosts.top.values())
     if hosts.distinct > 2 and counts[0] >= 10 * (
         sum(counts[1:]) + (hosts.distinct - len(counts)) * counts[-1]

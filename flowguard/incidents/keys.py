@@ -20,6 +20,11 @@ def subnet_keys(words: np.ndarray) -> np.ndarray:
     return np.where(words[:, 0] == 0, words[:, 1] >> 8, scramble(words[:, 0]))
 
 
+def service_keys(flows: pa.Table) -> np.ndarray:
+    """Protocol and server port as one number."""
+    return numbers(flows, "protocol", 0) << 16 | numbers(flows, "dst_port", 0)
+
+
 def flow_keys(flows: pa.Table, seed: int = SEED) -> np.ndarray:
     """A key per flow that depends on nothing but the flow. Event and incident ids are made from it."""
     source, target = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
@@ -32,7 +37,7 @@ def group(*columns: np.ndarray) -> np.ndarray:
     return pc.dictionary_encode(pa.array(combine(*columns))).indices.to_numpy().astype(np.intp)
 
 
-def firsts(groups: np.ndarray) -> np.ndarray:
+def first_rows(groups: np.ndarray) -> np.ndarray:
     """The first row of each group, for groups numbered by `group`."""
     return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
 
@@ -51,7 +56,12 @@ def ranks(groups: np.ndarray, sizes: np.ndarray | None = None) -> np.ndarray:
     return places
 
 
-def reduce(operation: np.ufunc, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def among_largest(sizes: np.ndarray, count: int) -> np.ndarray:
+    """Whether each size is one of the `count` largest. Of equal ones, the first win."""
+    return ranks(np.zeros(len(sizes), np.intp), sizes) < count
+
+
+def extremes(operation: np.ufunc, groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The minimum or maximum of each group's values, for groups numbered from 0 with none empty."""
     result = np.empty(groups.max(initial=-1) + 1, values.dtype)
     result[groups] = values

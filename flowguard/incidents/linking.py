@@ -1,55 +1,37 @@
-"""The second step of grouping: strands, linked across hours and verdicts into incidents."""
-
-from dataclasses import fields
+"""The second step of grouping: hourly groups, linked across hours and verdicts into incidents."""
 
 import numpy as np
 
 from flowguard.classes import SUSPICIOUS
-from flowguard.incidents.keys import firsts, group, ranks, totals
-from flowguard.incidents.strands import NOBODY, SOURCE, TARGET, Strands
+from flowguard.incidents.hourly import NOBODY, SOURCE, TARGET, HourlyGroups
+from flowguard.incidents.keys import among_largest, first_rows, group, totals
 
 QUIET = 4 * 3600  # seconds of silence that end an incident
-ACCOMPLICES = 3  # sources doing the same to one service
+JOINT_SOURCES = 3  # sources on one service that make one incident
 FIRM_FLOWS, FIRM_SHARE = 20, 0.8  # a service with this many flows, this much in agreement, keeps its verdict
 SUSPICIOUS_WEIGHT = 0.25  # a named class says more than "suspicious" does
 MAX_INCIDENTS = 10_000
 TIME_BITS = 36
 
 
-def join(parts: list[tuple[list[str], Strands]]) -> tuple[list[str], Strands]:
-    """All the batches' strands, with their votes over one sorted list of verdicts."""
-    names = sorted({name for own, _ in parts for name in own})
-    columns = {
-        field.name: np.concatenate([getattr(strands, field.name) for _, strands in parts])
-        for field in fields(Strands)
-        if field.name != "votes"
-    }
-    identity = np.eye(len(names), dtype=np.int64)
-    votes = [strands.votes @ identity[[names.index(name) for name in own]] for own, strands in parts]
-    return names, Strands(**columns, votes=np.concatenate(votes))
+def link(hourly: HourlyGroups) -> tuple[np.ndarray, np.ndarray]:
+    """Each hourly group's incident, numbered in order of first flow, and each incident's votes."""
+    flows = hourly.votes.sum(axis=1)
+    joint = _in_joint_attack(hourly)
+    about = np.where(joint, TARGET, hourly.about)
+    focus = np.where(joint, hourly.target_subnet, hourly.focus)
+    episode = _episodes(group(hourly.timeline, about, focus), hourly)
 
-
-def link(strands: Strands, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Each strand's incident, numbered in order of first flow, and each incident's votes."""
-    flows = strands.votes.sum(axis=1)
-    shared = _has_accomplices(strands)
-    side = np.where(shared, TARGET, strands.side)
-    focus = np.where(shared, strands.peer_subnet, strands.focus)
-    episode = _episodes(group(strands.timeline, side, focus), strands)
-
-    verdict = np.where(
-        side == NOBODY, strands.votes.argmax(axis=1), _settle_verdicts(strands, names, episode)
-    )
+    verdict = np.where(about == NOBODY, hourly.votes.argmax(axis=1), _settle_verdicts(hourly, episode))
     incident = group(episode, verdict)
 
-    heads = firsts(incident)
-    places = ranks(np.zeros(len(heads), np.intp), np.bincount(incident, flows))
-    leftover = (places >= MAX_INCIDENTS)[incident]
-    incident = group(np.where(leftover, -1 - verdict, incident), strands.timeline * leftover)
-    return incident, _sum_votes(incident, strands.votes)
+    # Past the limit, the smallest incidents are pooled by verdict.
+    leftover = ~among_largest(np.bincount(incident, flows), MAX_INCIDENTS)[incident]
+    incident = group(np.where(leftover, -1 - verdict, incident), hourly.timeline * leftover)
+    return incident, _sum_votes(incident, hourly.votes)
 
 
-def elect(votes: np.ndarray, names: list[str]) -> np.ndarray:
+def winning_verdicts(votes: np.ndarray, names: list[str]) -> np.ndarray:
     """The verdict that each row of votes stands for."""
     return (votes * np.where(np.array(names) == SUSPICIOUS, SUSPICIOUS_WEIGHT, 1)).argmax(axis=1)
 
@@ -58,12 +40,11 @@ def _sum_votes(groups: np.ndarray, votes: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(groups, column) for column in votes.T], axis=1).astype(np.int64)
 
 
-def _episodes(groups: np.ndarray, strands: Strands) -> np.ndarray:
-    """The groups, cut wherever one falls quiet."""
-    # With the group in the high bits, one running maximum serves all groups.
+def _episodes(keys: np.ndarray, hourly: HourlyGroups) -> np.ndarray:
+    """An episode is a run of hourly groups that have the same `keys`, with no long silence between them."""
+    # With the key in the high bits, one running maximum serves all keys.
     first, last = (
-        groups << TIME_BITS + 1 | np.clip(seconds, 0, 1 << TIME_BITS)
-        for seconds in (strands.first, strands.last)
+        keys << TIME_BITS + 1 | np.clip(seconds, 0, 1 << TIME_BITS) for seconds in (hourly.first, hourly.last)
     )
     order = np.argsort(first, kind="stable")
     breaks = first[order][1:] - np.maximum.accumulate(last[order])[:-1] > QUIET
@@ -72,38 +53,39 @@ def _episodes(groups: np.ndarray, strands: Strands) -> np.ndarray:
     return episode
 
 
-def _has_accomplices(strands: Strands) -> np.ndarray:
-    """Whether several sources were at a strand's service, and its source has fewer targets than that."""
-    aimed = (strands.side == SOURCE) & (strands.peer != 0)
-    at_service = _episodes(group(strands.timeline, strands.peer, strands.service), strands)
-    of_source = _episodes(group(strands.timeline, strands.focus), strands)
-    sources = _distinct(at_service, strands.focus)
-    return aimed & (sources >= ACCOMPLICES) & (sources > _distinct(of_source, strands.peer))
+def _in_joint_attack(hourly: HourlyGroups) -> np.ndarray:
+    """Whether several sources were at a group's service, and its source has fewer targets than that."""
+    aimed = (hourly.about == SOURCE) & (hourly.target != 0)
+    at_service = _episodes(group(hourly.timeline, hourly.target, hourly.service), hourly)
+    of_source = _episodes(group(hourly.timeline, hourly.focus), hourly)
+    sources = _distinct(at_service, hourly.focus)
+    return aimed & (sources >= JOINT_SOURCES) & (sources > _distinct(of_source, hourly.target))
 
 
 def _distinct(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.bincount(groups[firsts(group(groups, values))])[groups]
+    return np.bincount(groups[first_rows(group(groups, values))])[groups]
 
 
-def _settle_verdicts(strands: Strands, names: list[str], episode: np.ndarray) -> np.ndarray:
-    """One verdict per strand, after the model's wavering within an attack has been voted down."""
-    flows, peer = strands.votes.sum(axis=1), strands.peer
-    thread = group(episode, peer, strands.service)
-    own = _sum_votes(thread, strands.votes)[thread]
+def _settle_verdicts(hourly: HourlyGroups, episode: np.ndarray) -> np.ndarray:
+    """One verdict per group, by vote, since the model may give the flows of one attack several."""
+    names, flows, target = hourly.verdicts, hourly.votes.sum(axis=1), hourly.target
+    to_service = group(episode, target, hourly.service)
+    own = _sum_votes(to_service, hourly.votes)[to_service]
     firm = (own.sum(axis=1) >= FIRM_FLOWS) & (own.max(axis=1) >= FIRM_SHARE * own.sum(axis=1))
-    verdict = elect(own, names)
+    verdict = winning_verdicts(own, names)
 
-    # A strand that is not firm follows the rest of its pair of hosts, then the rest of its service.
-    for peers in (group(episode, peer), group(episode, strands.service)):
-        votes = _sum_votes(peers, np.eye(len(names))[verdict] * flows[:, None])
-        verdict = np.where(firm, verdict, elect(votes, names)[peers])
+    # A group that is not firm follows the rest of its pair of hosts, then the rest of its service.
+    for voters in (group(episode, target), group(episode, hourly.service)):
+        votes = _sum_votes(voters, np.eye(len(names))[verdict] * flows[:, None])
+        verdict = np.where(firm, verdict, winning_verdicts(votes, names)[voters])
 
+    # A merely suspicious group takes any class found for its pair of hosts, then for its episode.
     if SUSPICIOUS not in names:
         return verdict
-    unnamed = verdict == names.index(SUSPICIOUS)
-    for peers in (group(episode, peer), episode):
-        votes = _sum_votes(peers, np.eye(len(names))[verdict] * (flows * ~unnamed)[:, None])
-        adopted = unnamed & (totals(peers, ~unnamed) > 0)
-        verdict = np.where(adopted, votes.argmax(axis=1)[peers], verdict)
-        unnamed &= ~adopted
+    suspicious = verdict == names.index(SUSPICIOUS)
+    for voters in (group(episode, target), episode):
+        votes = _sum_votes(voters, np.eye(len(names))[verdict] * (flows * ~suspicious)[:, None])
+        adopted = suspicious & (totals(voters, ~suspicious) > 0)
+        verdict = np.where(adopted, votes.argmax(axis=1)[voters], verdict)
+        suspicious &= ~adopted
     return verdict

@@ -23,7 +23,7 @@ SIDES = {"src": ("client", "request"), "dst": ("server", "reply")}
 
 
 @dataclass(frozen=True)
-class Facts:
+class IncidentStats:
     profile: Profile
     sample: Mapping[str, np.ndarray]  # of its first flows: start, duration, src_bytes and dst_bytes
 
@@ -48,8 +48,8 @@ def failures(profile: Profile) -> str | None:
     )
 
 
-def count(influence: Influence, facts: Facts) -> str | None:
-    profile, statistic = facts.profile, statistic_of(influence.feature)
+def count(influence: Influence, stats: IncidentStats) -> str | None:
+    profile, statistic = stats.profile, statistic_of(influence.feature)
     if influence.value < 1.5:
         return (
             "no other client uses this server at the time"
@@ -67,11 +67,11 @@ def count(influence: Influence, facts: Facts) -> str | None:
         "flows": (profile.flows, "flows"),
     }[{"subnets": "servers", "src_ports": "flows"}.get(statistic, statistic)]
     # Far fewer means that the model saw more than was flagged.
-    return f"{own:,} {text}{facts.during}" if own > 1 and own >= 0.7 * influence.value else as_seen(influence)
+    return f"{own:,} {text}{stats.during}" if own > 1 and own >= 0.7 * influence.value else as_seen(influence)
 
 
-def extent(influence: Influence, facts: Facts) -> str | None:
-    profile = facts.profile
+def extent(influence: Influence, stats: IncidentStats) -> str | None:
+    profile = stats.profile
     if influence.value >= 10:
         return f"kept up for {span(max(profile.seconds or 0, influence.value))}"
     return (
@@ -81,16 +81,16 @@ def extent(influence: Influence, facts: Facts) -> str | None:
     )
 
 
-def failure(influence: Influence, facts: Facts) -> str | None:
-    if not (failed := failures(facts.profile)):
+def failure(influence: Influence, stats: IncidentStats) -> str | None:
+    if not (failed := failures(stats.profile)):
         return as_seen(influence) if influence.value >= 0.2 else None
-    if facts.profile.flows == 1:
+    if stats.profile.flows == 1:
         return failed.replace("100%", "the flow was")
-    return failed.replace("% ", f"% of {facts.profile.flows:,} flows ", 1)
+    return failed.replace("% ", f"% of {stats.profile.flows:,} flows ", 1)
 
 
-def rhythm(influence: Influence, facts: Facts) -> str | None:
-    profile, starts = facts.profile, facts.sample["start"]
+def rhythm(influence: Influence, stats: IncidentStats) -> str | None:
+    profile, starts = stats.profile, stats.sample["start"]
     if len(starts) < ENOUGH or not profile.seconds:
         return None if "burstiness" in influence.feature else as_seen(influence)
     low, middle, high = np.quantile(np.diff(np.sort(starts)), (0.1, 0.5, 0.9)) / MICROSECONDS
@@ -101,8 +101,8 @@ def rhythm(influence: Influence, facts: Facts) -> str | None:
     return f"a new flow every {span(1 / rate)} on average"
 
 
-def service(influence: Influence, facts: Facts) -> str | None:
-    services = facts.profile.services
+def service(influence: Influence, stats: IncidentStats) -> str | None:
+    services = stats.profile.services
     named = influence.feature == "service" and not re.search("^other|port", influence.level or "other")
     if 1 <= services.distinct <= 2:
         ports = " and ".join(map(service_name, services.top))
@@ -110,8 +110,8 @@ def service(influence: Influence, facts: Facts) -> str | None:
     return as_seen(influence) if named or not services.distinct else None
 
 
-def amount(influence: Influence, facts: Facts) -> str | None:
-    profile, statistic = facts.profile, statistic_of(influence.feature)
+def amount(influence: Influence, stats: IncidentStats) -> str | None:
+    profile, statistic = stats.profile, statistic_of(influence.feature)
     side = "src" if statistic.startswith(("src", "sent")) else "dst"
     packets, size = (profile.counters[f"{side}_{unit}"] for unit in ("packets", "bytes"))
     if not packets or not size or statistic.endswith("_spread"):
@@ -125,9 +125,9 @@ def amount(influence: Influence, facts: Facts) -> str | None:
     return f"{each} from the {SIDES[side][0]}{' per flow' if profile.flows > 1 else ''}"
 
 
-def sameness(influence: Influence, facts: Facts) -> str | None:
+def sameness(influence: Influence, stats: IncidentStats) -> str | None:
     side = "dst" if "received" in influence.feature else "src"
-    sizes, noun = facts.sample[f"{side}_bytes"], SIDES[side][1]
+    sizes, noun = stats.sample[f"{side}_bytes"], SIDES[side][1]
     sizes = sizes[sizes > 0]
     if len(sizes) < ENOUGH:
         return as_seen(influence) if influence.value > 0.5 else None
@@ -140,22 +140,22 @@ def sameness(influence: Influence, facts: Facts) -> str | None:
     return f"{len(np.unique(sizes)):,} different {noun} sizes in {len(sizes):,} flows"
 
 
-def duration(influence: Influence, facts: Facts) -> str | None:
-    seconds = facts.sample["duration"]
+def duration(influence: Influence, stats: IncidentStats) -> str | None:
+    seconds = stats.sample["duration"]
     if not (seconds > 0).any():
         return as_seen(influence)
-    subject = "one flow" if facts.profile.flows == 1 else "flows typically"
+    subject = "one flow" if stats.profile.flows == 1 else "flows typically"
     return f"{subject} lasting {span(np.nanmedian(seconds))}"
 
 
-def field(influence: Influence, facts: Facts) -> str:
+def field(influence: Influence, stats: IncidentStats) -> str:
     """An export's own column, which only its name can describe."""
     value = influence.value
     number = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{influence.feature} is {influence.level or number}"
 
 
-def as_seen(influence: Influence, facts: Facts | None = None) -> str | None:
+def as_seen(influence: Influence, stats: IncidentStats | None = None) -> str | None:
     feature, value = CATALOGUE[influence.feature], influence.value
     phrase = feature.phrase
     if influence.level is not None:

@@ -10,15 +10,14 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
-from flowguard.incidents.keys import group, host_keys, ranks
+from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
+from flowguard.incidents.keys import first_rows, group, host_keys, ranks, service_keys
 from flowguard.incidents.linking import MAX_INCIDENTS
-from flowguard.incidents.strands import services, spans
+from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import PORT_PROTOCOLS, RST, SYN, TCP, UDP
 from flowguard.runtime.hashing import text_keys
 
 LISTED = 32  # values named per incident: hosts, ports, names
-SAMPLE_BUDGET = 400_000  # flows held for all incidents together
-SAMPLE_LIMIT = 2000  # for one incident
 TCP_HEADERS, OTHER_HEADERS = 64, 32  # bytes per packet
 LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
 VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
@@ -70,7 +69,7 @@ class Profile:
         return 2 * self.unasked > self.flows
 
 
-class Tallies:
+class _TallyCounter:
     """Counts one column's values for every incident.
 
     The number of different values is exact. Only each batch's commonest values are remembered by name,
@@ -88,6 +87,7 @@ class Tallies:
             values = values.drop_null()
         if not len(values):
             return
+        # With the incident in the high bits, sorted keys fall into one run per incident.
         keys = incident.astype(np.uint64) << VALUE_BITS | _value_keys(values) & (1 << VALUE_BITS) - 1
         encoded = pa.array(keys).dictionary_encode()
         codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
@@ -112,7 +112,7 @@ class Tallies:
             named = pa.concat_tables(self._named)
             keys = named["key"].to_numpy()
             value = group(keys)
-            rows = np.unique(value, return_index=True)[1]
+            rows = first_rows(value)
             counts = np.bincount(value, named["flows"].to_numpy()).astype(np.int64)
             incident = (keys[rows] >> VALUE_BITS).astype(np.intp)
             places = ranks(incident, counts)
@@ -135,71 +135,34 @@ def _value_keys(values: pa.ChunkedArray | pa.Array) -> np.ndarray:
     return np.asarray(values).astype(np.uint64)
 
 
-class Sampler:
-    """Keeps each incident's first rows, within one budget for all."""
-
-    def __init__(self, incidents: int) -> None:
-        self.limit = min(SAMPLE_LIMIT, SAMPLE_BUDGET // max(incidents, 1))
-        self.seen = np.zeros(incidents, np.int64)
-        self._parts: list[pa.Table] = []
-
-    def add(self, incident: np.ndarray, flows: pa.Table) -> None:
-        open_rows = np.flatnonzero(self.seen[incident] < self.limit)
-        owners = incident[open_rows]
-        kept = self.seen[owners] + ranks(owners) < self.limit
-        self._parts.append(flows.take(open_rows[kept]).append_column("owner", pa.array(owners[kept])))
-        self.seen += np.bincount(incident, minlength=len(self.seen))
-
-    def finish(self) -> "Samples":
-        flows = pa.concat_tables(self._parts).sort_by("owner").drop_columns("owner").combine_chunks()
-        return Samples(flows, np.concatenate([[0], np.cumsum(np.minimum(self.seen, self.limit))]), self.seen)
-
-
-@dataclass(frozen=True)
-class Samples:
-    flows: pa.Table  # by incident
-    offsets: np.ndarray
-    seen: np.ndarray  # how many flows each incident had to choose from
-
-    def rows(self, incident: int) -> slice:
-        return slice(int(self.offsets[incident]), int(self.offsets[incident + 1]))
-
-    def whole(self, incident: int) -> bool:
-        return bool(self.offsets[incident + 1] - self.offsets[incident] == self.seen[incident])
-
-    def leading(self, count: int) -> tuple[np.ndarray, pa.Table]:
-        """Each incident's first `count` flows, with their incidents' numbers."""
-        owner = np.repeat(np.arange(len(self.seen)), np.diff(self.offsets))
-        rows = np.flatnonzero(np.arange(len(owner)) - self.offsets[owner] < count)
-        return owner[rows], self.flows.take(rows)
-
-
-def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> tuple[list[Profile], Samples]:
+def profile_incidents(
+    batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int
+) -> tuple[list[Profile], FirstFlows]:
     """Each incident's profile and first flows, from batches of flagged flows with their incidents."""
     sums: dict[str, np.ndarray] = {}
     start = np.full(incidents, np.iinfo(np.int64).max)
     end = np.full(incidents, np.iinfo(np.int64).min)
-    tallies: dict[str, Tallies] = {}
-    sampler = Sampler(incidents)
+    tallies: dict[str, _TallyCounter] = {}
+    keeper = FirstFlowsKeeper(incidents)
     for incident, flows in batches:
         for name, values in _summed(flows).items():
             sums[name] = sums.get(name, 0) + np.bincount(incident, values, incidents)
         timed = np.asarray(flows["start"].is_valid())
-        starts, ends = spans(flows)
+        starts, ends = flow_times(flows)
         np.minimum.at(start, incident[timed], starts[timed])
         np.maximum.at(end, incident[timed], ends[timed])
         for name, column in _tallied(flows).items():
-            tallies.setdefault(name, Tallies(incidents)).add(incident, column)
-        sampler.add(incident, flows)
+            tallies.setdefault(name, _TallyCounter(incidents)).add(incident, column)
+        keeper.add(incident, flows)
 
     total = {name: np.minimum(values, LARGEST_SUM).tolist() for name, values in sums.items()}
     counted = {name: tally.finish() for name, tally in tallies.items()}
     profiles = [
         Profile(
-            flows=int(sampler.seen[at]),
+            flows=int(keeper.seen[at]),
             start=int(start[at]) if start[at] <= end[at] else None,
             end=int(end[at]) if start[at] <= end[at] else None,
-            score=total["score"][at] / int(sampler.seen[at]),
+            score=total["score"][at] / int(keeper.seen[at]),
             counters={name: int(total[name][at]) if total[f"has {name}"][at] else None for name in COUNTERS},
             unanswered=int(total["unanswered"][at]),
             refused=int(total["refused"][at]),
@@ -209,11 +172,11 @@ def profile(batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int) -> t
         )
         for at in range(incidents)
     ]
-    return profiles, sampler.finish()
+    return profiles, keeper.finish()
 
 
 def carried_data(flows: pa.Table) -> np.ndarray:
-    """An application named for a bare probe is only a guess from its port."""
+    """Whether each flow held more than headers. If not, its application is only a guess from its port."""
     packets, size = (
         sum(numbers(flows, f"{side}_{unit}", 0) for side in ("src", "dst")) for unit in ("packets", "bytes")
     )
@@ -235,15 +198,16 @@ def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
 
 
 def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
-    ported = np.isin(numbers(flows, "protocol", 0), PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
+    protocol, services = numbers(flows, "protocol", 0), service_keys(flows)
+    ported = np.isin(protocol, PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
     accepted = numbers(flows, "dst_flags", 0) & SYN > 0
-    replied = (numbers(flows, "protocol", 0) == UDP) & (numbers(flows, "dst_packets", 0) > 0)
+    replied = (protocol == UDP) & (numbers(flows, "dst_packets", 0) > 0)
     answered = (accepted | replied) & (numbers(flows, "src_packets", 1) > 0)
     return {
         "sources": flows["src_ip"],
         "targets": flows["dst_ip"],
-        "services": pa.array(services(flows), mask=~ported),
-        "answered": pa.array(services(flows), mask=~(ported & answered)),
+        "services": pa.array(services, mask=~ported),
+        "answered": pa.array(services, mask=~(ported & answered)),
         "protocols": flows["protocol"],
         "hostnames": flows["hostname"],
         "applications": pc.if_else(carried_data(flows), flows["application"], None),

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from flowguard.incidents import phrases
 from flowguard.incidents.attribution import Influence
-from flowguard.incidents.phrases import Facts
+from flowguard.incidents.phrases import IncidentStats
 from flowguard.incidents.wording import counted
 from flowguard.protocols.registry import PROTOCOLS
 
 MAX_REASONS = 4
 MIN_SHARE = 0.15  # of the strongest reason's weight
 
-Phrase = Callable[[Influence, Facts], str | None]
+Phrase = Callable[[Influence, IncidentStats], str | None]
 
 # Statistics that say the same thing add up to one reason. Any other stands alone, as the model saw it.
 TOPICS: dict[tuple[str, ...], Phrase] = {
@@ -42,7 +42,7 @@ class Reason:
     weight: float | None  # its topic's share of the attribution toward an attack
 
 
-def explain(facts: Facts, influences: list[Influence]) -> list[Reason]:
+def explain(stats: IncidentStats, influences: list[Influence]) -> list[Reason]:
     """`influences` come strongest first, and so do the reasons."""
     topics: dict[tuple[str, ...], list[Influence]] = {}
     for influence in influences:
@@ -58,11 +58,11 @@ def explain(facts: Facts, influences: list[Influence]) -> list[Reason]:
             break
         strongest = topics[topic][0]
         phrase = phrases.field if strongest.is_field else TOPICS.get(topic, phrases.as_seen)
-        text = phrase(strongest, facts)
+        text = phrase(strongest, stats)
         # "1,000 flows" adds nothing to "1,000 ports".
         if text and not (
             topic[0] == "flows" and any(one.text.split()[0] == text.split()[0] for one in reasons)
         ):
             reasons.append(Reason(text, strongest.feature, round(weight, 2)))
-    profile = facts.profile
+    profile = stats.profile
     return reasons or [Reason(f"{counted(profile.flows, 'flow')} scoring {profile.score:.2f}", None, None)]

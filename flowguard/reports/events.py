@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from flowguard.classes import BENIGN, CLASSES, SEVERITIES, AttackClass, attack_class
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.profiles import Tally
-from flowguard.incidents.strands import spans
+from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import PORT_PROTOCOLS, PROTOCOL_NAMES
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import RawJson, compact_json
@@ -52,7 +52,7 @@ class Events:
 
     @cached_property
     def microseconds(self) -> Values:
-        start, end = spans(self.records)
+        start, end = flow_times(self.records)
         return pa.array(end - start, mask=np.asarray(self["duration"].is_null()))
 
     @cached_property

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from flowguard.classes import SEVERITIES
 from flowguard.flows import MICROSECONDS
-from flowguard.incidents.incidents import moment
+from flowguard.incidents.times import to_datetime
 from flowguard.incidents.wording import counted, span
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
@@ -29,8 +29,8 @@ def extent(result: Result) -> str:
     """How much was examined, and how much of it was flagged or allowed."""
     findings = result.findings
     text = f"{counted(findings.flows, 'flow')} examined"
-    if findings.activity.first is not None and findings.activity.end is not None:
-        text += f" over {span((findings.activity.end - findings.activity.first) / MICROSECONDS)}"
+    if findings.histogram.first is not None and findings.histogram.end is not None:
+        text += f" over {span((findings.histogram.end - findings.histogram.first) / MICROSECONDS)}"
     text += f", {findings.alerts:,} flagged" if findings.alerts else ", none flagged"
     if allowed := sum(hits for _, hits in findings.allowed):
         text += f", {allowed:,} allowed"
@@ -65,7 +65,7 @@ def period(start: datetime | None, end: datetime | None) -> str:
 
 
 def whole_period(result: Result) -> str:
-    return period(moment(result.findings.activity.first), moment(result.findings.activity.end))
+    return period(to_datetime(result.findings.histogram.first), to_datetime(result.findings.histogram.end))
 
 
 def _troubled(result: Result) -> int:

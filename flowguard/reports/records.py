@@ -16,7 +16,7 @@ from flowguard.flows import SCHEMA
 from flowguard.incidents.incidents import Incident, total
 from flowguard.incidents.keys import flow_keys
 from flowguard.incidents.profiles import COUNTERS
-from flowguard.incidents.strands import LONGEST
+from flowguard.incidents.times import LONGEST
 from flowguard.protocols.registry import COLUMNS
 from flowguard.reports.community_id import community_ids
 from flowguard.reports.lines import fixed_width_text

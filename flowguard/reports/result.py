@@ -59,9 +59,9 @@ class Result:
 
     def first_records(self, count: int) -> pa.Table:
         """The records of each incident's first `count` flows."""
-        if (samples := self.findings.samples) is None:
+        if (first_flows := self.findings.first_flows) is None:
             return FLOW_RECORD.empty_table()
-        return flow_records(self.findings.label(*samples.leading(count)), self.paths)
+        return flow_records(self.findings.with_incidents(*first_flows.leading(count)), self.paths)
 
     def incident_records(self) -> list[dict[str, Any]]:
         paths = self.paths.to_pylist()

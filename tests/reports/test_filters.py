@@ -1,4 +1,4 @@
-"""Whichever flows are flagged, tshark selects an incident's packets and no bystander's."""
+"""Whichever flows are flagged, tshark selects an incident's packets and no unrelated flow's."""
 
 import random
 import shutil
@@ -21,7 +21,7 @@ SERVER = "10.0.0.9"
 
 
 def traffic():
-    """Each attack's packets by its source, and under None the bystanders', as (time, packet) lists."""
+    """Each attack's packets by its source, and under None the other flows', as (time, packet) lists."""
     draw = random.Random(3)
     parts = {"10.0.0.5": [], "2001:db8::7": [], "10.0.0.21": [], "flood": [], None: []}
 
@@ -91,7 +91,7 @@ def test_a_few_flagged_flows_among_many_like_them_are_listed():
     assert [one.client_ports for one in incident.selection.only] == [((32771, 32771),), ((35268, 35268),)]
 
 
-def test_a_filter_that_cannot_leave_out_every_bystander_says_so():
+def test_a_filter_that_cannot_leave_out_every_unrelated_flow_says_so():
     flood = flows(3000, "dos", hosts("11.0.0.0", 3000), SERVER, 80, every=0.1)
     (incident,) = incidents_of(together(flood, flows(300, "benign", hosts("12.0.0.0", 300), SERVER, 80)))
     assert incident.filter_exact is False

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from flowguard.errors import OutputError
-from flowguard.incidents import linking, strands
+from flowguard.incidents import hourly, linking
 from flowguard.incidents.collector import Collector, count_incidents, incidents_of
 from flowguard.protocols.ip import ACK, RST, SYN
 from flowguard.reports.formats import FORMATS
@@ -135,7 +135,7 @@ def test_an_id_survives_a_longer_recording():
 
 def test_too_many_incidents_are_pooled_and_no_flow_is_dropped(monkeypatch):
     monkeypatch.setattr(linking, "MAX_INCIDENTS", 50)
-    monkeypatch.setattr(strands, "STRANDS_PER_HOUR", 80)
+    monkeypatch.setattr(hourly, "GROUPS_PER_HOUR", 80)
     targets = hosts("12.0.0.0", 200 * 256).take(np.arange(200) * 256)
     sizes = [size for _, size in outline(flows(200, "web", hosts("11.0.0.0", 200), targets, 80))]
     assert (len(sizes), sum(sizes)) == (51, 200)
@@ -167,7 +167,7 @@ def test_the_result_does_not_depend_on_batches_or_spilling(seed, monkeypatch):
     monkeypatch.setattr(spool, "BATCH_ROWS", 700)
     table = random_day(seed)
     whole = scored.result_of(table, keep_all=bool(seed))
-    hours = table["start"].cast(pa.int64()).to_numpy() // (strands.HOUR * (seed + 1))
+    hours = table["start"].cast(pa.int64()).to_numpy() // (hourly.HOUR * (seed + 1))
     monkeypatch.setattr(spool, "MEMORY_LIMIT", 10_000)
     sliced = scored.result_of(
         *(table.filter(hours == hour) for hour in np.unique(hours)), keep_all=bool(seed)

@@ -11,7 +11,7 @@ from flowguard.features.table import Features
 from flowguard.features.windows import lone_windows
 from flowguard.incidents.attribution import Influence, ModelInputs
 from flowguard.incidents.collector import Collector, incidents_of
-from flowguard.incidents.phrases import Facts
+from flowguard.incidents.phrases import IncidentStats
 from flowguard.incidents.reasons import explain
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
@@ -93,9 +93,9 @@ def test_every_one_of_many_incidents_is_explained():
 @pytest.mark.parametrize("attack", [port_scan(1), port_scan(), flows(3, "dos", None, None, None, start=None)])
 def test_every_feature_can_be_put_into_words(attack):
     sample = {name: attack[name].to_numpy() for name in ("duration", "src_bytes", "dst_bytes")}
-    facts = Facts(incidents_of(attack)[0].profile, sample | {"start": np.arange(len(attack))})
+    stats = IncidentStats(incidents_of(attack)[0].profile, sample | {"start": np.arange(len(attack))})
     for feature in CATALOGUE.values():
         for value in (0, 1, 250):
             level = feature.levels[value % len(feature.levels)] if feature.levels else None
-            (reason,) = explain(facts, [Influence(feature.name, 1, value, level)])
+            (reason,) = explain(stats, [Influence(feature.name, 1, value, level)])
             assert not any(leak in reason.text for leak in ("{", "_", "None", "nan ")), reason

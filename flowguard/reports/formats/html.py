@@ -10,8 +10,8 @@ from importlib.resources import files
 from typing import Any, BinaryIO
 
 from flowguard.classes import attack_class
-from flowguard.incidents.activity import Activity
-from flowguard.incidents.incidents import Incident, services_of, who
+from flowguard.incidents.incidents import Incident, hosts_of, services_of
+from flowguard.incidents.times import FlowHistogram
 from flowguard.incidents.wording import volume
 from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
@@ -61,7 +61,7 @@ def write_page(result: Result, stream: BinaryIO) -> None:
 def _data(result: Result) -> dict[str, Any]:
     flows = _flows(result)
     return {
-        "timeline": _timeline(result.findings.activity),
+        "timeline": _timeline(result.findings.histogram),
         "protocols": PROTOCOL_NAMES,
         "columns": list(FLOW_COLUMNS),
         "incidents": [
@@ -71,11 +71,11 @@ def _data(result: Result) -> dict[str, Any]:
     }
 
 
-def _timeline(activity: Activity) -> dict[str, Any] | None:
-    if activity.first is None or activity.end is None:
+def _timeline(histogram: FlowHistogram) -> dict[str, Any] | None:
+    if histogram.first is None or histogram.end is None:
         return None
-    every, flagged = activity.binned(TIMELINE_BINS).tolist()
-    return {"start": activity.first / 1000, "end": activity.end / 1000, "all": every, "flagged": flagged}
+    every, flagged = histogram.binned(TIMELINE_BINS).tolist()
+    return {"start": histogram.first / 1000, "end": histogram.end / 1000, "all": every, "flagged": flagged}
 
 
 def _headings(incident: Incident) -> dict[str, Any]:
@@ -83,8 +83,8 @@ def _headings(incident: Incident) -> dict[str, Any]:
     sizes = {"sent": profile.counters["src_bytes"], "received": profile.counters["dst_bytes"]}
     return {
         "title": attack_class(incident.verdict).title,
-        "from": who(profile.sources),
-        "to": who(profile.targets),
+        "from": hosts_of(profile.sources),
+        "to": hosts_of(profile.targets),
         "on": services_of(profile),
         "period": overview.period(incident.start, incident.end),
         "volume": ", ".join(f"{volume(size)} {verb}" for verb, size in sizes.items() if size is not None),

@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.text import Text
 
 from flowguard.classes import SEVERITIES
-from flowguard.incidents.activity import Activity
-from flowguard.incidents.incidents import Incident, moment
+from flowguard.incidents.incidents import Incident
+from flowguard.incidents.times import FlowHistogram, to_datetime
 from flowguard.incidents.wording import counted, protocol_name
 from flowguard.readers.inputs import InputReport
 from flowguard.reports import overview
@@ -74,9 +74,9 @@ def _lines(result: Result, room: int, every_incident: bool) -> Iterator[Line]:
     for number, (rule, hits) in enumerate(result.findings.allowed):
         text = f"{counted(hits, 'flow')} by line {rule.line}: {rule.text}"
         yield Line("" if number else "Allowed", text, "bold", "" if hits else "dim")
-    if result.findings.activity.first is not None:
+    if result.findings.histogram.first is not None:
         yield Line()
-        yield from _timeline(result.findings.activity, room)
+        yield from _timeline(result.findings.histogram, room)
 
     detailed = len(result.incidents) if every_incident else DETAILED
     for incident in result.incidents[:detailed]:
@@ -90,7 +90,7 @@ def _lines(result: Result, room: int, every_incident: bool) -> Iterator[Line]:
             yield Line(incident.severity.upper(), incident.summary, STYLES[incident.severity])
         if len(rest) > LISTED:
             yield Line("", f"and {len(rest) - LISTED:,} more")
-    if result.findings.ledger.keep_all and not every_incident:
+    if result.findings.kept.keep_all and not every_incident:
         yield from _flows(result)
 
     yield Line()
@@ -122,14 +122,16 @@ def _inputs(reports: list[InputReport]) -> Iterator[Line]:
         yield Line("Read", f"{counted(len(hidden), 'more input')}: {amounts}", "bold")
 
 
-def _timeline(activity: Activity, room: int) -> Iterator[Line]:
+def _timeline(histogram: FlowHistogram, room: int) -> Iterator[Line]:
     """Bars grow with the logarithm of the count, so that one flow still shows beside a flood."""
-    counts = activity.binned(room)
+    counts = histogram.binned(room)
     heights = np.ceil(np.log1p(counts) / np.log1p(counts.max()) * (len(BARS) - 1)).astype(int)
     yield Line("Flows", "".join(BARS[height] for height in heights[0]), "bold", "blue")
     if counts[1].any():
         yield Line("Flagged", "".join(BARS[height] for height in heights[1]), "bold", "red")
-    first, _, last = overview.period(moment(activity.first), moment(activity.end)).partition(" to ")
+    first, _, last = overview.period(to_datetime(histogram.first), to_datetime(histogram.end)).partition(
+        " to "
+    )
     yield Line("", f"{first} {last:>{max(room - len(first) - 1, 0)}}", style="dim")
 
 

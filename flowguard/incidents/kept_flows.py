@@ -16,30 +16,29 @@ UNREPORTED = {column.name for column in COLUMNS if not column.reported}
 KEPT_COLUMNS = [name for name in SCHEMA.names if name not in UNREPORTED and not name.startswith(STATISTICS)]
 
 
-class Ledger:
-    """Holds the flows to report, and the keys of a capture's other flows, which filters must avoid."""
+class KeptFlows:
+    """The flows to report, and the hosts, ports and times of a capture's others, which filters must avoid."""
 
     def __init__(self, keep_all: bool) -> None:
         self.keep_all = keep_all
-        self.incident_of = np.empty(0, np.intp)  # by strand; set once the strands are linked
+        self.incident_of = np.empty(0, np.intp)  # by hourly group; set once those are linked
         self._reported = Spool()
-        self._bystanders = Spool()
+        self._unreported = Spool()
 
-    def add(self, flows: pa.Table, strand: np.ndarray) -> None:
-        """`strand` is -1 for a benign flow."""
-        flagged = strand >= 0
-        flows = flows.append_column("strand", pa.array(strand, pa.int32()))
+    def add(self, flows: pa.Table, hourly: np.ndarray) -> None:
+        """`hourly` is each flow's hourly group, or -1 for a benign flow."""
+        flagged = hourly >= 0
+        flows = flows.append_column("hourly", pa.array(hourly, pa.int32()))
         self._reported.append(flows if self.keep_all else flows.filter(flagged))
         if not self.keep_all:
-            self._bystanders.append(
-                flows.select(KEY_COLUMNS).filter(~flagged & np.asarray(flows["row"].is_null()))
-            )
+            captured = np.asarray(flows["row"].is_null())
+            self._unreported.append(flows.select(KEY_COLUMNS).filter(captured & ~flagged))
 
     def reported(self) -> Iterator[tuple[np.ndarray, pa.Table]]:
         """Batches of flows in order, each flow with its incident's number or -1."""
         numbers = np.append(self.incident_of, -1)
         for flows in self._reported:
-            yield numbers[flows["strand"].to_numpy()], flows.drop_columns("strand")
+            yield numbers[flows["hourly"].to_numpy()], flows.drop_columns("hourly")
 
     def flagged(self) -> Iterator[tuple[np.ndarray, pa.Table]]:
         for incident, flows in self.reported():
@@ -51,5 +50,5 @@ class Ledger:
         for incident, flows in self.reported():
             if (kept := np.asarray(flows["row"].is_null())).any():
                 yield incident[kept], flows.select(KEY_COLUMNS).filter(kept)
-        for flows in self._bystanders:
+        for flows in self._unreported:
             yield np.full(len(flows), -1), flows
