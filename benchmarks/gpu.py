@@ -14,24 +14,23 @@ import torch
 
 import flowguard
 from benchmarks.speed.measure import FLOWGUARD, at_least, at_most, measure, table
-from benchmarks.speed.network import Workload, agreement, plain
-from flowguard.inference.blocked import GPU_BLOCK, graphed, placed
+from benchmarks.speed.network import Network, Workload, agreement, plain
+from flowguard.features.windows import compact
+from flowguard.inference.blocked import GPU_BLOCK, placed
 from flowguard.inference.scorer import fast_network
 
 FLOWS = 2_000_000
 LATENCY_RUNS = 1000
 
 
-@torch.inference_mode()
-def latency(work: Workload, device: torch.device) -> float:
-    """Median milliseconds for one window, from host memory to host memory."""
-    network = placed(work.model.network, device, torch.float16)
-    window = torch.from_numpy(work.rows[: network.config.window]).half().pin_memory()
-    step = graphed(lambda rows: network.classify(network.encoder(rows)[None]), window.to(device))
+def latency(work: Workload, network: Network) -> float:
+    """Median milliseconds for one window, from host memory and back. As in a scan, it fills a block."""
+    held, window = compact(work.windows[-1:])
+    rows = work.rows[held]
     times = []
     for _ in range(LATENCY_RUNS):
         began = time.perf_counter()
-        step(window).cpu()
+        network(rows, window)
         times.append(time.perf_counter() - began)
     return 1000 * float(np.median(times))
 
@@ -52,15 +51,15 @@ def main() -> None:
     )
     work = Workload.of(capture, FLOWS)
     network = fast_network(work.model.network, device)
-    fast, _ = work.run(network, network.batch)
-    slow, _ = work.run(plain(placed(work.model.network, device, torch.float32)), GPU_BLOCK)
+    fast, _ = work.run(network, network.batch, time.perf_counter)
+    slow, _ = work.run(plain(placed(work.model.network, device, torch.float32)), GPU_BLOCK, time.perf_counter)
     report = table(
         [torch.cuda.get_device_name(), "Measured"],
         [
             ["Verdicts that CPU and CUDA share", agreement(on_gpu, on_cpu)],
             ["Million flows a second (the target is an H100's)", at_least(fast / 1e6, 5)],
             ["Times the plain batched module", at_least(fast / slow, 2)],
-            ["Milliseconds for one window", at_most(latency(work, device), 0.3)],
+            ["Milliseconds for one window", at_most(latency(work, network), 0.3)],
             ["Seconds for a training run, which completed", f"{training_seconds(capture):.0f}"],
         ],
     )

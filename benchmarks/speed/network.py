@@ -16,7 +16,7 @@ from flowguard.inference.folded import has_bfloat16
 from flowguard.inference.scorer import fast_network
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import Model
-from flowguard.model.network import FusionNet, gather_windows
+from flowguard.model.network import FusionNet
 from flowguard.model.verdicts import judge
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
@@ -47,26 +47,23 @@ class Workload:
         parts = (compact(self.windows[at : at + size]) for at in range(0, len(self.windows), size))
         return [(self.rows[held], windows) for held, windows in parts]
 
-    def run(self, network: Network, size: int) -> tuple[float, np.ndarray]:
-        """Flows a second, and each flow's verdict."""
+    def run(self, network: Network, size: int, clock: Callable[[], float]) -> tuple[float, np.ndarray]:
+        """Flows in a second of this clock, and each flow's verdict."""
         batches = self.batches(size)
         network(*batches[0])
-        began = time.perf_counter()
+        began = clock()
         logits = np.concatenate([network(*batch) for batch in batches])
-        rate = len(logits) / (time.perf_counter() - began)
+        rate = len(logits) / (clock() - began)
         return rate, np.asarray(judge(logits, self.model.classes, self.model.calibration)[0].indices)
 
 
 def plain(network: FusionNet) -> Network:
-    """The float32 module as the paper runs it: every window's eight flows go through the encoder."""
+    """The float32 module's own forward pass, which encodes each flow of a batch once."""
     device = next(network.parameters()).device
 
     @torch.inference_mode()
     def run(rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
-        index = torch.from_numpy(windows).to(device)
-        inputs = gather_windows(torch.from_numpy(rows).to(device), index)
-        latent = network.encoder(inputs.flatten(0, 1)).unflatten(0, index.shape)
-        return network.classify(latent * (index >= 0)[..., None]).cpu().numpy()
+        return network(torch.from_numpy(rows).to(device), torch.from_numpy(windows).to(device)).cpu().numpy()
 
     return run
 
@@ -79,16 +76,16 @@ def agreement(verdicts: np.ndarray, expected: np.ndarray) -> str:
 def main() -> None:
     torch.set_num_threads(1)
     work = Workload.of(sys.argv[1], FLOWS)
-    slow, expected = work.run(plain(work.model.network), PLAIN_BATCH)
+    slow, expected = work.run(plain(work.model.network), PLAIN_BATCH, time.process_time)
     rows = [["plain module, float32", f"{slow:,.0f}", "", ""]]
     paths = {"folded, float32": (fast_network(work.model.network, precision="float32"), 3.5)}
     if has_bfloat16():
         paths["folded, bfloat16"] = (fast_network(work.model.network), 5)
     for name, (network, target) in paths.items():
-        rate, verdicts = work.run(network, network.batch)
+        rate, verdicts = work.run(network, network.batch, time.process_time)
         rows.append([name, f"{rate:,.0f}", at_least(rate / slow, target), agreement(verdicts, expected)])
     print(f"{len(expected):,} flows of the mixed capture on one core, identical windows included.\n")
-    print(table(["Network", "Flows/s", "Times the plain module", "Same verdict"], rows))
+    print(table(["Network", "Flows per CPU second", "Times the plain module", "Same verdict"], rows))
 
 
 if __name__ == "__main__":

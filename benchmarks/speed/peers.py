@@ -39,9 +39,10 @@ def plain_pipeline(capture: str) -> int:
     window, width = network.config.window, network.config.width
     rows = torch.nn.functional.pad(torch.tensor(scaled), (0, width - scaled.shape[1], window - 1, 0))
     with torch.inference_mode():
-        batches = rows.unfold(0, window, 1).transpose(1, 2).split(BATCH)
-        encoded = (network.encoder(batch.flatten(0, 1)).unflatten(0, (-1, window)) for batch in batches)
-        return len(torch.cat([network.classify(sequence).argmax(dim=1) for sequence in encoded]))
+        windows = torch.arange(BATCH)[:, None] + torch.arange(window)
+        batches = (rows[at : at + BATCH + window - 1] for at in range(0, len(scaled), BATCH))
+        logits = [network(batch, windows[: len(batch) - window + 1]) for batch in batches]
+        return len(torch.cat(logits).argmax(dim=1))
 
 
 def _use_every_core() -> None:

@@ -66,7 +66,8 @@ def _race(capture: Path, targets: Targets) -> str:
 
 def mixed(material: Material) -> str:
     packets = material.scaled(MIXED_PACKETS)
-    return f"{packets:,} packets of real mixed traffic.\n\n{_race(material.mixed(), MIXED_TARGETS)}"
+    race = _race(material.mixed(), MIXED_TARGETS)
+    return f"{packets:,} packets of real recordings, repeated.\n\n{race}"
 
 
 def flood(material: Material) -> str:
