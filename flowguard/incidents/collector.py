@@ -176,7 +176,8 @@ def count_incidents(scored: pa.Table) -> int:
     if not len(alerts):
         return 0
     _, groups = group_by_hour(_kept_columns(alerts), 0)
-    return len(linking.link(concatenate_groups([groups]))[1])  # which also sorts the verdicts, as ties need
+    _, votes = linking.link(concatenate_groups([groups]))  # a tie goes by the sorted order of verdicts
+    return len(votes)
 
 
 def _kept_columns(scored: pa.Table) -> pa.Table:
@@ -199,11 +200,9 @@ def _name_applications(first_flows: FirstFlows, name: NameApplications) -> pa.Ta
     """Name the applications of each incident's captured flows that exchanged the most packets."""
     flows, incident = first_flows.flows, first_flows.incident
     packets = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
-    unnamed = np.asarray(pc.and_(flows["application"].is_null(), flows["row"].is_null())) & carried_data(
-        flows
-    )
+    unnamed = np.asarray(pc.and_(flows["application"].is_null(), flows["row"].is_null()))
     rows = np.lexsort((-packets, incident))
-    rows = rows[unnamed[rows]]
+    rows = rows[(unnamed & carried_data(flows))[rows]]
     rows = rows[ranks(incident[rows]) < NAMED_FLOWS]
     if not len(rows):
         return None

@@ -13,16 +13,8 @@ import pyarrow as pa
 from flowguard import addresses
 from flowguard.classes import SUSPICIOUS
 from flowguard.flows import MICROSECONDS, numbers
-from flowguard.incidents.keys import (
-    extremes,
-    first_rows,
-    group,
-    host_keys,
-    ranks,
-    service_keys,
-    subnet_keys,
-    totals,
-)
+from flowguard.incidents import keys
+from flowguard.incidents.keys import first_rows, group, ranks, totals
 from flowguard.incidents.times import flow_times
 
 HOUR = 3600 * MICROSECONDS
@@ -74,18 +66,19 @@ def group_by_hour(flows: pa.Table, timeline: int) -> tuple[np.ndarray, HourlyGro
     pair, source, target, subnet = _orient(flows, hour)
     called_scan, suspicious = (np.equal(names, name)[verdict] for name in ("scan", SUSPICIOUS))
     exchanged = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
-    conversed = (exchanged >= CONVERSATION) & ~called_scan
+    # A flow that "talked" held a real exchange, and so is more than a probe.
+    talked = (exchanged >= CONVERSATION) & ~called_scan
 
     at_target = group(hour, target)
     crowd = _in_crowd(first_rows(pair), at_target, hour, source, subnet)[pair]
     if crowd.any():
-        crowd &= ~_stands_out(pair, at_target, verdict, suspicious, conversed)
+        crowd &= ~_stands_out(pair, at_target, verdict, suspicious, talked)
     about = np.where(crowd, TARGET, SOURCE)
     focus = np.where(crowd, subnet, source)
-    service = service_keys(flows) + 1
+    service = keys.service_keys(flows) + 1
 
     in_focus = group(hour, about, focus)
-    swept = _in_sweep(in_focus, group(in_focus, target, service), called_scan, conversed)
+    swept = _in_sweep(in_focus, group(in_focus, target, service), called_scan, talked)
     pooled = (source == 0) & (target == 0)  # no addresses
     target[swept] = service[swept] = 0
 
@@ -107,8 +100,8 @@ def group_by_hour(flows: pa.Table, timeline: int) -> tuple[np.ndarray, HourlyGro
         target=target[heads],
         target_subnet=subnet[heads],
         service=service[heads],
-        first=extremes(np.minimum, hourly, start) // MICROSECONDS,
-        last=extremes(np.maximum, hourly, end) // MICROSECONDS,
+        first=keys.extremes(np.minimum, hourly, start) // MICROSECONDS,
+        last=keys.extremes(np.maximum, hourly, end) // MICROSECONDS,
         verdicts=names,
         votes=votes.reshape(-1, len(names)),
     )
@@ -122,7 +115,7 @@ def _orient(flows: pa.Table, hour: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     server's doing, which makes a reflected flood a crowd.
     """
     clients, servers = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
-    client, server = host_keys(clients), host_keys(servers)
+    client, server = keys.host_keys(clients), keys.host_keys(servers)
     pair = group(hour, np.minimum(client, server), np.maximum(client, server))
     unasked = numbers(flows, "src_packets", 1) == 0
     sender = np.where(unasked, server, client)
@@ -132,7 +125,7 @@ def _orient(flows: pa.Table, hour: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
         pair,
         np.where(turned, server, client),
         np.where(turned, client, server),
-        np.where(turned, subnet_keys(clients), subnet_keys(servers)),
+        np.where(turned, keys.subnet_keys(clients), keys.subnet_keys(servers)),
     )
 
 
@@ -149,25 +142,21 @@ def _in_crowd(
 
 
 def _stands_out(
-    pair: np.ndarray,
-    at_target: np.ndarray,
-    verdict: np.ndarray,
-    suspicious: np.ndarray,
-    conversed: np.ndarray,
+    pair: np.ndarray, at_target: np.ndarray, verdict: np.ndarray, suspicious: np.ndarray, talked: np.ndarray
 ) -> np.ndarray:
     """Whether each flow's source is one of a few that do something else, under cover of a crowd."""
     flows = totals(pair)
     sources_alike = totals(group(at_target, verdict), 1 / flows)
     different = (2 * sources_alike < totals(at_target, 1 / flows)) & ~suspicious
-    apart = (totals(pair, different) > 0.8 * flows) & ((flows >= REPEATED) | (totals(pair, conversed) > 0))
+    apart = (totals(pair, different) > 0.8 * flows) & ((flows >= REPEATED) | (totals(pair, talked) > 0))
     return apart & (totals(at_target, apart / flows) < MAX_APART + 0.5)
 
 
 def _in_sweep(
-    focus: np.ndarray, to_service: np.ndarray, called_scan: np.ndarray, conversed: np.ndarray
+    focus: np.ndarray, to_service: np.ndarray, called_scan: np.ndarray, talked: np.ndarray
 ) -> np.ndarray:
     """Whether each flow is one of many probes. `to_service` groups the flows of one focus to one service."""
-    probe = (totals(to_service) < REPEATED) & (totals(to_service, conversed) == 0)
+    probe = (totals(to_service) < REPEATED) & (totals(to_service, talked) == 0)
     heads = first_rows(to_service)
     sweeping = np.bincount(focus[heads], probe[heads]) >= SWEEP
     return sweeping[focus] & (probe | called_scan)

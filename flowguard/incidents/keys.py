@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import numbers
-from flowguard.runtime.hashing import SEED, combine, scramble
+from flowguard.runtime.hashing import combine, scramble
 
 
 def host_keys(words: np.ndarray) -> np.ndarray:
@@ -25,11 +25,15 @@ def service_keys(flows: pa.Table) -> np.ndarray:
     return numbers(flows, "protocol", 0) << 16 | numbers(flows, "dst_port", 0)
 
 
-def flow_keys(flows: pa.Table, seed: int = SEED) -> np.ndarray:
-    """A key per flow that depends on nothing but the flow. Event and incident ids are made from it."""
+def flow_identity(flows: pa.Table) -> list[np.ndarray]:
+    """The columns that tell a flow from any other. Event and incident ids are made from them."""
     source, target = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
     names = ("start", "row", "protocol", "src_port", "dst_port", "src_bytes")
-    return combine(*source.T, *target.T, *(numbers(flows, name, -1) for name in names), seed=seed)
+    return [*source.T, *target.T, *(numbers(flows, name, -1) for name in names)]
+
+
+def flow_keys(flows: pa.Table) -> np.ndarray:
+    return combine(*flow_identity(flows))
 
 
 def group(*columns: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from operator import itemgetter
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -16,13 +15,8 @@ from flowguard.incidents.profiles import Tally
 from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import PORT_PROTOCOLS, PROTOCOL_NAMES
 from flowguard.reports.formats import Format
-from flowguard.reports.json_lines import RawJson, compact_json
-from flowguard.reports.lines import (
-    Piece,
-    Values,
-    as_bytes,
-    map_distinct,
-)
+from flowguard.reports.json_lines import RawJson, json_or_null
+from flowguard.reports.lines import Piece, Values, as_bytes, map_distinct
 from flowguard.reports.records import FLOW_RECORD
 from flowguard.reports.result import Result
 
@@ -69,38 +63,36 @@ class Events:
     def transport(self, spell: Callable[[str], str] = str) -> Values:
         return map_distinct(self["protocol"], lambda number: spell(PROTOCOL_NAMES.get(number, str(number))))
 
-    def by_class(self, function: Callable[[AttackClass], Any], kind: pa.DataType | None = None) -> Values:
-        return map_distinct(self["verdict"], lambda verdict: function(attack_class(verdict)), kind)
+    def by_class(self, function: Callable[[AttackClass], Any]) -> Values:
+        return map_distinct(self["verdict"], lambda verdict: function(attack_class(verdict)))
 
     def by_severity(self, *values: Any) -> Values:
         """One of the values, given from informational to critical."""
         return pa.array(values).take(self.severity)
 
-    def per_incident(
-        self, function: Callable[[dict[str, Any]], Any], kind: pa.DataType | None = None
-    ) -> Values:
+    def per_incident(self, function: Callable[[dict[str, Any]], Any]) -> Values:
         """A value from each incident's record; null for flows."""
         if self.incidents is None:
-            return pa.nulls(len(self.records), kind or pa.string())
-        return pa.array([function(record) for record in self.incidents], kind or pa.string())
+            return pa.nulls(len(self.records))
+        return pa.array([function(record) for record in self.incidents])
 
-    def incident_field(self, name: str, kind: pa.DataType | None = None) -> Values:
-        return self.per_incident(itemgetter(name), kind)
+    def incident_field(self, name: str) -> Values:
+        return self.per_incident(lambda record: record[name])
 
     def per_incident_json(self, function: Callable[[dict[str, Any]], Any]) -> RawJson:
-        return RawJson(
-            self.per_incident(lambda one: compact_json(value) if (value := function(one)) else None)
-        )
+        return RawJson(self.per_incident(lambda record: json_or_null(function(record))))
 
     @property
     def reasons(self) -> Values:
         return self.per_incident(lambda record: "; ".join(record["reasons"]))
 
     @property
+    def title(self) -> Values:
+        return self.by_class(lambda kind: kind.title)
+
+    @property
     def message(self) -> Values:
-        if self.incidents is None:
-            return self.by_class(lambda kind: kind.title)
-        return self.incident_field("summary")
+        return self.incident_field("summary") if self.incidents else self.title
 
 
 def milliseconds(times: Values) -> Values:
@@ -131,15 +123,14 @@ def _severities(result: Result) -> pa.Array:
 
 
 def _incident_events(result: Result) -> Events:
-    firsts = {record["incident"]: record for record in result.first_records(1).to_pylist()}
+    firsts = {flow["incident"]: flow for flow in result.first_records(1).to_pylist()}
     records = result.incident_records()
-    rows = [
-        _as_flow(one, record, firsts[one.id]) for one, record in zip(result.incidents, records, strict=True)
-    ]
+    event_ids = {record["id"]: record["event_id"] for record in records}
+    rows = [_as_flow(one, event_ids[one.id], firsts[one.id]) for one in result.incidents]
     return Events(pa.Table.from_pylist(rows, FLOW_RECORD), _severities(result), records)
 
 
-def _as_flow(incident: Incident, record: dict[str, Any], first: dict[str, Any]) -> dict[str, Any]:
+def _as_flow(incident: Incident, event_id: str, first: dict[str, Any]) -> dict[str, Any]:
     """It has an address, port or name if its flows agree on one, and its first flow's Community ID."""
     profile = incident.profile
     service = _only(profile.services)
@@ -159,7 +150,7 @@ def _as_flow(incident: Incident, record: dict[str, Any], first: dict[str, Any]) 
         "application": next(iter(incident.applications), None),
         "hostname": _only(profile.hostnames),
         "incident": incident.id,
-        "event_id": record["event_id"],
+        "event_id": event_id,
     }
 
 

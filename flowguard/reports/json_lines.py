@@ -12,17 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.reports.lines import (
-    Piece,
-    Values,
-    as_text,
-    characters,
-    concatenated,
-    escaped,
-    iso_time,
-    map_distinct,
-    optional,
-)
+from flowguard.reports import lines
+from flowguard.reports.lines import Piece, Values, optional
 
 
 @dataclass(frozen=True)
@@ -36,9 +27,13 @@ def compact_json(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
+def json_or_null(value: Any) -> str | None:
+    return compact_json(value) if value else None
+
+
 def map_to_json(keys: Values, function: Callable[[Any], Any]) -> RawJson:
     """`map_distinct`, for a function that gives lists or objects."""
-    return RawJson(map_distinct(keys, lambda key: compact_json(value) if (value := function(key)) else None))
+    return RawJson(lines.map_distinct(keys, lambda key: json_or_null(function(key))))
 
 
 def json_record(records: pa.Table) -> list[Piece]:
@@ -51,15 +46,15 @@ def json_record(records: pa.Table) -> list[Piece]:
 
 def json_object(members: Mapping[str, Any]) -> list[Piece]:
     """Members are columns, constants, or mappings or lists of those. Null or empty ones are left out."""
-    pieces = [
-        piece for name, value in members.items() for piece in optional([",", f'"{name}":', *_value(value)])
-    ]
+    pieces: list[Piece] = []
+    for name, value in members.items():
+        pieces += optional([",", f'"{name}":', *_value(value)])
     if not pieces:
         return [pa.nulls(1, pa.string())]  # `optional` drops a piece that is all null
     if isinstance(pieces[0], str):
         return ["{", *pieces[1:], "}"]
     # Only some lines have the first member, so each line's first comma is cut from its finished text.
-    inside = concatenated(pieces)
+    inside = lines.concatenated(pieces)
     return ["{", pc.if_else(pc.equal(inside, ""), None, pc.binary_replace_slice(inside, 0, 1, "")), "}"]
 
 
@@ -73,15 +68,15 @@ def _value(value: Any) -> list[Piece]:
     if not isinstance(value, Values):
         return [json.dumps(value)]
     if pa.types.is_timestamp(value.type):
-        return ['"', iso_time(value), 'Z"']
+        return ['"', lines.iso_time(value), 'Z"']
     if pa.types.is_string(value.type):
         return ['"', _escaped(value), '"']
-    return [as_text(value)]
+    return [lines.as_text(value)]
 
 
 def _escaped(texts: Values) -> Values:
     # One look at all the bytes clears nearly every column.
-    codes = np.frombuffer(characters(texts), np.uint8)
+    codes = np.frombuffer(lines.characters(texts), np.uint8)
     if not np.any((codes < ord(" ")) | (codes > ord("~")) | (codes == ord('"')) | (codes == ord("\\"))):
         return texts
-    return escaped(texts, r'[^ -~]|["\\]', lambda text: json.dumps(text)[1:-1])
+    return lines.escaped(texts, r'[^ -~]|["\\]', lambda text: json.dumps(text)[1:-1])

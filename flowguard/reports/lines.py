@@ -75,13 +75,12 @@ def iso_time(values: Values) -> Values:
     return pc.binary_replace_slice(values.cast(pa.timestamp("us")).cast(pa.string()), 10, 11, "T")
 
 
-def map_distinct(keys: Values, function: Callable[[Any], Any], kind: pa.DataType | None = None) -> Values:
+def map_distinct(keys: Values, function: Callable[[Any], Any]) -> Values:
     """`function` of each key, called once for each different one. Null stays null."""
     if _uniform(keys):
-        return pa.repeat(pa.scalar(function(keys[0].as_py()), kind or pa.string()), len(keys))
+        return pa.repeat(function(keys[0].as_py()), len(keys))
     distinct = keys.unique().drop_null()
-    results = pa.array([function(key) for key in distinct.to_pylist()], kind or pa.string())
-    return results.take(pc.index_in(keys, distinct))
+    return pa.array([function(key) for key in distinct.to_pylist()]).take(pc.index_in(keys, distinct))
 
 
 def escaped(texts: Values, unsafe: str, escape: Callable[[str], str]) -> Values:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from flowguard import addresses
 from flowguard.flows import SCHEMA
 from flowguard.incidents.incidents import Incident, total
-from flowguard.incidents.keys import flow_keys
+from flowguard.incidents.keys import flow_identity
 from flowguard.incidents.profiles import COUNTERS
 from flowguard.incidents.times import LONGEST
 from flowguard.protocols.registry import COLUMNS
@@ -73,7 +73,8 @@ def _event_ids(flows: pa.Table, paths: pa.Array) -> pa.Array:
 
     A flow without a time is only a row of some file, so that file's name counts too.
     """
-    halves = [flow_keys(flows, seed) for seed in (1, 2)]
+    identity = flow_identity(flows)
+    halves = [combine(*identity, seed=seed) for seed in (1, 2)]
     if flows["start"].null_count:
         names = text_keys(pa.array([PurePath(path).name for path in paths.to_pylist()]))
         untimed, name = np.asarray(flows["start"].is_null()), names[flows["input"].to_numpy()]

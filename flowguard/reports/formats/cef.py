@@ -6,13 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.reports.events import Events, milliseconds, siem_format
-from flowguard.reports.lines import (
-    Piece,
-    Values,
-    as_text,
-    escaped,
-    optional,
-)
+from flowguard.reports.lines import Piece, Values, as_text, escaped, optional
 from flowguard.reports.text import printable
 from flowguard.version import __version__
 
@@ -31,7 +25,7 @@ def line(events: Events) -> list[Piece]:
         # "In" runs from the source to the destination.
         "in": as_text(events["src_bytes"]),
         "out": as_text(events["dst_bytes"]),
-        "cnt": as_text(events.incident_field("flows", pa.int64())),
+        "cnt": as_text(events.incident_field("flows")),
         "externalId": events["event_id"],
         "cfp1Label=score cfp1": as_text(events["score"]),
         # A Community ID's only "=" is its last character.
@@ -49,7 +43,7 @@ def line(events: Events) -> list[Piece]:
         f"CEF:0|flowguard|flowguard|{__version__}|",
         _text(events["verdict"], "|"),
         "|",
-        _text(events.by_class(lambda kind: kind.title), "|"),
+        _text(events.title, "|"),
         events.by_severity(*(f"|{severity}|rt=" for severity in (0, 3, 5, 8, 10))),
         as_text(milliseconds(events.start)),
         *(piece for key, values in extension.items() for piece in optional([f" {key}=", values])),

@@ -2,19 +2,16 @@
 
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import BENIGN, attack_class
 from flowguard.reports.events import EVENT_SEVERITIES, Events, siem_format
 from flowguard.reports.json_lines import json_object, map_to_json
-from flowguard.reports.lines import (
-    Piece,
-    as_text,
-)
+from flowguard.reports.lines import Piece, as_text
 from flowguard.version import __version__
 
 ECS_VERSION = "9.4.0"
+OBSERVER = {"vendor": "flowguard", "product": "flowguard", "type": "ids", "version": __version__}
 
 
 def line(events: Events) -> list[Piece]:
@@ -38,12 +35,7 @@ def line(events: Events) -> list[Piece]:
                 "risk_score": pc.divide(pc.round(pc.multiply(events["score"], 10_000)), 100),
                 "reason": events.reasons,
             },
-            "observer": {
-                "vendor": "flowguard",
-                "product": "flowguard",
-                "type": "ids",
-                "version": __version__,
-            },
+            "observer": OBSERVER,
             "source": _end(events, "src"),
             "destination": _end(events, "dst") | {"domain": events["hostname"]},
             "network": {
@@ -66,7 +58,7 @@ def line(events: Events) -> list[Piece]:
                 "verdict": verdict,
                 "severity": events.by_severity(*EVENT_SEVERITIES),
                 "incident": events["incident"],
-                "flows": as_text(events.incident_field("flows", pa.int64())),
+                "flows": as_text(events.incident_field("flows")),
                 "filter": events.incident_field("filter"),
             },
         }

@@ -10,16 +10,11 @@ from flowguard.classes import AttackClass
 from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.reports.events import Events, siem_format
 from flowguard.reports.json_lines import RawJson, json_object
-from flowguard.reports.lines import (
-    Piece,
-    Values,
-    as_text,
-    concatenated,
-    iso_time,
-)
+from flowguard.reports.lines import Piece, Values, as_text, concatenated, iso_time
 
 FIRST_SIGNATURE = 1_990_000  # within the range that is set aside for local rules
 FLOW_ID_DIGITS = 12  # of the event id's 32 hexadecimal digits: a JSON reader's doubles hold these exactly
+SEVERITY_NAMES = ("Informational", "Minor", "Minor", "Major", "Critical")
 LISTS = ("reasons", "sources", "targets", "ports")  # of an incident's record
 
 
@@ -70,7 +65,7 @@ def _alert(events: Events, flagged: Values) -> RawJson:
         {
             "action": "allowed",
             "gid": 1,
-            "signature_id": events.by_class(lambda kind: FIRST_SIGNATURE + kind.number, pa.int64()),
+            "signature_id": events.by_class(lambda kind: FIRST_SIGNATURE + kind.number),
             "rev": 1,
             "signature": events.by_class(lambda kind: f"FLOWGUARD {kind.title}"),
             "category": events.by_class(_category),
@@ -80,13 +75,11 @@ def _alert(events: Events, flagged: Values) -> RawJson:
                 "score": [as_text(events["score"])],
                 "event_id": [events["event_id"]],
                 "incident": [events["incident"]],
-                "signature_severity": [
-                    events.by_severity("Informational", "Minor", "Minor", "Major", "Critical")
-                ],
+                "signature_severity": [events.by_severity(*SEVERITY_NAMES)],
                 "mitre_technique_id": [events.by_class(lambda kind: kind.technique and kind.technique.id)],
                 "hostname": [events["hostname"]],
                 "summary": [events.incident_field("summary")],
-                "flows": [events.per_incident(lambda record: str(record["flows"]))],
+                "flows": [as_text(events.incident_field("flows"))],
                 "filter": [events.incident_field("filter")],
                 **{name: events.per_incident_json(itemgetter(name)) for name in LISTS},
             },

@@ -17,9 +17,7 @@ from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json
-from flowguard.reports.lines import (
-    as_text,
-)
+from flowguard.reports.lines import as_text
 from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 from flowguard.version import __version__

@@ -8,10 +8,7 @@ import pyarrow.compute as pc
 from flowguard.classes import attack_class
 from flowguard.reports.events import EVENT_SEVERITIES, Events, milliseconds, siem_format
 from flowguard.reports.json_lines import json_object, map_to_json
-from flowguard.reports.lines import (
-    Piece,
-    Values,
-)
+from flowguard.reports.lines import Piece, Values
 from flowguard.version import __version__
 
 FINDINGS, DETECTION_FINDING, CREATE = 2, 2004, 1
@@ -22,6 +19,7 @@ HOST_NAME = r"^([a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?\.)*[a-zA-Z0-9]([a-zA-Z0-9
 
 def line(events: Events) -> list[Piece]:
     hostname = events["hostname"]
+    direction = events.per_incident(lambda record: DIRECTIONS.get(record["direction"]))
     return json_object(
         {
             "class_uid": DETECTION_FINDING,
@@ -35,7 +33,7 @@ def line(events: Events) -> list[Piece]:
             "severity_id": events.by_severity(1, 2, 3, 4, 5),
             "severity": events.by_severity(*map(str.title, EVENT_SEVERITIES)),
             "confidence_score": pc.round(pc.multiply(events["score"], 100)).cast(pa.int64()),
-            "count": events.incident_field("flows", pa.int64()),
+            "count": events.incident_field("flows"),
             "message": events.message,
             "metadata": {
                 "version": "1.3.0",
@@ -46,7 +44,7 @@ def line(events: Events) -> list[Piece]:
             },
             "finding_info": {
                 "uid": events["event_id"],
-                "title": events.by_class(lambda kind: kind.title),
+                "title": events.title,
                 "types": [events["verdict"]],
                 "analytic": {"name": "ATC-FusionNet", "type_id": LEARNING},
                 "desc": events.reasons,
@@ -55,9 +53,7 @@ def line(events: Events) -> list[Piece]:
             "evidences": [
                 {
                     "connection_info": {
-                        "direction_id": events.per_incident(
-                            lambda record: DIRECTIONS.get(record["direction"]), pa.int64()
-                        ).fill_null(0),
+                        "direction_id": direction.cast(pa.int64()).fill_null(0),
                         "protocol_num": events["protocol"],
                         "protocol_name": events.transport(),
                         "uid": events["community_id"],
@@ -99,12 +95,8 @@ def _well_formed(names: Values) -> Values:
 def _attacks(verdict: str) -> list[dict[str, Any]] | None:
     if (technique := attack_class(verdict).technique) is None:
         return None
-    return [
-        {
-            "technique": {"uid": technique.id, "name": technique.name},
-            "tactic": {"uid": technique.tactic_id, "name": technique.tactic},
-        }
-    ]
+    tactic = {"uid": technique.tactic_id, "name": technique.tactic}
+    return [{"technique": {"uid": technique.id, "name": technique.name}, "tactic": tactic}]
 
 
 def _incident(record: dict[str, Any]) -> dict[str, Any]:

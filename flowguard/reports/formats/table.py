@@ -6,6 +6,7 @@ Everything is drawn as `Text`, never as markup, and colour only repeats what the
 import io
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,11 +16,11 @@ from rich.text import Text
 
 from flowguard.classes import SEVERITIES
 from flowguard.incidents.incidents import Incident
-from flowguard.incidents.times import FlowHistogram, to_datetime
 from flowguard.incidents.wording import counted, protocol_name
 from flowguard.readers.inputs import InputReport
 from flowguard.reports import overview
 from flowguard.reports.formats import Format
+from flowguard.reports.records import flow_records
 from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 
@@ -59,9 +60,8 @@ def draw(result: Result, console: Console, every_incident: bool = False) -> None
             first, *rest = Text(text).wrap(console, room - len(indent))
             wrapped = [first.plain, *(indent + line.plain for line in rest)]
         for number, part in enumerate(wrapped):
-            page.append(
-                f"{'' if number else label:<{GUTTER}}" if part.strip() else label, label and label_style
-            )
+            gutter = "" if number else label
+            page.append(gutter.ljust(GUTTER) if part.strip() else gutter, label_style)
             page.append(part.rstrip(), style)
             page.append("\n")
     console.print(page, soft_wrap=True, end="")
@@ -76,7 +76,7 @@ def _lines(result: Result, room: int, every_incident: bool) -> Iterator[Line]:
         yield Line("" if number else "Allowed", text, "bold", "" if hits else "dim")
     if result.findings.histogram.first is not None:
         yield Line()
-        yield from _timeline(result.findings.histogram, room)
+        yield from _timeline(result, room)
 
     detailed = len(result.incidents) if every_incident else DETAILED
     for incident in result.incidents[:detailed]:
@@ -122,16 +122,14 @@ def _inputs(reports: list[InputReport]) -> Iterator[Line]:
         yield Line("Read", f"{counted(len(hidden), 'more input')}: {amounts}", "bold")
 
 
-def _timeline(histogram: FlowHistogram, room: int) -> Iterator[Line]:
+def _timeline(result: Result, room: int) -> Iterator[Line]:
     """Bars grow with the logarithm of the count, so that one flow still shows beside a flood."""
-    counts = histogram.binned(room)
+    counts = result.findings.histogram.binned(room)
     heights = np.ceil(np.log1p(counts) / np.log1p(counts.max()) * (len(BARS) - 1)).astype(int)
     yield Line("Flows", "".join(BARS[height] for height in heights[0]), "bold", "blue")
     if counts[1].any():
         yield Line("Flagged", "".join(BARS[height] for height in heights[1]), "bold", "red")
-    first, _, last = overview.period(to_datetime(histogram.first), to_datetime(histogram.end)).partition(
-        " to "
-    )
+    first, _, last = overview.whole_period(result).partition(" to ")
     yield Line("", f"{first} {last:>{max(room - len(first) - 1, 0)}}", style="dim")
 
 
@@ -170,14 +168,13 @@ def _shortened(name: str) -> str:
 
 def _flows(result: Result) -> Iterator[Line]:
     yield Line()
-    for records in result.records():
-        for flow in records.slice(0, SHOWN_FLOWS).to_pylist():
+    for flows in islice(result.findings.reported(), 1):
+        for flow in flow_records(flows[:SHOWN_FLOWS], result.paths).to_pylist():
             ends = (_end(flow[f"{side}_ip"], flow[f"{side}_port"]) for side in ("src", "dst"))
             when = f"{flow['start']:%H:%M:%S}" if flow["start"] else f"row {flow['row']}"
             protocol = "" if flow["protocol"] is None else protocol_name(flow["protocol"])
             text = f"{flow['verdict']:<10} {flow['score']:.2f} {protocol:<4} {' > '.join(ends)}"
             yield Line(when, text, style="red" if flow["incident"] else "")
-        break
     if (more := result.findings.flows - SHOWN_FLOWS) > 0:
         yield Line("", f"{more:,} more: --format csv or jsonl lists them all.", style="dim")
 
