@@ -1,8 +1,8 @@
 """Grouping rows by 64-bit keys, without a Python loop."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import numbers
@@ -38,7 +38,7 @@ def flow_keys(flows: pa.Table) -> np.ndarray:
 
 def group(*columns: np.ndarray) -> np.ndarray:
     """Each row's group, numbered from 0 in order of first appearance."""
-    return pc.dictionary_encode(pa.array(combine(*columns))).indices.to_numpy().astype(np.intp)
+    return pd.factorize(combine(*columns))[0]  # in a flood, much faster than Arrow's dictionary encoding
 
 
 def first_rows(groups: np.ndarray) -> np.ndarray:

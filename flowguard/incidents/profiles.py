@@ -89,16 +89,12 @@ class _TallyCounter:
             return
         # With the incident in the high bits, sorted keys fall into one run per incident.
         keys = incident.astype(np.uint64) << VALUE_BITS | _value_keys(values) & (1 << VALUE_BITS) - 1
-        encoded = pa.array(keys).dictionary_encode()
-        codes, distinct = encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
-        rows = np.empty(len(distinct), np.intp)
-        rows[codes] = np.arange(len(codes))
-        counts = np.bincount(codes)
-        kept = ranks(incident[rows], counts) < 2 * LISTED
-        self._seen.append(distinct)
-        self._named.append(
-            pa.table({"key": distinct[kept], "value": values.take(rows[kept]), "flows": counts[kept]})
-        )
+        value = group(keys)
+        rows, counts = first_rows(value), np.bincount(value)
+        common = ranks(incident[rows], counts) < 2 * LISTED
+        self._seen.append(keys[rows])
+        rows = rows[common]
+        self._named.append(pa.table({"key": keys[rows], "value": values.take(rows), "flows": counts[common]}))
 
     def finish(self) -> list[Tally]:
         seen = np.concatenate(self._seen)

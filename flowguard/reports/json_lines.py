@@ -76,7 +76,8 @@ def _value(value: Any) -> list[Piece]:
 
 def _escaped(texts: Values) -> Values:
     # One look at all the bytes clears nearly every column.
-    codes = np.frombuffer(lines.characters(texts), np.uint8)
-    if not np.any((codes < ord(" ")) | (codes > ord("~")) | (codes == ord('"')) | (codes == ord("\\"))):
+    data = lines.characters(texts).to_pybytes()
+    codes = np.frombuffer(data, np.int8)  # signed, so bytes past ASCII count as less than a space
+    if codes.min(initial=127) >= ord(" ") and not any(special in data for special in b'"\\\x7f'):
         return texts
     return lines.escaped(texts, r'[^ -~]|["\\]', lambda text: json.dumps(text)[1:-1])

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from flowguard.incidents.findings import Findings
@@ -13,9 +14,6 @@ from flowguard.readers.inputs import InputReport
 from flowguard.reports.lines import Piece, as_bytes
 from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
 from flowguard.runtime.parallel import in_threads
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 LINES_PER_BATCH = 1 << 14
 
@@ -44,10 +42,6 @@ class Result:
             [report.path.encode(errors="backslashreplace").decode() for report in self.inputs], pa.string()
         )
 
-    def records(self) -> Iterator[pa.Table]:
-        """The flow records, in batches."""
-        return (flow_records(flows, self.paths) for flows in self.findings.reported())
-
     def flow_lines(self, line: Callable[[pa.Table], list[Piece]]) -> Iterator[pa.Buffer]:
         """The flow records as text, a batch at a time. The next few are assembled while one is written."""
         batches = (
@@ -68,9 +62,8 @@ class Result:
         return [incident_record(incident, paths) for incident in self.incidents]
 
     @cached_property
-    def flows(self) -> "pd.DataFrame":
+    def flows(self) -> pd.DataFrame:
         """The flow records: flagged flows, or all if all were asked for."""
-        import pandas as pd
-
-        table = pa.concat_tables([FLOW_RECORD.empty_table(), *self.records()])
+        batches = [flow_records(flows, self.paths) for flows in self.findings.reported()]
+        table = pa.concat_tables([FLOW_RECORD.empty_table(), *batches])
         return table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)

@@ -228,6 +228,14 @@ def test_hostile_names_stay_text(hostile, incidents):
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
 
 
+@pytest.mark.parametrize("character", ["\x00", "\x1f", '"', "\\", "\x7f", "\x9b", "\u202e"])
+def test_one_unsafe_character_among_plain_names_is_escaped(character):
+    names = ["a.example", None, f"b{character}.example", "c.example"]
+    result = result_of(flows(4, "botnet", "10.0.0.5", "10.0.0.9", 80, hostname=names))
+    assert json.dumps(names[2]) in rendered(result, "jsonl")
+    assert [record["hostname"] for record in records(result)] == names
+
+
 def test_a_class_name_cannot_break_a_cef_header():
     ((header, _),) = cef_events(rendered(result_of(flows(1, "a|b\\", "10.0.0.5", "10.0.0.9", 80)), "cef"))
     assert header.endswith(r"|a\|b\\|a\|b\\|5|")
