@@ -132,9 +132,8 @@ class Collector:
         timelines = np.empty(len(votes), np.int64)
         timelines[self._kept.incident_of] = groups.timeline
         inputs = {timeline: np.array(sorted(own)) for timeline, own in self._inputs.items()}
-        selections = select_packets(
-            profiles, [inputs[at] for at in timelines], first_flows, self._kept.captured()
-        )
+        own_inputs = [inputs[timeline] for timeline in timelines.tolist()]
+        selections = select_packets(profiles, own_inputs, first_flows, self._kept.captured())
         sampled = {name: numbers(first_flows.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
         sampled["duration"] = first_flows.flows["duration"].to_numpy()
         ids = _ids(first_flows)
