@@ -1,6 +1,7 @@
 """The `convert` command."""
 
 import sys
+from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -77,13 +78,10 @@ def _kind(output: Path) -> "Kind":
 
 
 def _closing_line(reports: list[InputReport]) -> str:
-    total = InputReport("", records_used=sum(report.records_used for report in reports))
-    for report in reports:
-        for reason, count in report.skipped.items():
-            total.skip(reason, count)
-    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in total.skipped.items())
+    read, used = sum(one.records_read for one in reports), sum(one.records_used for one in reports)
+    skipped = sum((Counter(report.skipped) for report in reports), Counter[str]())
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in skipped.items())
     return (
-        f"Flows saved: {sum(report.flows for report in reports):,}. Records read: {total.records_read:,}, "
-        f"used: {total.records_used:,}, skipped: {total.records_read - total.records_used:,}"
-        + (f" ({reasons})." if reasons else ".")
+        f"Flows saved: {sum(report.flows for report in reports):,}. Records read: {read:,}, "
+        f"used: {used:,}, skipped: {read - used:,}" + (f" ({reasons})." if reasons else ".")
     )

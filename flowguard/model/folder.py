@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -62,6 +62,12 @@ class _Config:
     preprocessing: Preprocessing
 
 
+def _plain_values(source: Model | _Config) -> dict[str, Any]:
+    """The fields that a Model and its config.json hold alike: all that they share but the modules."""
+    names = {field.name for field in fields(Model)} & {field.name for field in fields(_Config)}
+    return {name: getattr(source, name) for name in names - {"network", "decoder"}}
+
+
 def save_model(model: Model, folder: Path) -> None:
     """Matrices are stored as float16, which halves the file; so measure the model that `load_model` gives."""
     tensors = {
@@ -71,17 +77,10 @@ def save_model(model: Model, folder: Path) -> None:
     weights = save(tensors)
     config = _Config(
         format_version=FORMAT_VERSION,
-        name=model.name,
-        summary=model.summary,
-        classes=model.classes,
-        inputs=model.inputs,
-        window_order=model.window_order,
         network=model.network.config,
         decoder=model.decoder is not None,
-        novelty_limit=model.novelty_limit,
-        calibration=model.calibration,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
-        preprocessing=model.preprocessing,
+        **_plain_values(model),
     )
     files = {WEIGHTS: weights, CONFIG: (json.dumps(asdict(config), indent=1) + "\n").encode()}
     if model.card:
@@ -154,19 +153,7 @@ def _checked(saved: dict[str, Any]) -> _Config:
 def _build(config: _Config, card: str) -> Model:
     with torch.random.fork_rng(devices=[]):  # opening a model must not disturb a seeded run
         network, decoder = FusionNet(config.network), Decoder(config.network) if config.decoder else None
-    return Model(
-        name=config.name,
-        network=network,
-        preprocessing=config.preprocessing,
-        classes=config.classes,
-        inputs=config.inputs,
-        window_order=config.window_order,
-        calibration=config.calibration,
-        decoder=decoder,
-        novelty_limit=config.novelty_limit,
-        summary=config.summary,
-        card=card,
-    )
+    return Model(network=network, decoder=decoder, card=card, **_plain_values(config))
 
 
 def _modules(model: Model) -> nn.Module:

@@ -4,10 +4,9 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import partial
 from itertools import chain, repeat, takewhile
 from threading import Event
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -49,7 +48,8 @@ def in_threads(
         yield from map(work, items)
         return
     with thread_pool(threads) as pool:
-        yield from map(Future.result, look_ahead(partial(pool.submit, work), items, lambda: depth or threads))
+        futures = look_ahead(lambda item: pool.submit(work, item), items, lambda: depth or threads)
+        yield from map(Future.result, futures)
 
 
 class _Stopped(BaseException):
@@ -71,6 +71,7 @@ def in_background(
             raise _Stopped
 
     with closing(produce(checkpoint)) as items, thread_pool(1, stop) as pool:
+        futures: Iterator[Future[Any]]
         futures = look_ahead(lambda _: pool.submit(next, items, None), repeat(None), lambda: depth)
         futures = chain(iter([next(futures)]), futures)  # asking for the first future starts the work
         yield takewhile(lambda item: item is not None, map(Future.result, futures))

@@ -1,0 +1,74 @@
+"""The look-ahead and the spill file, which every stage of a scan relies on."""
+
+import itertools
+import threading
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from flowguard.runtime.parallel import in_background, in_threads, look_ahead
+from flowguard.runtime.spill import SpillFile
+
+
+@pytest.mark.parametrize("depth", [0, 1, 3])
+def test_work_starts_so_far_ahead_and_no_further(depth):
+    taken, running = [], []
+
+    def start(item):
+        running.append(item - len(taken))
+        return item
+
+    for item in look_ahead(start, range(20), lambda: depth, needs_room=lambda item: item == 10):
+        taken.append(item)
+    assert taken == list(range(20))
+    assert (max(running), running[10]) == (depth, 0)
+
+
+def test_threads_work_side_by_side_and_keep_the_order():
+    together = threading.Barrier(3, timeout=30)
+
+    def work(item):
+        together.wait()
+        return item
+
+    assert list(in_threads(work, range(12), threads=3)) == list(range(12))
+
+
+def test_a_background_generator_starts_unasked_and_ends_with_the_block():
+    began, ended, before = threading.Event(), threading.Event(), set(threading.enumerate())
+
+    def endless(checkpoint):
+        try:
+            began.set()
+            while True:
+                checkpoint()
+            yield
+        finally:
+            ended.set()
+
+    with in_background(endless, 2):
+        assert began.wait(30)
+    assert ended.is_set() and set(threading.enumerate()) <= before
+
+
+def test_a_background_error_follows_the_items_before_it():
+    def failing(_):
+        yield from range(5)
+        raise ValueError("cut")
+
+    with in_background(failing, 2) as items:
+        assert list(itertools.islice(items, 5)) == list(range(5))
+        with pytest.raises(ValueError, match="cut"):
+            next(items)
+
+
+@pytest.mark.parametrize("compression", ["lz4", None])
+def test_tables_spilled_from_several_threads_come_back_whole(compression):
+    random = np.random.default_rng(0)
+    names = pa.array([None if at % 3 else f"n{at % 7}" for at in range(2000)])
+    whole = pa.table({"at": np.arange(2000), "name": names, "kind": names.dictionary_encode()})
+    tables = [whole.slice(at, rows) for at, rows in random.integers(1, 1000, (40, 2))]
+    file = SpillFile(compression)
+    places = list(in_threads(file.write, tables, threads=4))
+    assert list(in_threads(file.read, reversed(places), threads=4)) == tables[::-1]
