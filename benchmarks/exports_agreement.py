@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 
 import flowguard
+from flowguard.evaluation.recordings import ORDINARY_KINDS, Recording, read_labels
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from flowguard.readers.sources import open_sources
-from flowguard.training.traffic.labels import ORDINARY_KINDS, Recording, read_labels
 
 FEWEST_FLOWS, MOST_FLOWS = 20, 20_000
 _READ_ALIKE = ["src_ip", "src_port", "src_packets", "dst_packets"]

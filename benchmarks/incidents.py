@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.classes import BENIGN
+from flowguard.classes import BENIGN, LABELS
+from flowguard.evaluation.recordings import Recording, read_labels
 from flowguard.features.behaviour import describe
 from flowguard.incidents.attribution import ModelInputs
 from flowguard.incidents.collector import Collector
@@ -24,9 +25,7 @@ from flowguard.incidents.incidents import Incident
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
-from flowguard.simulation.rows import CLASSES
 from flowguard.training.loop import predict
-from flowguard.training.traffic.labels import Recording, read_labels
 
 FEW, TARGET = 3, 0.9
 
@@ -36,7 +35,7 @@ def incidents_if_detected(recording: Recording, model: Model) -> list[Incident]:
     features, windows = describe(flows, PRIVATE_NETWORKS, length=model.network.config.window)
     logits = predict(model.network, model.preprocessing.transform(features), windows, "auto")
     verdicts, scores = judge(np.asarray(logits), model.classes, model.calibration)
-    if not np.any(np.asarray(pc.not_equal(verdicts, BENIGN)) & (labels == CLASSES.index(recording.kind))):
+    if not np.any(np.asarray(pc.not_equal(verdicts, BENIGN)) & (labels == LABELS.index(recording.kind))):
         return []
     collector = Collector()
     scored = flows.append_column("verdict", verdicts).append_column("score", [scores])
@@ -54,7 +53,7 @@ def main() -> int:
     model = open_model(arguments.model)
     counts: dict[str, list[int]] = defaultdict(list)
     for recording in read_labels(arguments.traffic):
-        if not recording.scored or recording.kind == BENIGN or recording.kind not in CLASSES:
+        if not recording.scored or recording.kind == BENIGN or recording.kind not in LABELS:
             continue
         incidents = incidents_if_detected(recording, model)
         counts[recording.kind].append(len(incidents))

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from flowguard.classes import broad_class
 from flowguard.cli.progress import Display
 from flowguard.readers.inputs import ReadOptions
 from flowguard.training import run
-from flowguard.training.config import RECIPES, Recipe, override
-from flowguard.training.datasets import DATASETS, data_path
-from flowguard.training.examples import Request
-from flowguard.training.labels import family
+from flowguard.training.datasets import DATASETS, data_path, load_dataset
+from flowguard.training.labelled import ReadRequest
+from flowguard.training.recipe import RECIPES, Recipe, override
 
 MODELS = Path(__file__).parents[1] / "models"
 NF_SETS = ("NF-UNSW-NB15", "NF-CSE-CIC-IDS2018", "NF-ToN-IoT", "NF-BoT-IoT")
@@ -36,24 +36,22 @@ FLOOD_ROWS = 8000  # of each attack class of a set; NF-BoT-IoT's floods would be
 
 
 def train(name: str, data: Path, recipe: Recipe, summary: str, credits: list[str]) -> None:
-    request, display = Request(recipe.data, ReadOptions(keep_fields=True), ()), Display(None)
-    examples, split = run.load_dataset("unsw" if name == "unsw" else "custom", data, request, display)
-    run.train(run.Run(name, recipe, MODELS / name, display), examples, split, summary, credits)
+    request, display = ReadRequest(recipe.data, ReadOptions(), ()), Display(None)
+    flows, split = load_dataset("unsw" if name == "unsw" else "custom", data, request, display)
+    run.train_on_split(run.Run(name, recipe, MODELS / name, display), flows, split, summary, credits)
     for plot in (MODELS / name).glob("*.png"):  # the folder goes into the wheel
         plot.unlink()
 
 
 def pooled_netflow(data: Path) -> pd.DataFrame:
-    """The four samples, shuffled together, with each label replaced by its family."""
+    """The four samples, shuffled together, with each label replaced by its broad class."""
     samples = []
     for name in NF_SETS:
         sample = pd.read_parquet(data / f"{name}-v2.sample.parquet").sample(frac=1, random_state=0)
         kept = (sample["Attack"] == "Benign") | (sample.groupby("Attack").cumcount() < FLOOD_ROWS)
         samples.append(sample[kept])
     pool = pd.concat(samples).sample(frac=1, random_state=0)
-    return (
-        pool[NF_FIELDS + NF_V2_FIELDS].astype(np.int64).assign(Attack=pool["Attack"].map(family).to_numpy())
-    )
+    return pool[NF_FIELDS + NF_V2_FIELDS].astype(np.int64).assign(Attack=[*map(broad_class, pool["Attack"])])
 
 
 def main() -> None:

@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,52 +22,53 @@ from torch import nn
 from flowguard.model.dropout import Dropout
 from flowguard.pipeline.watcher import Unwatched
 from flowguard.readers.inputs import ReadOptions
-from flowguard.training.config import RECIPES, override
-from flowguard.training.datasets import data_path, find_files
-from flowguard.training.examples import Request
+from flowguard.training.datasets import data_path, find_files, load_dataset
+from flowguard.training.labelled import ReadRequest
 from flowguard.training.loss import DWLF
-from flowguard.training.preparation import prepare
-from flowguard.training.run import load_dataset
-from flowguard.training.trainer import Trainer
+from flowguard.training.preparation import Prepared, prepare
+from flowguard.training.recipe import RECIPES, override
+from flowguard.training.trainer import Stage, Trainer
 
 STEPS = 100
 
 
-def plain_loop(trainer: Trainer) -> None:
+def plain_loop(data: Prepared) -> None:
     """The same network and loss as a tutorial would train them: windows copied out, and torch's defaults."""
-    data, training, network = trainer.data, trainer.recipe.training, trainer.new_network()
+    shape, training = data.recipe.network, data.recipe.training
+    network = Trainer(data.recipe, data.preprocessing).new_network()
     for module in list(network.modules()):
         if isinstance(getattr(module, "dropout", None), Dropout):
-            module.dropout = nn.Dropout(data.shape.dropout)
-    loss = DWLF(np.bincount(data.train.labels, minlength=data.shape.classes), trainer.recipe.loss)
+            module.dropout = nn.Dropout(shape.dropout)
+    loss = DWLF(np.bincount(data.train.labels, minlength=shape.classes), data.recipe.loss)
     optimizer, random = torch.optim.Adam(network.parameters()), np.random.default_rng(0)
-    windows = torch.arange(training.batch_size * data.shape.window).view(training.batch_size, -1)
+    windows = torch.arange(training.batch_size * shape.window).view(training.batch_size, -1)
     for _ in range(STEPS):
         drawn = random.integers(len(data.train.labels), size=training.batch_size)
-        rows = torch.from_numpy(data.rows[data.train.windows[drawn].ravel()])
+        rows = torch.from_numpy(data.inputs[data.train.windows[drawn].ravel()])
         logits = network(nn.functional.dropout(rows, training.input_dropout), windows)
         optimizer.zero_grad()
         loss(logits, torch.from_numpy(data.train.labels[drawn]).long()).backward()
         optimizer.step()
 
 
-def own_loop(trainer: Trainer, precision: str = "auto") -> None:
-    trainer = replace(trainer, recipe=override(trainer.recipe, {"training": {"precision": precision}}))
-    trainer.fit_stage("training", trainer.new_network(), trainer.data.train, epochs=1)
+def own_loop(data: Prepared, precision: str = "auto") -> None:
+    recipe = override(data.recipe, {"training": {"precision": precision, "epochs": 1}})
+    trainer = Trainer(recipe, data.preprocessing, inputs=data.inputs)
+    trainer.classify(Stage("training", data.train, recipe.training), trainer.new_network())
 
 
 def compare(data: Path) -> None:
     torch.set_num_threads(1)
-    loops: list[Callable[[Trainer], None]] = [plain_loop, own_loop, partial(own_loop, precision="float32")]
-    for name, recipe in RECIPES.items():
-        recipe = override(recipe, {"training": {"min_steps": STEPS, "max_steps": STEPS}})
-        request = Request(recipe.data, ReadOptions(keep_fields=True), ())
-        trainer = Trainer(prepare(*load_dataset("nf-unsw", data, request, Unwatched()), recipe), recipe)
+    loops: list[Callable[[Prepared], None]] = [plain_loop, own_loop, partial(own_loop, precision="float32")]
+    for name in ("default", "paper"):
+        recipe = override(RECIPES[name], {"training": {"min_steps": STEPS, "max_steps": STEPS}})
+        request = ReadRequest(recipe.data, ReadOptions(), ())
+        prepared = prepare(*load_dataset("nf-unsw", data, request, Unwatched()), recipe)
         seconds: list[list[float]] = [[], [], []]
         for _ in range(2):
             for kind, loop in enumerate(loops):
                 started = time.process_time()
-                loop(trainer)
+                loop(prepared)
                 seconds[kind].append(time.process_time() - started)
         plain, own, float32 = (1000 * min(times) / STEPS for times in seconds)
         print(

@@ -13,41 +13,37 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from flowguard.addresses import PRIVATE_NETWORKS
-from flowguard.cli.progress import Display
-from flowguard.features.behaviour import describe, from_codes
-from flowguard.inference.scorer import Scorer
+from flowguard.evaluation import figures
+from flowguard.evaluation.folds import read_corpus
 from flowguard.model.folder import Model
+from flowguard.pipeline.watcher import Unwatched
+from flowguard.readers.inputs import ReadOptions
 from flowguard.simulation.rows import BENIGN, take, to_table
-from flowguard.training.traffic import figures, protocol, thresholds
-from flowguard.training.traffic.corpus import read_corpus
-from flowguard.training.traffic.fitting import Budget
-from flowguard.training.traffic.study import Study
-from flowguard.training.traffic.trials import PLAIN
-from flowguard.training.traffic.tune import LEAST_FLOWS, Lesson, tune
+from flowguard.training.calibration import without_fold
+from flowguard.training.cross_validation import CrossValidation
+from flowguard.training.examples import Examples
+from flowguard.training.loop import CPU
+from flowguard.training.recipe import RECIPES, override
+from flowguard.training.tuning import LEAST_FLOWS, tune
 
-CPU = torch.device("cpu")
 NOISIEST = 5
 
 
-class Silent(Display):
-    def notice(self, message: str) -> None:
-        """Every one of these recordings would draw the warning that it looks like an attack."""
+def verdicts(model: Model, examples: Examples) -> np.ndarray:
+    return figures.verdicts(examples.logits(model, CPU), model.calibration)[0]
 
 
 def false_alarms(model: Model, rows: np.ndarray) -> int:
-    features, windows = describe(to_table(rows), PRIVATE_NETWORKS)
-    verdicts, _ = figures.verdicts(Scorer(model).logits(features, windows), model.calibration)
-    return int(np.count_nonzero(verdicts != BENIGN))
+    examples = Examples.of_flows(to_table(rows), rows["label"], PRIVATE_NETWORKS, model.network.config.window)
+    return int(np.count_nonzero(verdicts(model, examples) != BENIGN))
 
 
-def recall(model: Model, study: Study, fold: int) -> float:
-    plain = study.flows[(study.flows["trial"] == PLAIN) & (study.flows["fold"] == fold)]
-    examples = study.workshop.examples(f"plain-{fold}")
-    logits = Scorer(model).logits(from_codes(examples.codes), examples.windows, torch.get_num_threads())
-    return protocol.flagged_shares(plain, figures.verdicts(logits, model.calibration)[0] != BENIGN)["mean"]
+def recall(model: Model, validation: CrossValidation, fold: int) -> float:
+    flows = validation.flows[validation.plain & (validation.flows["fold"] == fold)]
+    found = verdicts(model, validation.jobs[0].recorded("plain", fold))
+    return figures.flagged_shares(flows.assign(verdict=found))["mean"]
 
 
 def main() -> None:
@@ -55,14 +51,13 @@ def main() -> None:
     parser.add_argument("recordings", type=Path)
     parser.add_argument("--cache", type=Path, required=True)
     arguments = parser.parse_args()
-    corpus = read_corpus(arguments.recordings, Silent(None))
-    study = Study(corpus, arguments.cache, [0], Budget(), CPU, Silent(None))
-    (logits,) = study.logits()
+    corpus = read_corpus(arguments.recordings, ReadOptions(), Unwatched())
+    recipe = override(RECIPES["general"], {"general": {"seeds": 1}})
+    validation = CrossValidation(corpus, PRIVATE_NETWORKS, recipe, arguments.cache, CPU, Unwatched())
     models = {}
-    for fold in study.workshop.folds:
-        others = ((study.flows["trial"] == PLAIN) & (study.flows["fold"] != fold)).to_numpy()
-        calibration = thresholds.calibrate(study.flows[others], logits[others])
-        models[fold] = replace(study.workshop.fit(0, fold), calibration=calibration)
+    for fold in validation.folds:
+        calibration = without_fold(validation.flows, validation.logits[0], fold)
+        models[fold] = replace(validation.jobs[0].fit(fold), calibration=calibration)
 
     candidates = []
     for labelled in corpus:
@@ -73,14 +68,14 @@ def main() -> None:
     results = []
     for before, labelled, first, second in sorted(candidates, key=lambda entry: -entry[0])[:NOISIEST]:
         model = models[labelled.fold]
-        tuned, _ = tune(model, Lesson(to_table(first), PRIVATE_NETWORKS), None, 0, CPU, Silent(None))
+        tuned, _ = tune(model, to_table(first), [], PRIVATE_NETWORKS, None, 0, CPU, Unwatched())
         results.append(
             {
-                "recording": labelled.name,
+                "recording": labelled.recording.path.relative_to(arguments.recordings),
                 "false alarms before": before,
                 "after": false_alarms(tuned, second),
-                "recall before": recall(model, study, labelled.fold),
-                "recall after": recall(tuned, study, labelled.fold),
+                "recall before": recall(model, validation, labelled.fold),
+                "recall after": recall(tuned, validation, labelled.fold),
             }
         )
     table = pd.DataFrame(results)

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import flowguard
 from benchmarks.paper import baselines, networks
+from flowguard.evaluation.metrics import measure
+from flowguard.evaluation.splits import Split
 from flowguard.model.config import NetworkConfig
 from flowguard.model.network import FusionNet
 from flowguard.pipeline.watcher import Unwatched
 from flowguard.readers.inputs import ReadOptions
-from flowguard.training import run
-from flowguard.training.config import RECIPES, Recipe, override
-from flowguard.training.examples import Examples, Request
-from flowguard.training.metrics import measure
-from flowguard.training.preparation import Part, Prepared, prepare
-from flowguard.training.splits import Split
+from flowguard.training import run, stages
+from flowguard.training.datasets import load_dataset
+from flowguard.training.labelled import LabelledFlows, ReadRequest
+from flowguard.training.preparation import Prepared, prepare
+from flowguard.training.recipe import RECIPES, Recipe, override
 from flowguard.training.trainer import Trainer
 
 Result = dict[str, Any]
@@ -97,85 +98,84 @@ class Bench:
 
     def scanned(self, seed: int, name: str) -> Result:
         """The default recipe as a user has it: train, then scan the test rows shuffled and unlabelled."""
-        examples, split = _load(self.data, name)
+        labelled, split = _load(self.data, name)
         rows = np.random.default_rng(seed).permutation(split.test)
-        table = pd.concat(_read(path) for path in examples.paths)
-        if len(table) != len(examples.labels):
-            raise SystemExit(f"{examples.paths[0]} has rows that flowguard skips; remove them for this check")
+        table = pd.concat(_read(path) for path in labelled.paths)
+        if len(table) != len(labelled.labels):
+            raise SystemExit(f"{labelled.paths[0]} has rows that flowguard skips; remove them for this check")
         unlabelled = table.iloc[rows].drop(
             columns=["Attack", "attack_cat", "Label", "label"], errors="ignore"
         )
         with tempfile.TemporaryDirectory() as temporary:
             folder, recipe = Path(temporary), override(RECIPES["default"], {"training": {"seed": seed}})
-            metrics = run.train(run.Run(name, recipe, folder, Unwatched()), examples, split, "", [])
+            metrics = run.train_on_split(run.Run(name, recipe, folder, Unwatched()), labelled, split, "", [])
             unlabelled.to_parquet(folder / "test.parquet", index=False)
             flows = flowguard.scan(folder / "test.parquet", model=folder, all=True, jobs=1).flows
         predicted = np.array(
-            [examples.classes.index(verdict) for verdict in flows.sort_values("row")["verdict"]]
+            [labelled.classes.index(verdict) for verdict in flows.sort_values("row")["verdict"]]
         )
-        return measure(examples.labels[rows], predicted, examples.classes) | {"leaks": metrics["leaks"]}
+        return measure(labelled.labels[rows], predicted, labelled.classes) | {"leaks": metrics["leaks"]}
 
     def neural(self, recipe: Recipe, build: Callable[[NetworkConfig], nn.Module], name: str) -> Result:
-        examples, split = _load(self.data, name)
-        return _train(examples, prepare(examples, split, recipe), recipe, build)
+        labelled, split = _load(self.data, name)
+        return _train(labelled, prepare(labelled, split, recipe), build)
 
     def ai_scan(self, name: str) -> Result:
-        examples, data = self._alone(name)
+        labelled, data = self._alone(name)
         recipe = self.budgeted(loss={"tau": 0, "gamma": 0, "beta": 0}, training={"run_length": 1})
-        return _train(examples, baselines.with_smote(data), recipe, networks.FeatureCnn)
+        data = replace(data, recipe=replace(recipe, network=data.recipe.network))
+        return _train(labelled, baselines.with_smote(data), networks.FeatureCnn)
 
     def trees(self, balance: float, name: str) -> Result:
-        examples, data = self._alone(name)
-        return measure(data.test.labels, baselines.boosted_trees(examples, data, balance), examples.classes)
+        labelled, data = self._alone(name)
+        return measure(data.test.labels, baselines.boosted_trees(labelled, data, balance), labelled.classes)
 
     def svm(self, name: str) -> Result:
-        examples, data = self._alone(name)
-        return measure(data.test.labels, baselines.support_vectors(data), examples.classes)
+        labelled, data = self._alone(name)
+        return measure(data.test.labels, baselines.support_vectors(data), labelled.classes)
 
     def graph(self, name: str) -> Result:
-        examples, data = self._alone(name)
-        return measure(data.test.labels, baselines.graph_attention(examples, data), examples.classes)
+        labelled, data = self._alone(name)
+        return measure(data.test.labels, baselines.graph_attention(labelled, data), labelled.classes)
 
-    def _alone(self, name: str) -> tuple[Examples, Prepared]:
-        examples, split = _load(self.data, name)
-        return examples, prepare(examples, split, self.budgeted(data={"windows": "alone"}))
+    def _alone(self, name: str) -> tuple[LabelledFlows, Prepared]:
+        labelled, split = _load(self.data, name)
+        return labelled, prepare(labelled, split, self.budgeted(data={"windows": "alone"}))
 
 
 @cache
-def _load(data: Path, name: str) -> tuple[Examples, Split]:
-    request = Request(RECIPES["paper"].data, ReadOptions(keep_fields=True), ())
+def _load(data: Path, name: str) -> tuple[LabelledFlows, Split]:
+    request = ReadRequest(RECIPES["paper"].data, ReadOptions(), ())
     dataset, path = ("unsw", data / GRAPH_FILE) if name == GRAPH_SET else (name, data)
-    return run.load_dataset(dataset, path, request, Unwatched())
+    return load_dataset(dataset, path, request, Unwatched())
 
 
 def _read(path: str) -> pd.DataFrame:
     return pd.read_parquet(path) if path.endswith(".parquet") else pd.read_csv(path)
 
 
-def _train(
-    examples: Examples, data: Prepared, recipe: Recipe, build: Callable[[NetworkConfig], nn.Module]
-) -> Result:
-    trainer = Trainer(data, recipe)
+def _train(labelled: LabelledFlows, data: Prepared, build: Callable[[NetworkConfig], nn.Module]) -> Result:
+    recipe, trainer = data.recipe, Trainer(data.recipe, data.preprocessing, inputs=data.inputs)
     torch.manual_seed(recipe.training.seed)
-    network = build(data.shape)
+    network = build(recipe.network)
     if isinstance(network, FusionNet):
-        trainer.pretrain(network)
+        stages.pretrain_on_split(trainer, network, data.train, data.validation)
     started = time.process_time()
-    bias = np.array(trainer.fit(network).bias)
+    bias = np.array(stages.fit_on_split(trainer, network, data.train, data.validation).bias)
     steps = len(trainer.histories["training"].losses) * recipe.training.max_steps
     epoch = (time.process_time() - started) / steps * len(data.train.labels) / recipe.training.batch_size
 
     def scores(labels: np.ndarray, logits: np.ndarray) -> Result:
-        return measure(labels, logits.argmax(axis=1), examples.classes)
+        return measure(labels, logits.argmax(axis=1), labelled.classes)
 
     logits = trainer.predict(network, data.test)
     rows = np.random.default_rng(0).permutation(data.test.rows)
-    shuffled = Part.of(examples, rows, data.window_order, data.shape.window)
+    shuffled = labelled.examples(rows, data.window_order, recipe.network.window)
     return scores(data.test.labels, logits + bias) | {
         "raw": scores(data.test.labels, logits),
         "shuffled": scores(shuffled.labels, trainer.predict(network, shuffled) + bias),
         "history": {stage: vars(history) for stage, history in trainer.histories.items()},
-        "cost": _cost(network, data.shape) | {"epoch_seconds": epoch},
+        "cost": _cost(network, recipe.network) | {"epoch_seconds": epoch},
     }
 
 

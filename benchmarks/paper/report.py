@@ -7,8 +7,7 @@ import numpy as np
 
 from benchmarks.paper import experiments as runs
 from benchmarks.paper.experiments import DEFAULT, PAPER, SETS, Result
-from flowguard.training import plots
-from flowguard.training.loop import History
+from flowguard.evaluation import plots
 
 Results = dict[tuple[str, str], list[Result]]  # by data set and method, one for each seed
 Cell = Callable[[list[Result]], str]
@@ -121,7 +120,7 @@ def _classes(results: Results, name: str, docs: Path) -> list[str]:
     header = ["Class", "Test rows", "XGBoost", "Paper recipe", "Default recipe", "Reported"][: len(rows[0])]
     confusion, autoencoder = (f"figures/{name}-{kind}.png" for kind in ("confusion", "autoencoder"))
     plots.plot_confusion(docs / confusion, list(first["per_class"]), first["confusion"])
-    plots.plot_autoencoder(docs / autoencoder, History(**first["history"]["pre-training"]))
+    plots.plot_autoencoder(docs / autoencoder, **first["history"]["pre-training"])
     images = f"![Confusion matrix]({confusion}) ![Autoencoder loss]({autoencoder})"
     return [f"### {TITLES[name]}", _table(header, rows), images]
 

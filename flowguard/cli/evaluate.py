@@ -1,6 +1,5 @@
 """flowguard evaluate"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,7 @@ from flowguard.cli.options import (
     read_options,
 )
 from flowguard.cli.progress import progress_display, say, warn
-from flowguard.cli.scores import show_scores, show_unseen_recall
+from flowguard.cli.scores import show_scores
 from flowguard.errors import UsageError
 
 
@@ -49,35 +48,39 @@ def evaluate(
 
     On recordings whose publishers trained a general model, its recipe is trained anew for each fold.
     """
+    from flowguard.evaluation.metrics import save_metrics
+    from flowguard.evaluation.plots import plot_scores
     from flowguard.inference.devices import choose_device
     from flowguard.model.catalog import model_folder
     from flowguard.model.folder import WEIGHTS, load_model
     from flowguard.pipeline.settings import home_networks
-    from flowguard.training import evaluation
-    from flowguard.training.config import DataConfig
-    from flowguard.training.examples import Request
-    from flowguard.training.traffic.evaluate import evaluate_recipe, has_seen
+    from flowguard.training import evaluate as evaluation
+    from flowguard.training.labelled import ReadRequest
+    from flowguard.training.recipe import DataConfig
 
     if out and (out / WEIGHTS).exists():
         raise UsageError(f"{out} holds a model, whose own metrics would be lost; choose another --out")
-    folder = model_folder(model)
-    if has_seen(folder, data):
-        say(f"{model} has seen these publishers, so it is trained anew for each fold; this takes minutes")
-        with progress_display() as display:
-            metrics = evaluate_recipe(data, range(seeds), epochs, cache, choose_device(device), display)
-        if out:
-            evaluation.save_metrics(out, metrics)
-        show_unseen_recall(metrics)
-        return
-    options = replace(read_options(Meter.builtin, timezone, mapping), keep_fields=True)
-    request = Request(DataConfig(label_column=label_column), options, home_networks(home_net))
+    folder, chosen = model_folder(model), choose_device(device)
+    loaded = load_model(folder)
+    record = evaluation.training_record(folder, loaded)
+    seen = evaluation.seen_publishers(record, data)
+    options, home = read_options(Meter.builtin, timezone, mapping), home_networks(home_net)
+    request = ReadRequest(DataConfig(label_column=label_column), options, home, skipped_publishers=seen)
+    by_fold = seen and "tuned_from" not in record  # tuning cannot be repeated without the user's traffic
     with progress_display() as display:
-        display.stage("Evaluating")
-        metrics, examples = evaluation.evaluate(load_model(folder), data, request, choose_device(device))
-    for notice in examples.notices:
-        warn(notice)
-    if seen := [name for name in metrics["data"]["files"] if name in evaluation.trained_on(folder)]:
-        warn(f"the model was trained on rows of a file named {seen[0]}, so these scores may be too high")
+        if by_fold:
+            say(f"{model} has seen these publishers, so it is trained anew for each fold; this takes minutes")
+            recipe = evaluation.recorded_recipe(record, seeds, epochs)
+            metrics = evaluation.evaluate_recipe(recipe, data, request, cache, chosen, display)
+        else:
+            metrics = evaluation.evaluate_model(loaded, data, request, chosen, display)
+            if seen:
+                warn(f"the model was trained on {len(seen):,} of these publishers, so they are left out")
+            trained_on = record["data"].get("training_files", ())
+            if name := next((name for name in metrics["data"]["files"] if name in trained_on), None):
+                warn(f"the model was trained on rows of a file named {name}, so these scores may be too high")
     if out:
-        evaluation.write_metrics(out, metrics)
+        save_metrics(out, metrics)
+    if out and not by_fold:
+        plot_scores(out, metrics)
     show_scores(metrics)

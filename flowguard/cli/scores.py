@@ -8,7 +8,13 @@ from typing import Any
 def show_scores(metrics: dict[str, Any]) -> None:
     if not sys.stdout.isatty():
         print(json.dumps(metrics))
-        return
+    elif "per_class" in metrics:
+        _show_classes(metrics)
+    else:
+        _show_unseen_recall(metrics)
+
+
+def _show_classes(metrics: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -32,11 +38,8 @@ def show_scores(metrics: dict[str, Any]) -> None:
     console.print("", totals(metrics), sep="\n")
 
 
-def show_unseen_recall(metrics: dict[str, Any]) -> None:
+def _show_unseen_recall(metrics: dict[str, Any]) -> None:
     """The out-of-fold figures of the general recipe."""
-    if not sys.stdout.isatty():
-        print(json.dumps(metrics))
-        return
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -1,6 +1,5 @@
 """flowguard train"""
 
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +17,7 @@ from flowguard.cli.options import (
     read_options,
 )
 from flowguard.cli.progress import progress_display, say
-from flowguard.cli.scores import show_scores, show_unseen_recall
+from flowguard.cli.scores import show_scores
 from flowguard.errors import UsageError
 
 
@@ -73,44 +72,29 @@ def train(
     mapping: MappingOption = None,
 ) -> None:
     """Train a model on labelled flows, and measure it on rows it has not seen."""
-    from flowguard.training.datasets import DATASETS, data_path
-
-    path, out = data_path(data), out or Path("runs", dataset)
-    if dataset is DatasetName.traffic:
-        if recipe is not RecipeName.default or config:
-            raise UsageError(
-                "--dataset traffic has its own recipe; use --dataset custom with --recipe or --config"
-            )
-        _train_general(path, out, seed or 0, epochs, resume, cache, device)
-        return
-
     from flowguard.inference.devices import choose_device
     from flowguard.pipeline.settings import home_networks
-    from flowguard.training import run
-    from flowguard.training.config import load_recipe
-    from flowguard.training.examples import Request
+    from flowguard.training.datasets import DATASETS, data_path, load_dataset
+    from flowguard.training.labelled import ReadRequest
+    from flowguard.training.recipe import load_recipe
+    from flowguard.training.run import Run, train_on_scenes, train_on_split
 
-    settings = load_recipe(recipe, config, epochs=epochs, seed=seed)
-    options = replace(read_options(Meter.builtin, timezone, mapping), keep_fields=True)
-    request, chosen = Request(settings.data, options, home_networks(home_net)), choose_device(device)
-    credits = [DATASETS[dataset].credit] if dataset in DATASETS else []
+    path, out, general = data_path(data), out or Path("runs", dataset), dataset is DatasetName.traffic
+    if general and recipe is not RecipeName.default:
+        raise UsageError(f"--dataset traffic has its own recipe; use --dataset custom with --recipe {recipe}")
+    settings = load_recipe("general" if general else recipe, config, epochs=epochs, seed=seed)
+    request = ReadRequest(
+        settings.data, read_options(Meter.builtin, timezone, mapping), home_networks(home_net)
+    )
     with progress_display() as display:
-        examples, split = run.load_dataset(dataset, path, request, display)
-        job = run.Run(dataset.value, settings, out, display, chosen, resume)
-        metrics = run.train(
-            job, examples, split, f"Trained on {dataset} data with the {recipe} recipe.", credits
-        )
+        run = Run(dataset.value, settings, out, display, choose_device(device), resume)
+        if general:
+            metrics = train_on_scenes(run, path, request, cache)
+            outcome = "the model, its card and its metrics are"
+        else:
+            summary = f"Trained on {dataset} data with the {recipe} recipe."
+            credits = [DATASETS[dataset].credit] if dataset in DATASETS else []
+            metrics = train_on_split(run, *load_dataset(dataset, path, request, display), summary, credits)
+            outcome = f"{metrics['measured_on']} macro-F1 {metrics['macro_f1']:.4f}; model, metrics and plots"
     show_scores(metrics)
-    say(f"{metrics['measured_on']} macro-F1 {metrics['macro_f1']:.4f}; model, metrics and plots in {out}")
-
-
-def _train_general(
-    data: Path, out: Path, seed: int, epochs: int | None, resume: bool, cache: Path | None, device: Device
-) -> None:
-    from flowguard.inference.devices import choose_device
-    from flowguard.training.traffic.train import train_general
-
-    with progress_display() as display:
-        metrics = train_general(data, out, seed, epochs, resume, choose_device(device), display, cache)
-    show_unseen_recall(metrics)
-    say(f"the model, its card and its metrics are in {out}")
+    say(f"{outcome} in {out}")

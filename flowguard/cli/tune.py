@@ -19,16 +19,6 @@ from flowguard.cli.progress import progress_display, say
 from flowguard.cli.status import reading_status, show_trouble
 from flowguard.errors import InputError, UsageError
 
-CARD = """# {name}
-
-{summary}
-
-Of those flows, {base} flagged {flagged_before:,} and this model flags {flagged_after:,}.
-They were its training data, so scan another day's traffic to see the real gain.
-It was also given {attacks} recording(s) of labelled attacks.
-For its classes, limits and credit, see `flowguard models general`.
-"""
-
 
 def tune(
     inputs: Annotated[
@@ -52,32 +42,43 @@ def tune(
     mapping: MappingOption = None,
 ) -> None:
     """Fit a model to your network, so that its ordinary traffic stops raising alerts."""
+    from flowguard.evaluation.metrics import save_metrics
+    from flowguard.evaluation.recordings import read_labels
     from flowguard.inference.devices import choose_device
     from flowguard.model.catalog import model_folder
     from flowguard.model.folder import load_model, make_folder, save_model
     from flowguard.pipeline.settings import home_networks
     from flowguard.readers.reading import read_table
-    from flowguard.training.traffic import tune as tuning
-    from flowguard.training.traffic.labels import read_labels
+    from flowguard.training import tuning
+    from flowguard.training.card import write_card
+    from flowguard.training.evaluate import training_record
 
     home, chosen, source = home_networks(home_net), choose_device(device), model_folder(model)
     if out.resolve() == source.resolve():
         raise UsageError(f"--out would overwrite the model being tuned, in {source}; choose another folder")
-    base = load_model(source)
+    base, options = load_model(source), read_options(Meter.builtin, timezone, mapping)
     with progress_display() as display:
         display.stage("Reading")
-        normal, reports = read_table(inputs, read_options(Meter.builtin, timezone, mapping))
+        normal, reports = read_table(inputs, options)
         if all(report.error for report in reports):
             raise InputError("; ".join(f"{report.path}: {report.error}" for report in reports))
         show_trouble(reports)
-        labelled = [recording.read() for recording in read_labels(attacks)] if attacks else []
+        recordings = read_labels(attacks) if attacks else []
+        labelled = [recording.read(options) for recording in recordings]
         make_folder(out)
-        tuned, counts = tuning.tune(
-            base, tuning.Lesson(normal, home, labelled), epochs, seed, chosen, display
-        )
-    name, summary = out.resolve().name, f"{base.name}, tuned on {counts['flows']:,} flows of one network."
-    card = CARD.format(name=name, summary=summary, base=base.name, attacks=len(labelled), **counts)
-    save_model(replace(tuned, name=name, summary=summary, card=card), out)
+        tuned, counts = tuning.tune(base, normal, labelled, home, epochs, seed, chosen, display)
+    # What the model has now seen, so that `evaluate` does not score it on that.
+    seen = training_record(source, base)["data"]
+    files = [*(Path(report.path).name for report in reports), *(one.path.name for one in recordings)]
+    data = {
+        "publishers": sorted({*seen.get("publishers", ()), *(one.publisher for one in recordings)}),
+        "training_files": sorted({*seen.get("training_files", ()), *files}),
+    }
+    metrics = counts | {"tuned_from": base.name, "attack_recordings": len(recordings), "data": data}
+    summary = f"{base.name}, tuned on {counts['flows']:,} flows of one network."
+    tuned = replace(tuned, name=out.resolve().name, summary=summary)
+    save_model(replace(tuned, card=write_card("tuned", tuned, metrics)), out)
+    save_metrics(out, metrics)
     say(
         f"of {counts['flows']:,} normal flows, {counts['flagged_before']:,} were flagged and "
         f"{counts['flagged_after']:,} are now; scan with --model {out}"

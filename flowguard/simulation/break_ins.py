@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.simulation import wire
 from flowguard.simulation.people import WEB_PORTS
-from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, WEB, join, take
+from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, WEB, concat_rows, take
 from flowguard.simulation.site import Site
 
 # Ports, then the bytes each way and the turns that one connection's guesses take.
@@ -40,7 +40,7 @@ def guessing(site: Site) -> np.ndarray:
     sizes = (site.around(site.wide(*span), site.wide(1e-3, 0.15), count) for span in (sent, received))
     wire.tcp(site, rows, next(sizes), next(sizes), duration, site.count(*turns), paced=site.chance(0.3))
     dropped = site.rng.random(count) < site.pick((0, 0, 0.1, 0.4, 0.8))  # by a server at its limit
-    return join(
+    return concat_rows(
         [
             take(rows, ~dropped),
             wire.tcp(site, take(rows, dropped), site.pick((0, 22)), site.pick((0, 30)), 0.02),
@@ -61,7 +61,7 @@ def web_probing(site: Site) -> np.ndarray:
         site.wide(2e-4, 0.1 if site.chance(0.85) else 2),
         site.wide(0.1, 1.5),
     )
-    duration *= site.pick((1, 1, site.wide(1, 2)))  # closing goes on while the next request is made
+    duration *= site.pick((1, 1, site.wide(1, 2)))  # a connection may still be closing when the next opens
     port = site.port(WEB_PORTS, 0.25)
     rows = wire.flows(site, starts, site.client(0.6), site.server(), port)
     sent = turns * site.around(
@@ -114,7 +114,7 @@ def exploit_and_shell(site: Site) -> np.ndarray:
     shell = wire.flows(site, starts[-1:] + site.wide(0.05, 10), *ends, site.odd_port())
     turns = site.wide(3, 200)
     stage = site.pick((0, site.wide(1e5, 1.3e6)))
-    return join(
+    return concat_rows(
         [
             rows,
             wire.tcp(
@@ -130,7 +130,7 @@ def exploit_and_shell(site: Site) -> np.ndarray:
 
 
 def repeated_exploit(site: Site) -> np.ndarray:
-    """An RPC call that works by luck, made until it does, each time after asking where the service is."""
+    """An RPC exploit that rarely works, so is retried, each time after a query to the endpoint mapper."""
     count, attacker, victim = site.count(15, 1000), site.client(0.7), site.server(0.9)
     duration = site.around(site.wide(0.002, 0.3), 0.3, count)
     starts = site.queued(2 * duration, 1, site.wide(1e-3, 0.2), 0.3)
@@ -139,7 +139,7 @@ def repeated_exploit(site: Site) -> np.ndarray:
         rows = wire.flows(site, starts + step * duration, attacker, victim, port)
         held = duration if site.chance(0.7) else np.ptp(starts) + duration
         parts.append(wire.tcp(site, rows, site.wide(150, 900), site.wide(100, 700), held, site.count(2, 5)))
-    return join(parts)
+    return concat_rows(parts)
 
 
 # Each one's class, and how often it is drawn.

@@ -5,7 +5,7 @@ import numpy as np
 from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, RST, SYN, UDP, URG
 from flowguard.simulation import wire
 from flowguard.simulation.people import WEB_PORTS
-from flowguard.simulation.rows import DOS, join, take
+from flowguard.simulation.rows import DOS, concat_rows, take
 from flowguard.simulation.scans import SOUGHT_PORTS
 from flowguard.simulation.site import Site
 
@@ -51,7 +51,7 @@ def packet_flood(site: Site) -> np.ndarray:
         site.pick((40, 40, 44, 52, 60, 60, 160)),
         site.wide(0.01, 3),
     )
-    if site.chance(0.5):  # a forged sender never resets, so the victim repeats its answer
+    if site.chance(0.5):  # a forged address sends no reset, so the victim repeats its SYN-ACK
         opened = (answers == wire.OPEN) * site.count(1, 6)
         rows["src_packets"], rows["src_bytes"], rows["src_flags"] = 1, rows["src_size_max"], flags
         rows["dst_packets"], rows["dst_bytes"], rows["duration"] = (
@@ -144,7 +144,9 @@ def request_flood(site: Site) -> np.ndarray:
     lost = site.rng.random(count) < site.pick((0, 0, 0.2, 0.6, 0.85))
     if site.chance(0.3):  # once the server is full, each worker retries on its own time-out
         rows["start"] = site.arrivals(count, site.wide(0.02, 0.5))
-    return join([take(rows, ~lost), wire.probes(site, take(rows, lost), wire.SILENT, site.count(1, 6))])
+    return concat_rows(
+        [take(rows, ~lost), wire.probes(site, take(rows, lost), wire.SILENT, site.count(1, 6))]
+    )
 
 
 # Each one's class, and how often it is drawn.

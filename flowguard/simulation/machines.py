@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.protocols.ip import ICMP, SYN
 from flowguard.simulation import domains, wire
-from flowguard.simulation.rows import join
+from flowguard.simulation.rows import concat_rows
 from flowguard.simulation.site import Site, ipv4
 
 GROUPS = (0xE00000FB, 0xE00000FC, 0xEFFFFFFA, 0xFFFFFFFF, 0x0A0000FF)  # mDNS, LLMNR, SSDP, broadcasts
@@ -70,7 +70,7 @@ def app_polling(site: Site) -> np.ndarray:
     actions = int(len(parts[0]) * site.pick((0, 0.03, 0.15, 0.4)))
     rows = wire.flows(site, site.rng.uniform(0, parts[0]["start"][-1], actions), *ends)
     sent, received, duration = (site.around(value, 0.6, actions) for value in typical)
-    rows = join([*parts, wire.tcp(site, rows, sent, received, duration)])
+    rows = concat_rows([*parts, wire.tcp(site, rows, sent, received, duration)])
     rows["start"] = site.placed(rows["start"])
     return rows
 
@@ -97,7 +97,7 @@ def small_batches(site: Site) -> np.ndarray:
         site, starts[:: site.count(1, 4)] + site.wide(0.01, 10), server, client, site.odd_port()
     )
     sizes = (site.around(site.wide(40, 1500), 0.3, len(events)) for _ in range(2))
-    return join([rows, wire.tcp(site, events, next(sizes), next(sizes), site.wide(0.005, 2))])
+    return concat_rows([rows, wire.tcp(site, events, next(sizes), next(sizes), site.wide(0.005, 2))])
 
 
 def scheduled_jobs(site: Site) -> np.ndarray:
@@ -138,7 +138,7 @@ def check_ins(site: Site) -> np.ndarray:
 
 
 def telemetry(site: Site) -> np.ndarray:
-    """An editor or agent uploading events as they gather, to a few of its maker's servers."""
+    """An editor or agent uploading events in batches, to a few of its maker's servers."""
     starts = site.looping(site.count(10, 400), site.wide(5, 90))
     count = len(starts)
     # The name resolves to another server every few minutes.
@@ -169,7 +169,7 @@ def neighbours(site: Site) -> np.ndarray:
     starts = site.arrivals(site.count(2, 20), site.wide(0.05, 60))
     ends = np.concatenate([site.client(1), site.server(1)])
     client = site.rng.random(len(starts)) < site.rng.uniform(0, 0.5)
-    # Those with RPC call back on ports that they agree on, and then say little.
+    # RPC peers connect back on negotiated ports, and send little there.
     ports = site.among(
         [site.port((445, 445, 139, 135, 135, 80, 631, 5357), 0.2) for _ in range(3)], len(starts)
     )
@@ -298,7 +298,7 @@ def _pings(
 def _rounds(
     site: Site, period: float, jitter: float, members: int, together: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Start times with one flow per member in each round, and whose each is."""
+    """Start times with one flow per member in each round, and the member that each belongs to."""
     beats = site.beats(period, jitter, least=3)[: max(site.limit // members, 3)]
     offsets = site.rng.random(members) * period * (site.wide(1e-3, 1) if together else 1)
     return (beats[:, None] + offsets).ravel(), np.tile(np.arange(members), len(beats))

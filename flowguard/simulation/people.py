@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, RST, SYN
 from flowguard.simulation import domains, wire
-from flowguard.simulation.rows import join, take
+from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site, ipv4
 
 WEB_PORTS = (80, 80, 80, 443, 443, 443, 8080, 8000, 8443, 3128)
@@ -30,7 +30,9 @@ def browsing(site: Site) -> np.ndarray:
     quic = (ports == 443) & (site.rng.random(len(rows)) < site.pick((0, 0, 0.1, 0.5)))
     names = domains.ordinary(site, len(visits), 2 * variety)
     parts = [_pages(site, take(rows, ~quic)), _quic(site, take(rows, quic))]
-    return join([*parts, _resolve(site, visits, client, site.resolver, names)][: site.pick((2, 3, 3, 3))])
+    return concat_rows(
+        [*parts, _resolve(site, visits, client, site.resolver, names)][: site.pick((2, 3, 3, 3))]
+    )
 
 
 def one_site(site: Site) -> np.ndarray:
@@ -42,7 +44,7 @@ def one_site(site: Site) -> np.ndarray:
         return rows
     # A pool of idle connections, older than the recording, is closed all at once.
     closing = site.among(rows["start"], 1) + np.arange(site.count(4, 60)) * site.wide(5e-5, 0.01)
-    return join([rows, _last_packets(site, wire.flows(site, closing, *ends))])
+    return concat_rows([rows, _last_packets(site, wire.flows(site, closing, *ends))])
 
 
 def visitors(site: Site, server: np.ndarray, port: int) -> np.ndarray:
@@ -74,7 +76,7 @@ def busy_server(site: Site) -> np.ndarray:
     )
     duration = site.around(site.wide(0.002, 0.3), 1, len(back))
     wire.tcp(site, back, sent, received, duration, site.count(1, 8))
-    return join([front, back]) if site.chance(0.7) else back  # a sensor may see only the inner side
+    return concat_rows([front, back]) if site.chance(0.7) else back  # a sensor may see only the inner side
 
 
 def busy_resolver(site: Site) -> np.ndarray:
@@ -88,7 +90,7 @@ def busy_resolver(site: Site) -> np.ndarray:
     missed = site.rng.random(len(starts)) < site.pick((0, 0.2, 0.6, 1))
     upstream = site.among(site.outside(site.pick((1, 2, 4, 1 + len(starts) // 5))), int(missed.sum()), 1)
     asked = _resolve(site, starts, clients, server, names)
-    return join([asked, _resolve(site, starts[missed], server, upstream, names[missed])])
+    return concat_rows([asked, _resolve(site, starts[missed], server, upstream, names[missed])])
 
 
 def mail_server(site: Site) -> np.ndarray:
@@ -104,7 +106,7 @@ def mail_server(site: Site) -> np.ndarray:
         site.around(site.wide(400, 6000), 0.4, count),
     )
     wire.tcp(site, rows, sent, received, site.around(1.5, 0.8, count), 8)
-    return join([take(rows, ~down), _fail(site, take(rows, down))])
+    return concat_rows([take(rows, ~down), _fail(site, take(rows, down))])
 
 
 def stub_resolver(site: Site) -> np.ndarray:
@@ -172,7 +174,7 @@ def peer_to_peer(site: Site) -> np.ndarray:
         site.odd_port(),
     )
     calling["start"] += site.around(3, 1.5, len(calling))
-    return join([udp, talking, calling, gone, *again])
+    return concat_rows([udp, talking, calling, gone, *again])
 
 
 def long_transfers(site: Site) -> np.ndarray:
@@ -238,7 +240,7 @@ def logins(site: Site) -> np.ndarray:
     starts = rows["start"][0] + np.cumsum(site.around(site.wide(0.05, 20), 1, site.count(1, 200)))
     files = wire.flows(site, starts, client, server, site.rng.integers(1024, 65536, len(starts)))
     up, down = (0, site.around(site.wide(500, 1e6), 2, len(files)))[:: site.pick((1, -1))]
-    return join([rows, wire.tcp(site, files, up, down, site.around(0.05, 1.5, len(files)))])
+    return concat_rows([rows, wire.tcp(site, files, up, down, site.around(0.05, 1.5, len(files)))])
 
 
 def ftp_mirror(site: Site) -> np.ndarray:
@@ -249,7 +251,9 @@ def ftp_mirror(site: Site) -> np.ndarray:
     sent, received = (site.around(site.wide(60, high), 0.2, count) for high in (300, 1500))
     control = wire.tcp(site, wire.flows(site, starts, *ends, 21), sent, received, duration, site.count(5, 16))
     files = wire.flows(site, starts + duration / 3, *ends, site.rng.integers(1024, 65536, count))
-    return join([control, wire.tcp(site, files, 0, site.around(site.wide(2e3, 1e6), 2, count), duration / 2)])
+    return concat_rows(
+        [control, wire.tcp(site, files, 0, site.around(site.wide(2e3, 1e6), 2, count), duration / 2)]
+    )
 
 
 def windows_domain(site: Site) -> np.ndarray:
@@ -270,7 +274,9 @@ def windows_domain(site: Site) -> np.ndarray:
                 site, rows, site.around(size, 0.6, count), site.around(size, 0.8, count), duration, turns
             )
         )
-    return join([*parts, _resolve(site, moments, clients, server, domains.ordinary(site, len(moments), 12))])
+    return concat_rows(
+        [*parts, _resolve(site, moments, clients, server, domains.ordinary(site, len(moments), 12))]
+    )
 
 
 def traceroute(site: Site) -> np.ndarray:
@@ -291,7 +297,7 @@ def traceroute(site: Site) -> np.ndarray:
     if site.chance(0.6):
         return expired
     sent = wire.flows(site, starts, client, site.outside(1), 33434 + np.arange(len(starts)))
-    return join([expired, wire.datagrams(site, sent, site.pick((12, 24, 32)), 0, 0, replies=0)])
+    return concat_rows([expired, wire.datagrams(site, sent, site.pick((12, 24, 32)), 0, 0, replies=0)])
 
 
 def leftovers(site: Site) -> np.ndarray:
@@ -335,7 +341,9 @@ def _pages(site: Site, rows: np.ndarray) -> np.ndarray:
     sent = turns * site.around(site.wide(200, 900), site.wide(0.03, 0.7), count)
     received = site.around(site.wide(1e3, 4e4), site.wide(0.9, 2.2), count) + 200 * turns
     duration = site.around(site.wide(0.02, 100), site.wide(0.5, 1.8), count)
-    return join([wire.tcp(site, rows, sent * used, received * used, duration, turns), _fail(site, failed)])
+    return concat_rows(
+        [wire.tcp(site, rows, sent * used, received * used, duration, turns), _fail(site, failed)]
+    )
 
 
 def _quic(site: Site, rows: np.ndarray) -> np.ndarray:

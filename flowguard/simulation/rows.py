@@ -1,15 +1,23 @@
-"""Labelled flows as one NumPy record array, which is cheap to cut, edit and join."""
+"""Labelled flows as one NumPy record array, which is cheap to cut, edit and concatenate."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.addresses import from_halves, halves
+from flowguard.classes import LABELS
 from flowguard.flows import MICROSECONDS, SCHEMA, flow_table, numbers
 from flowguard.protocols.name_shapes import NAME_PREFIX
 
-CLASSES = ("benign", "scan", "dos", "bruteforce", "web", "exploit", "botnet", "tunnel")
-BENIGN, SCAN, DOS, BRUTEFORCE, WEB, EXPLOIT, BOTNET, TUNNEL = range(len(CLASSES))
+# A flow's label is its class's position in LABELS. These are the classes that the simulator makes.
+BENIGN = LABELS.index("benign")
+SCAN = LABELS.index("scan")
+DOS = LABELS.index("dos")
+BRUTEFORCE = LABELS.index("bruteforce")
+WEB = LABELS.index("web")
+EXPLOIT = LABELS.index("exploit")
+BOTNET = LABELS.index("botnet")
+TUNNEL = LABELS.index("tunnel")
 UNKNOWN = -1  # context only: no loss and no score
 
 KEYS = ("src_port", "dst_port", "protocol")
@@ -45,11 +53,12 @@ def take(rows: np.ndarray, which: np.ndarray) -> np.ndarray:
     return rows.view(_RAW)[which].view(ROW)
 
 
-def join(parts: list[np.ndarray]) -> np.ndarray:
+def concat_rows(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([part.view(_RAW) for part in (blank(0), *parts)]).view(ROW)
 
 
 def from_table(flows: pa.Table, labels: np.ndarray) -> np.ndarray:
+    """In time order."""
     rows = blank(len(flows))
     rows["start"] = np.where(flows["start"].is_valid(), numbers(flows, "start", 0) / MICROSECONDS, np.nan)
     for name in ("src_ip", "dst_ip"):
@@ -60,7 +69,7 @@ def from_table(flows: pa.Table, labels: np.ndarray) -> np.ndarray:
         rows[name] = flows[name].cast(pa.float32(), safe=False).to_numpy()
     rows["hostname"] = flows["hostname"].cast(pa.binary()).fill_null(b"").to_pylist()
     rows["label"] = labels
-    return rows
+    return take(rows, np.argsort(rows["start"], kind="stable"))
 
 
 def to_table(rows: np.ndarray) -> pa.Table:

@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, SYN, URG
 from flowguard.simulation import wire
-from flowguard.simulation.rows import SCAN, join, take
+from flowguard.simulation.rows import SCAN, concat_rows, take
 from flowguard.simulation.site import Site
 
 SOUGHT_PORTS = (
@@ -73,7 +73,7 @@ def sweep(site: Site) -> np.ndarray:
         passes = [rows.copy() for _ in range(site.count(2, 3))]
         for number, again in enumerate(passes):
             again["start"] += number * (np.ptp(rows["start"]) + site.wide(0.1, 300))
-        rows, alive = join(passes), np.tile(alive, len(passes))
+        rows, alive = concat_rows(passes), np.tile(alive, len(passes))
     if datagrams:
         size = 0 if scattered else site.pick((0, site.wide(1, 300), site.wide(1, 300)))
         return wire.datagrams(
@@ -107,7 +107,7 @@ def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
         again = take(rows, answers == wire.SILENT)
         again["start"] += site.wide(0.1, 3)
         again["src_port"] += 1
-        rows, answers = join([rows, again]), np.concatenate([answers, np.zeros(len(again), int)])
+        rows, answers = concat_rows([rows, again]), np.concatenate([answers, np.zeros(len(again), int)])
     if site.chance(0.22):
         size = site.pick((0, 0, site.wide(1, 100))) * site.around(1, site.pick((0, 0.5)), len(rows))
         return wire.datagrams(
@@ -127,7 +127,7 @@ def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
         found["dst_port"],
     )
     sent, received, duration = (site.around(typical, 1.3, len(found)) for typical in (60, 250, 0.3))
-    return join([rows, wire.tcp(site, found, sent, received, duration)])
+    return concat_rows([rows, wire.tcp(site, found, sent, received, duration)])
 
 
 # Each one's class, and how often it is drawn.

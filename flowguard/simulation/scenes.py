@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
+from flowguard.addresses import PRIVATE_NETWORKS, Network, is_ipv4, within
 from flowguard.simulation import break_ins, floods, implants, machines, people, scans, variation
-from flowguard.simulation.rows import BENIGN, BOTNET, TUNNEL, join, take
+from flowguard.simulation.rows import BENIGN, BOTNET, TUNNEL, concat_rows, take
 from flowguard.simulation.site import Site
 
 Activity = Callable[[Site], np.ndarray]
@@ -24,34 +24,35 @@ EXCERPT_FLOWS = 3000
 
 
 @dataclass(frozen=True)
-class Recorded:
-    """Real recordings in time order, each with how often to draw it."""
+class SceneSources:
+    """What scenes are made from. Real recordings are in time order, each with how often to draw it."""
 
     ordinary: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
     attacks: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
     simulated: tuple[int, ...] = ()  # the classes to simulate, if not all
+    home: Sequence[Network] = PRIVATE_NETWORKS  # must hold these, where the simulated hosts are
 
 
-def scene(site: Site, recorded: Recorded) -> np.ndarray:
-    """Attacks and ordinary activities are each as often alone, so that being alone says nothing."""
+def scene(site: Site, sources: SceneSources) -> np.ndarray:
+    """Ordinary activity is alone in a scene as often as an attack is, so a quiet network is no clue."""
     parts = []
     alone = site.chance(0.35)
     attacked = site.chance(0.5)
-    if recorded.ordinary and not (alone and attacked and recorded.attacks):
-        parts.append(_recorded_ordinary(site, recorded, alone))
-    if attacked and recorded.attacks:
-        parts.append(_recorded_attack(site, recorded, alone))
+    if sources.ordinary and not (alone and attacked and sources.attacks):
+        parts.append(_recorded_ordinary(site, sources, alone))
+    if attacked and sources.attacks:
+        parts.append(_recorded_attack(site, sources, alone))
     elif attacked:
         parts += [
-            _simulated_attack(site, recorded.simulated) for _ in range(1 if alone else site.pick((1, 1, 2)))
+            _simulated_attack(site, sources.simulated) for _ in range(1 if alone else site.pick((1, 1, 2)))
         ]
     if attacked and not alone and (parts[-1]["label"] > BENIGN).any() and site.chance(0.45):
         parts.append(_bystanders(site, parts[-1]))
-    extra = int(not parts) if alone else site.pick((0, 0, 1, 2) if recorded.ordinary else (1, 2, 3, 4, 5))
+    extra = int(not parts) if alone else site.pick((0, 0, 1, 2) if sources.ordinary else (1, 2, 3, 4, 5))
     parts += [_draw(site, ORDINARY)(site) for _ in range(extra)]
     for number, part in enumerate(parts):
         part["part"] = number
-    rows = join(parts)
+    rows = concat_rows(parts)
     if site.chance(0.05):
         variation.to_ipv6(rows)
     rows = variation.as_some_format(site, rows)
@@ -90,21 +91,21 @@ def _excerpt(site: Site, recordings: Sequence[tuple[np.ndarray, float]], attack:
     return variation.vary(site, variation.excerpt(site, rows, site.among(anchors, 1)[0], EXCERPT_FLOWS))
 
 
-def _recorded_ordinary(site: Site, recorded: Recorded, alone: bool) -> np.ndarray:
-    rows = _excerpt(site, recorded.ordinary, attack=False)
+def _recorded_ordinary(site: Site, sources: SceneSources, alone: bool) -> np.ndarray:
+    rows = _excerpt(site, sources.ordinary, attack=False)
     if alone and site.chance(0.4):  # as a capture filter would leave it
         server = site.among(rows["dst_ip"], 1)
         rows = take(rows, (rows["dst_ip"] == server).all(axis=1))
     # The site takes over the recording's hosts, so that attacks involve hosts with a life of their own.
     for role, end in (("desktops", "src_ip"), ("servers", "dst_ip")):
-        hosts = rows[end][within(rows[end], PRIVATE_NETWORKS) & is_ipv4(rows[end])]
+        hosts = rows[end][within(rows[end], sources.home) & is_ipv4(rows[end])]
         if len(hosts):
             setattr(site, role, site.among(hosts, 4))
     return rows
 
 
-def _recorded_attack(site: Site, recorded: Recorded, alone: bool) -> np.ndarray:
-    rows = _excerpt(site, recorded.attacks, attack=True)
+def _recorded_attack(site: Site, sources: SceneSources, alone: bool) -> np.ndarray:
+    rows = _excerpt(site, sources.attacks, attack=True)
     if site.chance(0.3):
         rows = take(rows, rows["label"] > BENIGN)
     if site.chance(0.5 if alone else 0.85):

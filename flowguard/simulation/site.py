@@ -1,4 +1,4 @@
-"""A simulated network: its hosts, its clock, and the dice that every activity rolls."""
+"""A simulated network: its hosts, its clock, and the random draws that every activity uses."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -102,12 +102,12 @@ class Site:
         return self.placed(np.cumsum(self.rng.exponential(gap or self.length / count, count)))
 
     def beats(self, period: float, jitter: float, least: int = 1) -> np.ndarray:
-        """Start times on a timer, for the whole recording or for `least` beats."""
+        """Start times on a timer, for the whole recording and at least `least` times."""
         count = min(max(int(self.length / period), least), self.limit)
         return self.placed(np.cumsum(period * (1 + jitter * self.rng.uniform(-1, 1, count))))
 
     def looping(self, count: int, gap: float) -> np.ndarray:
-        """Start times of a program's loop, from clockwork to bursts and pauses."""
+        """Start times of a program's loop, from evenly spaced to bursts and pauses."""
         gaps = self.around(gap, self.wide(0.01, 2.5), count)
         if self.chance(0.3):
             gaps[np.arange(len(gaps)) % self.count(2, 100) > 0] *= self.wide(1e-3, 0.3)

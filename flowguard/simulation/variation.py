@@ -24,7 +24,7 @@ LONG_QUESTION = 140  # bytes in a DNS packet
 
 
 def excerpt(site: Site, rows: np.ndarray, anchor: int, most: int) -> np.ndarray:
-    """The flows around one of a recording's, which is in time order, moved onto the site's clock."""
+    """The flows around one flow of a time-ordered recording, moved onto the site's clock."""
     starts = rows["start"]
     if np.isnan(starts[anchor]):
         return take(rows, np.arange(max(anchor - most // 2, 0), min(anchor + most // 2, len(rows))))
@@ -124,7 +124,7 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
         drop(rows, ("src_packets", "dst_packets"))
     if site.chance(0.6):
         tick = site.pick((1,) * 8 + (0.001,) * 3 + (60,))  # cloud flow logs count by the minute
-        # Exports list flows as they end, which is then the only order among starts in one tick.
+        # Exports list flows as they end, so flows whose starts round to one tick come in that order.
         rows = take(rows, np.argsort(rows["start"] + np.nan_to_num(rows["duration"]), kind="stable"))
         rows["start"] = np.floor(rows["start"] / tick) * tick
         ticks = np.where(rows["protocol"] == TCP, site.pick((tick, 0.001)), tick)
@@ -135,7 +135,7 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
 
 
 def unlabel_hidden(rows: np.ndarray) -> None:
-    """Without its name, a short look-up is just a look-up: teaching it as an attack would flag retries."""
+    """Unlabel short malicious DNS flows whose names the format lost: they look like ordinary retries."""
     nameless = (
         (rows["dst_port"] == 53) & ~(rows["dns_queries"] > 0) & np.isin(rows["label"], (BOTNET, TUNNEL))
     )

@@ -28,7 +28,7 @@ def tcp(
     """Connections that carry payload in so many turns, evenly spaced if `paced`."""
     count = len(rows)
     header = site.pick((40, 52))
-    segment = site.pick((1460, 1448, 1448, 1400, 1360, site.wide(2900, 30000)))  # the last is offloaded
+    segment = site.pick((1460, 1448, 1448, 1400, 1360, site.wide(2900, 30000)))  # the last: TCP offload
     payload = {"src": np.rint(sent + np.zeros(count)), "dst": np.rint(received + np.zeros(count))}
     data = {
         side: np.minimum(

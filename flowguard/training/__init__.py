@@ -1,1 +1,1 @@
-"""Fitting, calibrating and evaluating models."""
+"""Recipes, and the one trainer that turns them into models."""

@@ -1,11 +1,14 @@
-"""Where each published data set's files are."""
+"""Where each published data set's files are, and how its rows are split."""
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flowguard.errors import InputError
+from flowguard.evaluation.splits import Split, split_in_blocks, split_official
+from flowguard.pipeline.watcher import Watcher
+from flowguard.training.labelled import LabelledFlows, ReadRequest, read_labelled
 
 DATA_VARIABLE = "FLOWGUARD_DATA"
 DATA_FILE = re.compile(r"\.(csv|parquet)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
@@ -57,6 +60,22 @@ DATASETS = {
 
 def data_path(given: Path | None) -> Path:
     return given or Path(os.environ.get(DATA_VARIABLE) or "data")
+
+
+def load_dataset(
+    name: str, path: Path, request: ReadRequest, watcher: Watcher
+) -> tuple[LabelledFlows, Split]:
+    dataset = DATASETS.get(name)
+    if not dataset and not path.exists():
+        raise InputError(f"there is no {path}: name your labelled flows with --data or {DATA_VARIABLE}")
+    files = find_files(name, path) if dataset else [path]
+    watcher.stage("Reading", sum(file.stat().st_size for file in files if file.is_file()) or None)
+    flows = read_labelled(
+        files, replace(request, layout=dataset.layout if dataset else None), watcher.advance
+    )
+    if is_official_pair(files):
+        return flows, split_official(flows.files, request.data)
+    return flows, split_in_blocks(len(flows.labels), request.data)
 
 
 def find_files(name: str, path: Path) -> list[Path]:

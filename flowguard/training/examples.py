@@ -1,209 +1,70 @@
-"""Labelled inputs, read into one compact matrix of features."""
+"""Examples: the flows that a network is trained or scored on, each with its window and its label."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import torch
 
 from flowguard.addresses import Network
-from flowguard.errors import InputError, UsageError
-from flowguard.features import behaviour
-from flowguard.features.fields import (
-    Column,
-    as_levels,
-    as_numbers,
-    features_from,
-    field_windows,
-    fields_of,
-    layout_of,
-)
-from flowguard.features.preprocessing import Preprocessing
+from flowguard.evaluation.splits import spread
+from flowguard.features.behaviour import describe
 from flowguard.features.table import Features
-from flowguard.features.windows import PADDING
-from flowguard.flows import FIELD_PREFIX, SCHEMA, numbers
-from flowguard.model.catalog import has_context
-from flowguard.model.folder import Inputs
-from flowguard.readers.inputs import InputReport, Progress, ReadOptions
-from flowguard.readers.reading import read_flows
-from flowguard.readers.sources import open_sources
-from flowguard.simulation.rows import CLASSES
-from flowguard.training.config import DataConfig
-from flowguard.training.labels import LABEL_COLUMNS, label_text, number_labels
-from flowguard.training.traffic.labels import LABELS_FILE, read_labels
-
-TIMELINE = ["start", "src_ip", "dst_ip"]
-# Numbers that are names.
-CATEGORIES = re.compile(
-    r"proto(col)?|l7_proto|(l4_)?(src|dst|source|destination)[ _]port|sport|d(s?)port"
-    r"|(client_|server_)?tcp_flags|icmp(_ipv4)?_type"
-)
-# Columns that say which row, host or moment this is. A model would learn the laboratory from them.
-IDENTITIES = re.compile(
-    r"u?id|flow[ _]id|index|row|unnamed.*|_.*|dataset|attempted category|.*label.*"
-    r"|ipv[46]_(src|dst)_addr|(src|dst|source|destination)[ _]?(ip|addr)"
-    r"|timestamp|ts|[sl]time|(start|end)_?time|flow_(start|end)_milliseconds"
-)
+from flowguard.features.windows import PADDING, compact
+from flowguard.inference.scorer import Scorer
+from flowguard.model.folder import Model
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows are in the order of their files."""
+    features: Features  # of every flow in a window, and perhaps of others
+    windows: np.ndarray  # [examples, length] positions in features, the judged flow last
+    labels: np.ndarray  # classes [examples], or logits to copy [examples, classes]
+    weights: np.ndarray  # how often the general recipe draws each
 
-    inputs: Inputs
-    features: Features
-    labels: np.ndarray  # positions in classes, or UNLABELLED
-    classes: tuple[str, ...]  # benign first
-    files: np.ndarray  # each row's position in paths
-    paths: list[str]
-    timeline: pa.Table | None = None  # start and addresses, if the flows have them
-    unrelated: bool = False  # each file is a recording of its own
-    notices: list[str] = field(default_factory=list)
+    @classmethod
+    def of_flows(
+        cls, flows: pa.Table, labels: np.ndarray, home: Sequence[Network], window: int
+    ) -> "Examples":
+        """One for each flow that has a label. The others are context."""
+        judged = np.flatnonzero(labels >= 0)
+        features, windows = describe(flows, home, judged, window)
+        return cls(features, windows, labels[judged].astype(np.int64), np.ones(len(judged)))
 
-    def windows(self, rows: np.ndarray, order: str, length: int) -> np.ndarray:
-        """A window for each of `rows` that holds none but those rows."""
-        edges = np.flatnonzero(np.diff(self.files[rows]) * self.unrelated) + 1
-        return np.concatenate([self._windows(part, order, length) for part in np.split(rows, edges)])
+    @classmethod
+    def concat(cls, parts: Sequence["Examples"], shares: Sequence[float] = ()) -> "Examples":
+        """With `shares`, each part's weights are scaled to that total."""
+        features, windows = parts[0].features, [part.windows for part in parts]
+        if any(part.features is not features for part in parts):  # the parts of a split share theirs
+            features = replace(features, values=np.concatenate([part.features.values for part in parts]))
+            starts = np.cumsum([0, *(len(part.features) for part in parts)], dtype=np.int32)
+            windows = [np.where(own < 0, PADDING, own + starts[at]) for at, own in enumerate(windows)]
+        weights = [part.weights for part in parts]
+        if shares:
+            weights = [own * (share / own.sum()) for own, share in zip(weights, shares, strict=True)]
+        labels = np.concatenate([part.labels for part in parts])
+        return cls(features, np.concatenate(windows), labels, np.concatenate(weights))
 
-    def _windows(self, rows: np.ndarray, order: str, length: int) -> np.ndarray:
-        if order == "client" and self.timeline is not None:
-            local = field_windows(self.timeline.take(rows), order, length)
-        else:
-            local = field_windows(pa.table({"row": rows}), "input" if order == "input" else "alone", length)
-        return np.append(rows, PADDING).astype(np.int32)[local]
+    def __len__(self) -> int:
+        return len(self.labels)
 
+    @property
+    def rows(self) -> np.ndarray:
+        """The judged flows' positions in `features`."""
+        return self.windows[:, -1]
 
-@dataclass(frozen=True)
-class Request:
-    """What to read. With a `preprocessing`, the fields are that model's."""
+    def take(self, chosen: np.ndarray | slice) -> "Examples":
+        """Those examples, with no features but the ones that they need."""
+        rows, windows = compact(self.windows[chosen])
+        return Examples(self.features.take(rows), windows, self.labels[chosen], self.weights[chosen])
 
-    data: DataConfig
-    options: ReadOptions
-    home: Sequence[Network]
-    layout: str | None = None
-    preprocessing: Preprocessing | None = None
+    def thinned(self, limit: int) -> "Examples":
+        """At most `limit` of them, over the same features."""
+        windows, labels, weights = (spread(own, limit) for own in (self.windows, self.labels, self.weights))
+        return Examples(self.features, windows, labels, weights)
 
-
-def read_examples(paths: Sequence[Path], request: Request, progress: Progress | None = None) -> Examples:
-    """From inputs with a label column, or from one folder with a labels.csv."""
-    if paths[0].name == LABELS_FILE or (paths[0] / LABELS_FILE).is_file():
-        return _read_recordings(paths[0] if paths[0].is_dir() else paths[0].parent, request)
-
-    batches: list[pa.Table] = []
-    categories = None
-    with open_sources([str(path) for path in paths]) as sources:
-        reports = [source.report for source in sources]
-        for flows in read_flows(sources, request.options, progress):
-            try:
-                if not batches:
-                    categories = _choose_fields(flows, request)
-                batches.append(_reduce(flows, categories, request))
-            except InputError as error:
-                raise InputError(f"{reports[flows['input'][0].as_py()].path}: {error}") from None
-    notices = _check(reports)
-    if not batches:
-        raise InputError(f"{paths[0]} holds no flows")
-    table = pa.concat_tables(batches)
-    del batches
-
-    order = np.lexsort([numbers(table, name, 0) for name in ("row", "input")])
-    if (np.diff(order) != 1).any():
-        table = table.take(order)
-    if categories is None:
-        features = behaviour.describe(table, request.home)[0]
-    else:
-        named = dict.fromkeys((name for name, is_category in categories.items() if is_category), ())
-        features = features_from({name: table[FIELD_PREFIX + name] for name in categories}, named, len(table))
-    return Examples(
-        "behaviour" if categories is None else "fields",
-        features,
-        *number_labels(table["label"]),
-        files=table["input"].to_numpy(),
-        paths=[report.path for report in reports],
-        timeline=table.select(TIMELINE) if has_context(table) else None,
-        notices=notices,
-    )
-
-
-def _choose_fields(flows: pa.Table, request: Request) -> dict[str, bool] | None:
-    """Each field to use, and whether it is a category. None if the inputs are behaviour."""
-    data, fields = request.data, fields_of(flows)
-    if request.layout and layout_of(flows) != request.layout:
-        raise InputError(f"it lacks the columns of the {request.layout} layout; try --dataset custom")
-    if data.inputs == "behaviour" or (data.inputs == "auto" and not request.layout and has_context(flows)):
-        return None
-    if fitted := request.preprocessing:
-        return dict.fromkeys(fitted.numbers, False) | dict.fromkeys(fitted.levels, True)
-    dropped = {name.strip().lower() for name in data.drop}
-    if unknown := sorted(dropped - fields.keys()):
-        raise UsageError(f"[data] drop names {unknown[0]}, which is not a column of the data")
-    dropped |= {*LABEL_COLUMNS, data.label_column.strip().lower()}
-    chosen = {
-        name: bool(CATEGORIES.fullmatch(name)) or _is_text(column)
-        for name, column in fields.items()
-        if name not in dropped and not IDENTITIES.fullmatch(name) and not pa.types.is_temporal(column.type)
-    }
-    if not chosen:
-        raise InputError("it has no fields to learn from")
-    return chosen
-
-
-def _is_text(column: Column) -> bool:
-    return bool(np.isfinite(as_numbers(column)).sum() < pc.count(as_levels(column).indices).as_py() / 2)
-
-
-def _reduce(flows: pa.Table, categories: dict[str, bool] | None, request: Request) -> pa.Table:
-    """Only what training needs, in four bytes a value, so that ten million rows fit in memory."""
-    fields = fields_of(flows)
-    kept = {
-        name: flows[name] for name in (SCHEMA.names if categories is None else ["input", "row", *TIMELINE])
-    }
-    kept["label"] = label_text(fields, request.data.label_column).dictionary_encode()
-    optional = request.preprocessing.optional if request.preprocessing else ()
-    if absent := [name for name in categories or () if name not in fields and name not in optional]:
-        raise InputError(f"it lacks fields that the model needs: {', '.join(absent[:8])}")
-    for name, is_category in (categories or {}).items():
-        column = fields.get(name, pa.nulls(len(flows)))
-        kept[FIELD_PREFIX + name] = as_levels(column) if is_category else as_numbers(column)
-    return pa.table(kept)
-
-
-def _check(reports: list[InputReport]) -> list[str]:
-    """A model or a score from only some of the files named would mislead, so a bad one stops the run."""
-    notices = []
-    for report in reports:
-        if report.error:
-            raise InputError(f"{report.path}: {report.error}")
-        skipped = [f"{count:,} records skipped ({reason})" for reason, count in report.skipped.items()]
-        notices += [
-            f"{report.path}: {text}" for text in (*skipped, *(report.notices if report.partial else ()))
-        ]
-    return notices
-
-
-def _read_recordings(folder: Path, request: Request) -> Examples:
-    if request.preprocessing and request.data.inputs == "fields":
-        raise InputError(
-            f"this model reads an export's own fields, so it needs a label column, not a {LABELS_FILE}"
-        )
-    recordings = read_labels(folder)
-    codes, labels, timelines = [], [], []
-    for recording in recordings:
-        flows, own_labels = recording.read()
-        codes.append(behaviour.describe(flows, request.home)[0].values)
-        labels.append(own_labels)
-        timelines.append(flows.select(TIMELINE))
-    positions = np.concatenate(labels)
-    names = pa.array(CLASSES).take(pa.array(positions, mask=positions < 0))
-    return Examples(
-        "behaviour",
-        behaviour.from_codes(np.concatenate(codes)),
-        *number_labels(pa.chunked_array([names.dictionary_encode()])),
-        files=np.repeat(np.arange(len(labels)), [len(part) for part in labels]),
-        paths=[str(recording.path) for recording in recordings],
-        timeline=pa.concat_tables(timelines),
-        unrelated=True,
-    )
+    def logits(self, model: Model, device: torch.device) -> np.ndarray:
+        """As a scan computes them."""
+        rows, windows = compact(self.windows)
+        return Scorer(model, device).logits(self.features.take(rows), windows, torch.get_num_threads())

@@ -1,27 +1,12 @@
 """The Dynamic Weighted Logit-adjusted Focal loss (DWLF) of section 3.6."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from flowguard.training.recipe import LossConfig
+
 FREQUENCY_FLOOR = 1e-6  # keeps the logarithm and the inverse of an absent class finite
-
-
-@dataclass(frozen=True)
-class LossConfig:
-    """The paper's values. With `tau`, `gamma` and `power` at 0 the loss is cross-entropy (Eq. 25)."""
-
-    tau: float = 0.7  # strength of the logit adjustment
-    gamma: float = 2.0  # focusing
-    decay: float = 0.3  # lambda, of the moving class frequency
-    beta: float = 0.5  # the dynamic weight's share; the rest is static
-    power: float = 0.3  # a class's weight is its frequency to minus this power
-
-    def __post_init__(self) -> None:
-        if max(self.decay, self.beta) > 1:
-            raise ValueError("decay and beta must be at most 1")
 
 
 class DWLF(nn.Module):

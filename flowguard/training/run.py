@@ -1,7 +1,7 @@
-"""`flowguard train`, from a data set's name to a model folder."""
+"""`flowguard train`: from labelled data and a recipe to a model folder."""
 
-import hashlib
 import shutil
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,23 +9,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from flowguard.errors import InputError
+from flowguard.evaluation import plots
+from flowguard.evaluation.folds import read_corpus
+from flowguard.evaluation.leaks import check_leaks
+from flowguard.evaluation.metrics import save_metrics
+from flowguard.evaluation.splits import Split, spread
 from flowguard.model.folder import Model, load_model, make_folder, save_model
 from flowguard.pipeline.watcher import Watcher
 from flowguard.runtime.files import writing
-from flowguard.training import plots
+from flowguard.training import stages
+from flowguard.training.calibration import ATTACK_SHARE, FALSE_ALARMS
 from flowguard.training.card import write_card
-from flowguard.training.config import Recipe
-from flowguard.training.datasets import DATA_VARIABLE, DATASETS, find_files, is_official_pair
-from flowguard.training.evaluation import score, write_metrics
-from flowguard.training.examples import Examples, Request, read_examples
-from flowguard.training.leaks import check_leaks
-from flowguard.training.loop import CPU
+from flowguard.training.cross_validation import CrossValidation
+from flowguard.training.evaluate import score
+from flowguard.training.labelled import LabelledFlows, ReadRequest
+from flowguard.training.loop import CPU, History
 from flowguard.training.preparation import Prepared, prepare
-from flowguard.training.splits import Split, split_in_blocks, split_official, spread
-from flowguard.training.trainer import FINAL, PRETRAINING, TRAINING, Trainer
+from flowguard.training.recipe import Recipe
+from flowguard.training.resuming import Checkpoint, fingerprint
+from flowguard.training.trainer import Trainer
 
 CHECKPOINTS = ".checkpoints"
+GENERAL_SUMMARY = "Any network's captures and flow exports, judged by behaviour."
 
 
 @dataclass(frozen=True)
@@ -37,111 +42,114 @@ class Run:
     device: torch.device = CPU
     resume: bool = False
 
+    def start(self) -> Path:
+        """The folder for unfinished work, which is emptied unless the run resumes."""
+        make_folder(self.out)
+        folder = self.out / CHECKPOINTS
+        with writing(folder):
+            if self.resume:
+                found = any(folder.rglob("*.safetensors"))
+                self.watcher.notice(
+                    f"resuming the run in {self.out}" if found else "no run to resume, so starting one"
+                )
+            elif folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir(exist_ok=True)
+        return folder
 
-def load_dataset(name: str, path: Path, request: Request, watcher: Watcher) -> tuple[Examples, Split]:
-    dataset = DATASETS.get(name)
-    if not dataset and not path.exists():
-        raise InputError(f"there is no {path}: name your labelled flows with --data or {DATA_VARIABLE}")
-    files = find_files(name, path) if dataset else [path]
-    watcher.stage("Reading", sum(file.stat().st_size for file in files if file.is_file()) or None)
-    request = replace(request, layout=dataset.layout if dataset else None)
-    examples = read_examples(files, request, watcher.advance)
-    if is_official_pair(files):
-        return examples, split_official(examples.files, request.data)
-    return examples, split_in_blocks(len(examples.labels), request.data)
+    def finish(self, model: Model, metrics: dict[str, Any], card: str, **context: Any) -> dict[str, Any]:
+        save_model(replace(model, card=write_card(card, model, metrics, **context)), self.out)
+        save_metrics(self.out, metrics)
+        shutil.rmtree(self.out / CHECKPOINTS, ignore_errors=True)
+        return metrics
 
 
-def train(run: Run, examples: Examples, split: Split, summary: str, credits: list[str]) -> dict[str, Any]:
+def train_on_split(
+    run: Run, flows: LabelledFlows, split: Split, summary: str, credits: list[str]
+) -> dict[str, Any]:
     """Leaves the model, its metrics and its plots in `run.out`, and returns the metrics."""
     run.watcher.stage("Preparing")
-    data = prepare(examples, split, run.recipe)
-    measured_on, held_out = ("test", data.test) if len(data.test.labels) else ("validation", data.validation)
-    description = _describe(examples, split, data)
+    data = prepare(flows, split, run.recipe)
+    measured_on, held_out = ("test", data.test) if len(data.test) else ("validation", data.validation)
     run.watcher.notice(
-        f"{description['train']:,} training, {description['validation']:,} validation and "
-        f"{description['test']:,} test rows ({split.method})"
+        f"{len(data.train):,} training, {len(data.validation):,} validation and "
+        f"{len(data.test):,} test rows ({split.method})"
     )
-    seen = data.train.joined(data.validation) if measured_on == "test" else data.train
-    leaks = check_leaks(examples, seen.rows, held_out.rows, data.window_order)
-    if measured_on == "validation":
+    seen = data.seen if len(data.test) else data.train
+    leaks = check_leaks(flows.features, flows.labels, seen.rows, held_out.rows, data.window_order)
+    if not len(data.test):
         leaks.warnings.append("there are no test rows: the scores are from rows that shaped the model")
-    for warning in (*examples.notices, *(f"leak check: {line}" for line in leaks.warnings)):
+    for warning in (*flows.notices, *(f"leak check: {line}" for line in leaks.warnings)):
         run.watcher.notice(f"warning: {warning}")
 
-    checkpoints = _checkpoint_folder(run)
-    trainer = Trainer(
-        data, run.recipe, run.device, run.watcher, (checkpoints, _fingerprint(run.recipe, examples))
+    work, this_run = (
+        run.start(),
+        fingerprint(run.recipe, flows.labels, spread(flows.features.values, 100_000)),
     )
+    trainer = Trainer(data.recipe, data.preprocessing, run.device, run.watcher, data.inputs)
+    trainer.checkpoint = lambda stage: Checkpoint(work / f"{stage}.safetensors", this_run)
     network = trainer.new_network()
-    trainer.pretrain(network)
-    calibration = trainer.fit(network)
+    stages.pretrain_on_split(trainer, network, data.train, data.validation)
+    calibration = stages.fit_on_split(trainer, network, data.train, data.validation)
 
     run.watcher.stage("Measuring")
     model = Model(
-        run.name,
-        network,
-        data.preprocessing,
-        examples.classes,
-        examples.inputs,
-        data.window_order,
-        calibration,
+        run.name, network, data.preprocessing, flows.classes, flows.inputs, data.window_order, calibration
     )
-    save_model(model, checkpoints)  # and read back, so that what is measured is what is saved
-    model = replace(load_model(checkpoints), summary=summary)
-    metrics = score(model, examples, held_out, run.device) | {
+    save_model(model, work)  # and read back, so that what is measured is what is saved
+    model = replace(load_model(work), summary=summary)
+    metrics = score(model, held_out, flows.classes, run.device) | {
         "model": run.name,
         "measured_on": measured_on,
-        "data": description,
+        "data": {
+            "files": [Path(path).name for path in flows.paths],
+            "training_files": flows.file_names(split.train),
+            "split": split.method,
+            **{part: len(getattr(data, part)) for part in ("train", "validation", "test")},
+        },
         "leaks": asdict(leaks),
-        "recipe": asdict(replace(run.recipe, network=data.shape)),
+        "recipe": {"name": run.recipe.name, **data.recipe.settings()},
         "history": {stage: asdict(history) for stage, history in trainer.histories.items()},
     }
-    save_model(replace(model, card=write_card(model, metrics, credits)), run.out)
-    _write_report(run.out, metrics, trainer)
-    shutil.rmtree(checkpoints)
-    return metrics
+    _plot(run.out, metrics, data, trainer.histories)
+    return run.finish(model, metrics, "split", credits=credits)
 
 
-def _describe(examples: Examples, split: Split, data: Prepared) -> dict[str, Any]:
-    names = [Path(path).name for path in examples.paths]
-    return {
-        "files": names,
-        "training_files": [names[at] for at in np.unique(examples.files[split.train])],
-        "split": split.method,
-        **{part: len(getattr(data, part).labels) for part in ("train", "validation", "test")},
+def train_on_scenes(run: Run, folder: Path, request: ReadRequest, cache: Path | None) -> dict[str, Any]:
+    """Measure the recipe out of fold, set thresholds on those scores, then fit it on every fold."""
+    corpus = read_corpus(folder, request.options, run.watcher)
+    work = run.start()
+    validation = CrossValidation(corpus, request.home, run.recipe, cache or work, run.device, run.watcher)
+    origins = defaultdict(set)
+    for recorded in corpus:
+        origins[recorded.recording.publisher].add(recorded.recording.origin)
+    flows = sum(len(recorded.rows) for recorded in corpus)
+    measured = validation.measure()
+    model = replace(validation.fit_on_every_fold(), summary=GENERAL_SUMMARY)
+    metrics = measured | {
+        "budget": asdict(run.recipe.spent),
+        "data": {"recordings": len(corpus), "flows": flows, "publishers": sorted(origins)},
+        "recipe": {"name": run.recipe.name, **replace(run.recipe, network=model.network.config).settings()},
     }
+    return run.finish(
+        model,
+        metrics,
+        "general",
+        parameters=sum(weights.numel() for weights in model.network.parameters()),
+        targets=FALSE_ALARMS,
+        attack_share=ATTACK_SHARE,
+        origins=origins,
+    )
 
 
-def _checkpoint_folder(run: Run) -> Path:
-    make_folder(run.out)
-    folder = run.out / CHECKPOINTS
-    with writing(folder):
-        if folder.exists() and not run.resume:
-            shutil.rmtree(folder)
-        if run.resume:
-            found = any(folder.glob("*.safetensors"))
-            run.watcher.notice(
-                f"resuming the run in {run.out}" if found else "no run to resume, so starting one"
-            )
-        folder.mkdir(exist_ok=True)
-    return folder
-
-
-def _fingerprint(recipe: Recipe, examples: Examples) -> str:
-    sample = spread(examples.features.values, 100_000)
-    return hashlib.sha256(repr(recipe).encode() + examples.labels.tobytes() + sample.tobytes()).hexdigest()
-
-
-def _write_report(folder: Path, metrics: dict[str, Any], trainer: Trainer) -> None:
-    data, histories = trainer.data, trainer.histories
+def _plot(folder: Path, metrics: dict[str, Any], data: Prepared, histories: dict[str, History]) -> None:
     parts = {"training": data.train, "validation": data.validation, "test": data.test}
-    counts = {
-        name: np.bincount(part.labels, minlength=data.shape.classes).tolist() for name, part in parts.items()
-    }
-    write_metrics(folder, metrics, counts)
-    plots.plot_training(folder / "training-curves.png", histories[TRAINING], histories.get(FINAL))
+    classes = data.recipe.network.classes
+    counts = {name: np.bincount(part.labels, minlength=classes).tolist() for name, part in parts.items()}
+    plots.plot_scores(folder, metrics, counts)
+    final_losses = histories.get(stages.FINAL, History()).losses
+    plots.plot_training(folder / "training-curves.png", final_losses, **asdict(histories[stages.TRAINING]))
     autoencoder = folder / "autoencoder-loss.png"
-    if PRETRAINING in histories:
-        plots.plot_autoencoder(autoencoder, histories[PRETRAINING])
-    else:
-        autoencoder.unlink(missing_ok=True)  # an earlier run's
+    autoencoder.unlink(missing_ok=True)  # an earlier run's
+    if stages.PRETRAINING in histories:
+        plots.plot_autoencoder(autoencoder, **asdict(histories[stages.PRETRAINING]))

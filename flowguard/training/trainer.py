@@ -1,143 +1,121 @@
-"""The stages of a recipe: pre-training, training with early stopping, calibration, and the final epochs."""
+"""The trainer, which runs one stage at a time. `stages.py` says which stages a recipe has."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from flowguard.model.autoencoder import reconstruction_errors
-from flowguard.model.calibration import Calibration
+from flowguard.features.preprocessing import Preprocessing
+from flowguard.model.autoencoder import Decoder, reconstruction_errors
 from flowguard.model.dropout import Dropout
 from flowguard.model.network import FusionNet
 from flowguard.pipeline.watcher import Unwatched, Watcher
-from flowguard.training import loop
-from flowguard.training.batches import Batch, gather
-from flowguard.training.calibrate import best_strength, calibrate
-from flowguard.training.checkpoint import Checkpoint
-from flowguard.training.config import Recipe
-from flowguard.training.loop import History, Hooks, Schedule
+from flowguard.training.batches import Batch, ExampleSampler, LazyInputs, NetworkInputs, batches
+from flowguard.training.examples import Examples
+from flowguard.training.loop import CPU, History, Validate, optimise, predict
 from flowguard.training.loss import DWLF
-from flowguard.training.preparation import Part, Prepared
-from flowguard.training.sampling import Sampler
+from flowguard.training.recipe import Recipe, TrainingConfig
+from flowguard.training.resuming import Checkpoint
 
-VALIDATION_ROWS = 200_000
-RECONSTRUCTION_ROWS = 4096
-PRETRAINING, TRAINING, FINAL = "pre-training", "training", "final"
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    examples: Examples
+    training: TrainingConfig
+    single_flows: bool = False  # windows are cut to the judged flow
+    seed_offset: int = 0  # so that stages on the same examples draw different batches
+    validate: Validate | None = None
+    measure: str = ""  # what `validate` gives
+
+    @property
+    def steps(self) -> int:
+        """In one epoch."""
+        steps = max(-(-len(self.examples) // self.training.batch_size), self.training.min_steps)
+        return min(steps, self.training.max_steps or steps)
 
 
 @dataclass
 class Trainer:
-    data: Prepared
-    recipe: Recipe
-    device: torch.device = loop.CPU
+    recipe: Recipe  # with its network's width and classes filled in
+    preprocessing: Preprocessing
+    device: torch.device = CPU
     watcher: Watcher = field(default_factory=Unwatched)
-    checkpoints: tuple[Path, str] | None = None  # their folder, and the run's fingerprint
+    inputs: NetworkInputs | None = None  # if all the stages' examples have the same features
+    checkpoint: Callable[[str], Checkpoint | None] = lambda _: None  # by stage
     histories: dict[str, History] = field(default_factory=dict)
 
     def new_network(self) -> FusionNet:
         torch.manual_seed(self.recipe.training.seed)
-        return FusionNet(self.data.shape)
+        return FusionNet(self.recipe.network)
 
-    def pretrain(self, network: FusionNet) -> None:
-        """The validation score is minus the reconstruction error."""
-        training, part = self.recipe.training, self.data.train
-        if not training.pretraining_epochs:
-            return
-        sampler = Sampler(part.labels, self.data.shape.classes, replace(training, run_length=1))
-        held_out = self._tensor(self.data.validation.thinned(RECONSTRUCTION_ROWS).rows).to(self.device)
+    def pretrain(self, stage: Stage, network: FusionNet) -> None:
+        """Fit the network's encoder, and a new decoder, to Eq. 3."""
+        torch.manual_seed(stage.training.seed)
+        autoencoder = nn.Sequential(network.encoder, Decoder(network.config))
 
-        @torch.no_grad()
-        def validate(autoencoder: nn.Module) -> float:
-            return -float(reconstruction_errors(held_out, autoencoder(held_out)).mean())
+        def loss_of(batch: Batch) -> Tensor:
+            # A balanced draw repeats a rare class's rows, and each repeat must count. Scenes seldom repeat.
+            rows = batch.rows if self.recipe.on_scenes else batch.rows[batch.windows[:, -1]]
+            return reconstruction_errors(rows, autoencoder(rows)).mean()
 
-        schedule = self._schedule(sampler, training.pretraining_epochs)
-        hooks = self._hooks(PRETRAINING, schedule, validate)
-        _, self.histories[PRETRAINING] = loop.pretrain(
-            network, lambda step: self._tensor(part.rows[sampler.draw(step)]), schedule, self.device, hooks
-        )
+        self.run(replace(stage, single_flows=True), autoencoder, loss_of)
 
-    def fit(self, network: nn.Module) -> Calibration:
-        training, train = self.recipe.training, self.data.train
-        validation = self.data.validation.thinned(VALIDATION_ROWS)
-        counts = self._counts(train)
+    def classify(self, stage: Stage, network: nn.Module) -> None:
+        """Fit any classifier with FusionNet's signature."""
+        loss = DWLF(self._sampler(stage).class_shares(self.recipe.network.classes), self.recipe.loss)
+        dropout = Dropout(stage.training.input_dropout)
 
-        def validate(candidate: nn.Module) -> float:
-            logits = self.predict(candidate, validation)
-            return best_strength(logits, validation.labels, counts, self.recipe.calibration)[1]
+        def loss_of(batch: Batch) -> Tensor:
+            logits = network(dropout(batch.rows), batch.windows)
+            with torch.autocast(self.device.type, enabled=False):
+                return loss(logits, batch.labels)
 
-        self.fit_stage(TRAINING, network, train, training.epochs, validate)
-        logits = self.predict(network, validation)
-        if training.final_epochs:
-            # A rare class's only examples may be among the validation rows.
-            train = train.joined(self.data.validation)
-            self.fit_stage(FINAL, network, train, training.final_epochs)
-        return calibrate(logits, validation.labels, counts, self._counts(train), self.recipe.calibration)
+        self.run(stage, network, loss_of, state=loss)
 
-    def predict(self, network: nn.Module, part: Part) -> np.ndarray:
-        return loop.predict(network, self.data.rows, part.windows, self.recipe.training.precision)
-
-    def fit_stage(
+    def run(
         self,
-        stage: str,
-        network: nn.Module,
-        part: Part,
-        epochs: int,
-        validate: Callable[[nn.Module], float] | None = None,
+        stage: Stage,
+        module: nn.Module,
+        loss_of: Callable[[Batch], Tensor],
+        state: nn.Module | None = None,
     ) -> None:
-        sampler = Sampler(part.labels, self.data.shape.classes, self.recipe.training)
-        dropout = Dropout(self.recipe.training.input_dropout)
-
-        def batch_at(step: int) -> Batch:
-            drawn = sampler.draw(step)
-            batch = gather(self.data.rows, part.windows[drawn], part.labels[drawn]).to(self.device)
-            return replace(batch, rows=dropout(batch.rows))
-
-        schedule = self._schedule(sampler, epochs)
-        loss, hooks = DWLF(sampler.shares, self.recipe.loss), self._hooks(stage, schedule, validate)
-        self.histories[stage] = loop.fit(network, loss, batch_at, schedule, self.device, hooks)
-
-    def _schedule(self, sampler: Sampler, epochs: int) -> Schedule:
-        training = self.recipe.training
-        return Schedule(
-            steps=sampler.steps,
-            epochs=epochs,
-            learning_rate=training.learning_rate,
-            cosine=training.cosine,
-            weight_decay=training.weight_decay,
-            averaging=training.averaging,
-            patience=training.patience,
-            precision=training.precision,
-            seed=training.seed,
+        """Fit `module` to any loss. `state` is what else the stage changes."""
+        training, steps = stage.training, stage.steps
+        batch_at = batches(
+            self._sampler(stage),
+            self.inputs_of(stage.examples),
+            len(self.preprocessing.numbers),
+            1 if stage.single_flows else self.recipe.network.window,
+            training.seed + stage.seed_offset,
+            self.device,
         )
 
-    def _hooks(self, stage: str, schedule: Schedule, validate: Callable[[nn.Module], float] | None) -> Hooks:
-        hooks = Hooks(validate)
-        if self.checkpoints:
-            folder, fingerprint = self.checkpoints
-            hooks = replace(hooks, checkpoint=Checkpoint(folder / f"{stage}.safetensors", fingerprint))
+        def title(epoch: int) -> str:
+            return stage.name if self.recipe.on_scenes else f"{stage.name} epoch {epoch}/{training.epochs}"
 
-        def after_step(steps: int, _: History) -> None:
-            epoch, step = divmod(steps - 1, schedule.steps)
-            if step == 0:
-                self.watcher.stage(
-                    f"{stage.capitalize()} epoch {epoch + 1}/{schedule.epochs}", schedule.steps
-                )
+        def loss_at(step: int) -> Tensor:
+            if step % steps == 0:
+                self.watcher.stage(title(step // steps + 1).capitalize(), steps)
             self.watcher.advance()
+            return loss_of(batch_at(step))
 
-        def after_epoch(history: History) -> None:
-            line = f"{stage} epoch {len(history.losses)}/{schedule.epochs}: loss {history.losses[-1]:.4f}"
-            if history.scores:
-                measure = "macro-F1" if stage == TRAINING else "loss"
-                line += f", validation {measure} {abs(history.scores[-1]):.4f}"
-            self.watcher.notice(line)
+        def report(history: History) -> None:
+            score = f", validation {stage.measure} {abs(history.scores[-1]):.4f}" if history.scores else ""
+            self.watcher.notice(f"{title(len(history.losses))}: loss {history.losses[-1]:.4f}{score}")
 
-        return replace(hooks, progress=after_step, after_epoch=after_epoch)
+        checkpoint = self.checkpoint(stage.name)
+        self.histories[stage.name] = optimise(
+            module, loss_at, training, steps, self.device, stage.validate, checkpoint, state, report
+        )
 
-    def _counts(self, part: Part) -> np.ndarray:
-        return np.bincount(part.labels, minlength=self.data.shape.classes)
+    def predict(self, network: nn.Module, examples: Examples) -> np.ndarray:
+        return predict(network, self.inputs_of(examples), examples.windows, self.recipe.training.precision)
 
-    def _tensor(self, rows: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(self.data.rows[rows])
+    def inputs_of(self, examples: Examples) -> NetworkInputs:
+        return LazyInputs(examples.features, self.preprocessing) if self.inputs is None else self.inputs
+
+    def _sampler(self, stage: Stage) -> ExampleSampler:
+        return ExampleSampler(stage.examples, stage.training, weighted=self.recipe.on_scenes)

@@ -8,7 +8,7 @@ from flowguard.features.windows import PADDING
 from flowguard.protocols.name_shapes import NAME_MEASURES, measure_names
 from flowguard.simulation import variation
 from flowguard.simulation.rows import to_table
-from flowguard.simulation.scenes import Recorded, scene
+from flowguard.simulation.scenes import SceneSources, scene
 from flowguard.simulation.site import Site
 from tests.detection.made import table
 
@@ -101,7 +101,7 @@ def test_what_the_input_lacks_is_missing_and_not_zero():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_neither_the_ip_version_nor_the_clock_is_a_feature(seed):
-    rows = scene(Site(np.random.default_rng(seed)), Recorded())
+    rows = scene(Site(np.random.default_rng(seed)), SceneSources())
     rows["start"] = np.round(rows["start"] * 64) / 64  # exact in binary, so that the shift rounds nothing
     before = described(to_table(rows))
     rows["start"] += 86_400 * 365

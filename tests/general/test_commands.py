@@ -5,20 +5,33 @@ import pytest
 import torch
 
 from flowguard.errors import InputError
+from flowguard.evaluation.recordings import read_labels
+from flowguard.model.catalog import model_folder
 from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
-from flowguard.training.traffic import study
-from flowguard.training.traffic.fitting import Budget
-from flowguard.training.traffic.labels import read_labels
+from flowguard.training import cross_validation
 from tests.detection import made
 
 ATTACKS, ORDINARY = made.attacks(), made.ordinary()
+SMALL = """
+[budget]
+simulated_scenes = 80
+recorded_scenes = 10
+autoencoder_steps = 3
+simulated_steps = 80
+recorded_steps = 10
+window_steps = 3
+tree_rows = 300
+[general]
+seeds = 1
+"""
 
 
 @pytest.fixture
-def small(monkeypatch):
-    """A budget of seconds, spent in this process."""
-    monkeypatch.setattr(Budget, "of", lambda _: Budget(80, 10, 3, 80, 10, 3, 300))
+def small(monkeypatch, tmp_path):
+    """The options for a budget of seconds, spent in this process."""
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    (tmp_path / "small.toml").write_text(SMALL)
+    return "--config", tmp_path / "small.toml"
 
 
 @pytest.fixture
@@ -42,8 +55,8 @@ def flagged(cli, path, *options):
 def test_training_leaves_a_model_that_scans_and_evaluate_repeats_its_figures(
     cli, recordings, small, monkeypatch
 ):
-    out, common = recordings / "model", ("--data", recordings, "--epochs", 1, "--cache", recordings / "cache")
-    trained = cli("train", "--dataset", "traffic", "--out", out, *common).json()
+    out, common = recordings / "model", ("--data", recordings, "--cache", recordings / "cache")
+    trained = cli("train", "--dataset", "traffic", "--out", out, *small, *common).json()
     assert trained["recall"]["scan"] > 0.9
     assert "trees with context" in trained["baselines"]
     assert sorted(path.name for path in out.iterdir()) == [
@@ -55,9 +68,100 @@ def test_training_leaves_a_model_that_scans_and_evaluate_repeats_its_figures(
     assert "model-labelled" in (out / "README.md").read_text()
     assert flagged(cli, recordings / "attack0.parquet", "--model", out) > 450
 
-    monkeypatch.setattr(study, "sample_scenes", None)  # the cache must serve everything
-    evaluated = cli("evaluate", "--model", out, *common).json()
-    assert (evaluated["protocol"], evaluated["recall"]) == ("out of fold", trained["recall"])
+    measured = trained["benign_flagged_by_sensitivity"]
+    assert measured["normal"] == trained["working"]["benign"]
+    assert f"| 0.30% | {measured['high']:.2%} |" in (out / "README.md").read_text()
+
+    for name in ("sample_scenes", "stages"):  # the cache must serve everything
+        monkeypatch.setattr(cross_validation, name, None)
+    for data in (recordings, recordings / "labels.csv"):
+        evaluated = cli("evaluate", "--model", out, *common, "--data", data).json()
+        assert (evaluated["protocol"], evaluated["recall"]) == ("out of fold", trained["recall"])
+
+
+def test_the_config_and_a_recorded_class_shape_the_general_model(cli, recordings, small):
+    small[1].write_text(SMALL + "[network]\nwindow = 4\nbranches = 'cnn'\nencoder = [32, 16]\n")
+    labels, out = recordings / "labels.csv", recordings / "model"
+    labels.write_text(labels.read_text().replace("1,scan", "1,lateral"))
+    assert (
+        "lateral"
+        in cli("train", "--dataset", "traffic", "--data", recordings, "--out", out, *small).json()["recall"]
+    )
+    config = json.loads((out / "config.json").read_text())
+    assert (config["network"]["window"], config["classes"][-1]) == (4, "lateral")
+    assert cli("scan", "--all", "--model", out, recordings / "attack0.parquet").records()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[data]\nblock = 9", "not a section of the general recipe"),
+        ("[training]\nbalance = 1", "has no setting balance"),
+        ("[budget]\nsimulated_scenes = 3", "at least 40 simulated_scenes"),
+    ],
+)
+def test_a_setting_that_the_general_recipe_cannot_use_is_refused(cli, tmp_path, text, message):
+    (tmp_path / "bad.toml").write_text(text)
+    outcome = cli("train", "--dataset", "traffic", "--config", tmp_path / "bad.toml")
+    assert outcome.status == 2 and message in outcome.stderr
+
+
+def test_the_reading_options_reach_the_recordings(cli, recordings, small, monkeypatch):
+    rows = [f"2024-01-01 12:00:{at:02},198.51.100.1,10.0.0.2,{4000 + at},80,6,3,200" for at in range(30)]
+    (recordings / "odd.csv").write_text("\n".join(["c1,c2,c3,c4,c5,c6,c7,c8", *rows, ""]))
+    mapped = ("start", "src_ip", "dst_ip", "src_port", "dst_port", "protocol", "src_packets", "src_bytes")
+    columns = [f'{name} = "c{at + 1}"' for at, name in enumerate(mapped)]
+    (recordings / "map.toml").write_text("\n".join(["[columns]", *columns]))
+    with (recordings / "labels.csv").open("a") as labels:
+        labels.write("\nodd.csv,site0,0,benign,,")
+    seen = []
+
+    def stop(validation):
+        features = validation.jobs[0].recorded("plain", 0).features.values
+        seen.append((validation.corpus[-1].rows["start"][0], features))
+        raise InputError("read")
+
+    monkeypatch.setattr(cross_validation.CrossValidation, "measure", stop)
+    command = ("train", "--dataset", "traffic", "--data", recordings, "--out", recordings / "model", *small)
+    assert "odd.csv" in cli(*command).stderr
+    for options in ((), ("--timezone", "Asia/Tokyo"), ("--home-net", "198.51.100.0/24")):
+        cli(*command, "--mapping", recordings / "map.toml", *options)
+    (start, features), (in_tokyo, _), (_, at_home) = seen
+    assert start - in_tokyo == 9 * 3600
+    assert (features != at_home).any()
+
+
+def test_the_cache_watches_code_that_exists():
+    for pattern in (*cross_validation.FEATURE_CODE, *cross_validation.NETWORK_CODE):
+        assert any(cross_validation.PACKAGE.glob(pattern)), pattern
+
+
+def test_the_shipped_card_tells_measurements_from_targets_and_says_what_is_missed(cli):
+    metrics = json.loads((model_folder("general") / "metrics.json").read_text())
+    card = (model_folder("general") / "README.md").read_text()
+    assert f"| 0.05% | {metrics['working']['benign']:.2%} |" in card
+    assert "280" in card and "Zerologon" in card
+
+
+def test_a_tuned_model_is_not_scored_on_what_it_was_trained_on(cli, recordings):
+    labels, out = recordings / "labels.csv", recordings / "site"
+    labels.write_text(labels.read_text().replace("1,scan", "1,lateral").replace("lab0", "zeek"))
+    (recordings / "own").mkdir()
+    (recordings / "own/labels.csv").write_text("file,publisher,class\n../attack1.parquet,lab1,lateral\n")
+    options = ("--attacks", recordings / "own", "--epochs", 1, "--out", out)
+    assert cli("tune", recordings / "quiet0.parquet", *options).status == 0
+    assert flagged(cli, recordings / "attack1.parquet", "--model", out)
+
+    outcome = cli("evaluate", "--model", out, "--data", recordings)
+    assert outcome.json()["data"]["files"] == ["quiet0.parquet", "quiet1.parquet"]
+    assert "2 of these publishers" in outcome.stderr and "a file named quiet0.parquet" in outcome.stderr
+    nothing = cli("evaluate", "--model", out, "--data", recordings / "own")
+    assert nothing.status == 3 and "nothing is left to score" in nothing.stderr
+
+    (out / "metrics.json").unlink()  # as earlier releases left a tuned model
+    scores = cli("evaluate", "--model", out, "--data", recordings).json()
+    assert "attack0.parquet" not in scores["data"]["files"]
+    assert scores["per_class"]["lateral"]["support"] and scores["attacks_flagged"] > 0.9
 
 
 def test_recordings_of_new_publishers_are_scored_by_the_model_as_it_is(cli, recordings):
@@ -92,6 +196,13 @@ def test_the_rule_takes_either_direction_and_either_port(tmp_path):
     assert read_labels(tmp_path)[0].read()[1].tolist() == [DOS, DOS, BENIGN, BENIGN]
 
 
+def test_benign_tcp_flows_to_an_ignored_server_have_no_label(tmp_path):
+    servers = ["192.0.2.1", "192.0.2.2"]
+    made.save(tmp_path / "a.parquet", made.table(range(2), "10.0.0.1", servers, 80, (1, 1), (60, 60)))
+    (tmp_path / "labels.csv").write_text("file,class,ignore\na.parquet,benign,192.0.2.2\n")
+    assert read_labels(tmp_path)[0].read()[1].tolist() == [BENIGN, UNKNOWN]
+
+
 def test_a_publishers_own_labels_are_read_from_the_log(tmp_path):
     labels = [
         "Benign,-",
@@ -113,7 +224,7 @@ def test_a_publishers_own_labels_are_read_from_the_log(tmp_path):
         read_labels(tmp_path / "elsewhere")
 
 
-def test_tuning_quiets_a_local_habit_and_keeps_the_attacks(cli, tmp_path):
+def test_tuning_quiets_a_local_job_and_keeps_the_attacks(cli, tmp_path):
     def day(seed):
         """A job that logs in to one server again and again, as a password guesser would."""
         seconds = np.cumsum(np.random.default_rng(seed).uniform(4, 5, 300)) + seed * 86_400

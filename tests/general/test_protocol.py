@@ -2,20 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from flowguard.evaluation import recall
+from flowguard.evaluation.trials import PLAIN
 from flowguard.simulation.rows import BENIGN, DOS, SCAN
-from flowguard.training.traffic import figures, protocol
-from flowguard.training.traffic.trials import PLAIN
+from flowguard.training.calibration import judge_out_of_fold
 
 
 def flows(*groups):
     frames = [pd.DataFrame({"publisher": who, "label": label, "odds": odds}) for who, label, odds in groups]
     table = pd.concat(frames, ignore_index=True)
-    return table.assign(weight=protocol.flow_weights(table))
+    return table.assign(weight=recall.flow_weights(table))
 
 
 def test_a_large_recording_weighs_no_more_than_200_flows():
     table = flows(("big", SCAN, np.ones(10_000)), ("small", SCAN, np.zeros(50)), ("big", DOS, np.ones(3)))
-    assert protocol.flagged_shares(table, table["odds"] > 0) == pytest.approx(
+    assert recall.flagged_shares(table["label"], table["weight"], table["odds"] > 0) == pytest.approx(
         {"scan": 0.8, "dos": 1, "mean": 0.9}
     )
 
@@ -24,12 +25,12 @@ def test_the_threshold_flags_a_thousandth_of_the_benign_weight():
     # 10 publishers of 200 flows weigh 2,000, so two flows may be flagged: those at 1999 and 1998.
     benign = [(f"site{at}", BENIGN, np.arange(200.0) + 200 * at) for at in range(10)]
     table = flows(*benign, ("lab", SCAN, np.array([1997, 1997.5, 5000, 0])))
-    assert protocol.headline(table) == pytest.approx({"benign": 0.001, "scan": 0.5, "mean": 0.5})
+    assert recall.headline(table) == pytest.approx({"benign": 0.001, "scan": 0.5, "mean": 0.5})
 
 
 def test_tied_scores_never_pass_the_allowance():
     table = flows(("site", BENIGN, np.ones(5000)), ("lab", SCAN, np.ones(9)))
-    assert protocol.headline(table) == {"benign": 0, "scan": 0, "mean": 0}
+    assert recall.headline(table) == {"benign": 0, "scan": 0, "mean": 0}
 
 
 def test_a_folds_threshold_is_set_without_its_own_scores():
@@ -40,6 +41,6 @@ def test_a_folds_threshold_is_set_without_its_own_scores():
     logits[:, SCAN] += np.where(table["label"] == SCAN, 9, 0)
     noisy = (table["fold"] == 0) & (table["label"] == BENIGN)
     logits[noisy, SCAN] += 5
-    flagged = figures.out_of_fold(table, logits)["verdict"] != BENIGN
+    flagged = judge_out_of_fold(table, logits)["verdict"] != BENIGN
     assert flagged[noisy].all()
     assert not flagged[(table["fold"] > 0) & (table["label"] == BENIGN)].any()

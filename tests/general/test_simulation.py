@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flowguard.simulation.rows import BENIGN, COUNTS
-from flowguard.simulation.scenes import ATTACKS, ORDINARY, Recorded, scene
+from flowguard.simulation.scenes import ATTACKS, ORDINARY, SceneSources, scene
 from flowguard.simulation.site import Site
 
 
@@ -19,7 +19,7 @@ def test_an_activity_gives_flows_that_could_be_real(activity):
 
 def test_the_input_format_does_not_predict_the_label():
     scenes = [
-        rows for seed in range(700) if len(rows := scene(Site(np.random.default_rng(seed)), Recorded()))
+        rows for seed in range(700) if len(rows := scene(Site(np.random.default_rng(seed)), SceneSources()))
     ]
     attacked = np.array([(rows["label"] > BENIGN).any() for rows in scenes])
     for column in ("src_size_max", "start", "src_packets"):

@@ -7,14 +7,15 @@ import pyarrow as pa
 import pytest
 
 from flowguard.errors import InputError
+from flowguard.evaluation.labels import align, label_text, number_labels
+from flowguard.evaluation.splits import split_in_blocks
 from flowguard.features.table import Features
-from flowguard.training.config import RECIPES, DataConfig, TrainingConfig
+from flowguard.training.batches import ExampleSampler
 from flowguard.training.datasets import find_files
 from flowguard.training.examples import Examples
-from flowguard.training.labels import align, label_text, number_labels
+from flowguard.training.labelled import LabelledFlows
 from flowguard.training.preparation import prepare
-from flowguard.training.sampling import Sampler
-from flowguard.training.splits import split_in_blocks
+from flowguard.training.recipe import RECIPES, DataConfig, TrainingConfig
 
 PARTS = [f"UNSW-NB15_{number}.csv" for number in range(1, 5)]
 PAIR = ["a/b/UNSW_NB15_testing-set.csv", "a/b/UNSW_NB15_training-set.csv"]
@@ -58,9 +59,9 @@ def test_label_spellings():
 
 
 def test_a_model_of_broad_classes_is_scored_by_family():
-    labels = ["benign", "DDOS attack-HOIC", "Brute Force -XSS", "Reconnaissance", "Theft"]
-    positions, classes = align(labels, ["benign", "scan", "dos", "web"])
-    assert [classes[at] for at in positions] == ["benign", "dos", "web", "scan", "Theft"]
+    labels = ["benign", "DDOS attack-HOIC", "Brute Force -XSS", "Reconnaissance", "Theft", "DNS tunnel"]
+    positions, classes = align(labels, ["benign", "scan", "dos", "web", "tunnel"])
+    assert [classes[at] for at in positions] == ["benign", "dos", "web", "scan", "Theft", "tunnel"]
 
 
 def test_every_fifth_block_of_200_is_the_test():
@@ -69,33 +70,37 @@ def test_every_fifth_block_of_200_is_the_test():
     assert sorted(np.concatenate([split.train, split.validation, split.test])) == list(range(10_000))
 
 
-@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
+@pytest.mark.parametrize("recipe", [RECIPES["default"], RECIPES["paper"]], ids=lambda recipe: recipe.name)
 def test_nothing_from_the_test_rows_reaches_training(recipe):
     random, split = np.random.default_rng(0), split_in_blocks(900, DataConfig())
     values, labels = random.integers(9, size=(900, 3)).astype(np.float32), random.integers(2, size=900)
-    examples = Examples(
+    flows = LabelledFlows(
         "fields", Features(tuple("abc"), values), labels, ("benign", "x"), np.zeros(900), [""]
     )
-    before = prepare(examples, split, recipe)
+    before = prepare(flows, split, recipe)
     for part, rows in ((before.train, split.train), (before.test, split.test)):
         assert set(part.windows.ravel()) - {-1} == set(rows)
     values[split.test], labels[split.test] = 1e6, 1
-    assert prepare(examples, split, recipe).preprocessing == before.preprocessing
+    assert prepare(flows, split, recipe).preprocessing == before.preprocessing
 
 
 def test_a_telling_value_gets_a_test_of_its_own():
     sizes = np.random.default_rng(0).integers(400, 600, (4000, 1)).astype(np.float32)
     labels = (sizes[:, 0] == 513).astype(int)
-    examples = Examples("fields", Features(("bytes",), sizes), labels, ("benign", "x"), np.zeros(4000), [""])
-    fitted = prepare(examples, split_in_blocks(4000, DataConfig()), RECIPES["default"]).preprocessing
+    flows = LabelledFlows(
+        "fields", Features(("bytes",), sizes), labels, ("benign", "x"), np.zeros(4000), [""]
+    )
+    fitted = prepare(flows, split_in_blocks(4000, DataConfig()), RECIPES["default"]).preprocessing
     assert fitted.equal[0] == ("bytes", 513)
     assert sorted(fitted.above) == [("bytes", 512.5), ("bytes", 513.5)]
 
 
 def test_sampling():
     labels, training = np.repeat([0, 2], [900, 100]), TrainingConfig(batch_size=100)
-    balanced = Sampler(labels, 3, training)
-    drawn = np.concatenate([balanced.draw(step) for step in range(200)])
-    assert np.bincount(labels[drawn]) / len(drawn) == pytest.approx([0.75, 0, 0.25], abs=0.01)
-    in_runs = Sampler(labels, 3, replace(training, balance=0, run_length=8))
-    assert sorted(np.concatenate([in_runs.draw(step) for step in range(10)])) == list(range(1000))
+    examples, random = Examples(None, None, labels, np.where(labels, 9, 1)), np.random.default_rng(0)
+    for weighted, shares in ((False, [0.75, 0, 0.25]), (True, [0.5, 0, 0.5])):
+        sampler = ExampleSampler(examples, training, weighted)
+        drawn = np.concatenate([sampler.draw(step, random) for step in range(200)])
+        assert np.bincount(labels[drawn]) / len(drawn) == pytest.approx(shares, abs=0.01)
+    in_runs = ExampleSampler(examples, replace(training, balance=0, run_length=8))
+    assert sorted(np.concatenate([in_runs.draw(step, random) for step in range(10)])) == list(range(1000))

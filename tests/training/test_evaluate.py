@@ -2,19 +2,17 @@ import json
 
 import numpy as np
 import pytest
-from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
-from flowguard.training.metrics import measure
+from flowguard.evaluation.metrics import measure
 from tests.training import tables
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_metrics_agree_with_scikit_learn(seed):
-    labels, predicted = np.random.default_rng(seed).integers(6, size=(2, 12))
-    ours = measure(labels, predicted, ["benign", *"abcdef"])
-    theirs = precision_recall_fscore_support(labels, predicted, average="macro", zero_division=0)
-    assert [ours["precision"], ours["recall"], ours["macro_f1"]] == pytest.approx(theirs[:3])
-    assert ours["accuracy"] == pytest.approx(accuracy_score(labels, predicted))
+def test_macro_averages_are_over_the_classes_that_occur():
+    scores = measure(np.array([0, 0, 0, 1]), np.array([0, 0, 2, 1]), ["benign", *"abc"])
+    assert [scores[key] for key in ("precision", "recall", "macro_f1")] == pytest.approx([2 / 3, 5 / 9, 0.6])
+    assert (scores["accuracy"], scores["attacks_flagged"], scores["benign_flagged"]) == (0.75, 1, 1 / 3)
+    assert scores["per_class"]["c"] == {"precision": 0, "recall": 0, "f1": 0, "support": 0}
+    assert scores["confusion"][0] == [2, 0, 1, 0]
 
 
 @pytest.mark.filterwarnings("error:Glyph")  # it would put the raw character on the terminal

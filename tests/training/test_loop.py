@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from flowguard.errors import ModelError
-from flowguard.training.batches import gather
-from flowguard.training.calibrate import CalibrationConfig, calibrate
-from flowguard.training.loop import Hooks, Schedule, optimise
+from flowguard.training.batches import window_tensors
+from flowguard.training.calibration import fit_prior
+from flowguard.training.loop import CPU, optimise
+from flowguard.training.recipe import CalibrationConfig, TrainingConfig
+
+STEADY = TrainingConfig(epochs=1, learning_rate=1, cosine=False, weight_decay=0)
 
 
 def climber():
@@ -17,30 +22,30 @@ def climber():
 
 def test_early_stopping_keeps_the_best_epoch():
     (layer, loss), scores = climber(), iter([0.1, 0.5, 0.4, 0.5, 0.9])
-    schedule = Schedule(steps=3, epochs=5, learning_rate=1, patience=2)
-    history = optimise(layer, loss, schedule, hooks=Hooks(lambda _: next(scores)))
+    training = replace(STEADY, epochs=5, patience=2)
+    history = optimise(layer, loss, training, 3, validate=lambda _: next(scores))
     assert history.scores == [0.1, 0.5, 0.4, 0.5]
     assert layer.weight.item() == pytest.approx(6)
 
 
 def test_averaged_weights_trail_the_trained_ones():
     layer, loss = climber()
-    optimise(layer, loss, Schedule(steps=100, learning_rate=1, averaging=0.75))
+    optimise(layer, loss, replace(STEADY, averaging=0.75), 100)
     assert layer.weight.item() == pytest.approx(100 - 0.75 / 0.25, abs=0.01)
 
 
 def test_divergence_is_an_error():
     layer, loss = climber()
     with pytest.raises(ModelError, match="diverged"):
-        optimise(layer, lambda step: loss(step) * np.nan, Schedule(steps=1))
+        optimise(layer, lambda step: loss(step) * np.nan, STEADY, 1)
 
 
 def test_a_batch_points_at_the_same_rows():
     random = np.random.default_rng(0)
     rows, windows = random.random((50, 3), np.float32), random.integers(-1, 50, (6, 8))
-    batch = gather(rows, windows, np.zeros(6))
-    assert ((batch.windows.numpy() < 0) == (windows < 0)).all()
-    assert (batch.rows[batch.windows].numpy() == rows[windows])[windows >= 0].all()
+    used, local = window_tensors(rows, windows, CPU)
+    assert ((local.numpy() < 0) == (windows < 0)).all()
+    assert (used[local].numpy() == rows[windows])[windows >= 0].all()
 
 
 def test_calibration_puts_the_prior_back():
@@ -48,6 +53,6 @@ def test_calibration_puts_the_prior_back():
     labels = (random.random(20_000) < 0.02).astype(int)
     evidence = 3 * (random.normal(3 * labels) - 1.5)  # the log-likelihood ratio, which ignores the prior
     logits, counts = np.stack([0 * evidence, evidence, evidence + 1], axis=1), np.array([980, 20, 0])
-    verdicts = (logits + calibrate(logits, labels, counts, counts, CalibrationConfig()).bias).argmax(axis=1)
+    verdicts = (logits + fit_prior(logits, labels, counts, counts, CalibrationConfig()).bias).argmax(axis=1)
     assert (evidence > 0)[labels == 0].mean() > 0.05
     assert (verdicts == labels).mean() > 0.985

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from flowguard.training.loss import DWLF, LossConfig
+from flowguard.training.loss import DWLF
+from flowguard.training.recipe import LossConfig
 
 
 def only(prior, **settings):

@@ -5,8 +5,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.values import FLOW_FEATURES
-from flowguard.simulation.rows import BENIGN
-from flowguard.training.traffic.examples import Examples
 
 # Each baseline's columns, and whether it trains on the network's scenes or on the recordings as they are.
 BASELINES = {
@@ -17,11 +15,8 @@ BASELINES = {
 TREES = 150
 
 
-def tree_odds(training: Examples, judged: np.ndarray, columns: int, rows: int, seed: int) -> np.ndarray:
-    """The log-odds of attack for the `judged` codes, from trees fitted on `rows` draws of the examples."""
-    chosen = np.random.default_rng(seed).choice(
-        len(training.labels), rows, p=training.weights / training.weights.sum(dtype=float)
-    )
+def tree_odds(codes: np.ndarray, is_attack: np.ndarray, judged: np.ndarray, seed: int) -> np.ndarray:
+    """The log-odds of attack for the `judged` codes, from trees fitted on the others."""
     trees = HistGradientBoostingClassifier(
         max_iter=TREES,
         max_leaf_nodes=63,
@@ -30,5 +25,4 @@ def tree_odds(training: Examples, judged: np.ndarray, columns: int, rows: int, s
         early_stopping=False,
         random_state=seed,
     )
-    trees.fit(training.codes[training.windows[chosen, -1], :columns], training.labels[chosen] != BENIGN)
-    return trees.decision_function(judged[:, :columns])
+    return trees.fit(codes, is_attack).decision_function(judged)

@@ -1,4 +1,4 @@
-"""The unseen-network measures, on a table with one row per scored flow.
+"""Recall on unseen networks, on a table with one row per scored flow.
 
 Its columns: `publisher`, `fold`, `label`, `weight`, and `odds` (higher is more like an attack).
 """
@@ -6,9 +6,10 @@ Its columns: `publisher`, `fold`, `label`, `weight`, and `odds` (higher is more 
 import numpy as np
 import pandas as pd
 
-from flowguard.simulation.rows import BENIGN, CLASSES
-from flowguard.training.traffic.corpus import GROUP_WEIGHT
+from flowguard.classes import LABELS
+from flowguard.simulation.rows import BENIGN
 
+GROUP_WEIGHT = 200  # the most that one publisher's flows of one class weigh
 HEADLINE_FALSE_ALARMS = 0.001
 RESAMPLES = 200
 
@@ -30,20 +31,16 @@ def _threshold(descending: np.ndarray, weights: np.ndarray, false_alarms: float)
     return float(descending[min(above, len(descending) - 1)])
 
 
-def flagged_shares(flows: pd.DataFrame, flagged: np.ndarray | pd.Series) -> dict[str, float]:
+def flagged_shares(labels: np.ndarray, weights: np.ndarray, flagged: np.ndarray) -> dict[str, float]:
     """The weighted share flagged, of each class that is present, and its mean over the attack classes."""
-    return _shares(flows["label"].to_numpy(), flows["weight"].to_numpy(), np.asarray(flagged))
-
-
-def _shares(labels: np.ndarray, weights: np.ndarray, flagged: np.ndarray) -> dict[str, float]:
-    total, caught = (np.bincount(labels, values, len(CLASSES)) for values in (weights, weights * flagged))
-    shares = {name: float(caught[label] / total[label]) for label, name in enumerate(CLASSES) if total[label]}
-    recalls = [share for name, share in shares.items() if name != CLASSES[BENIGN]]
+    total, caught = (np.bincount(labels, values, len(LABELS)) for values in (weights, weights * flagged))
+    shares = {name: float(caught[label] / total[label]) for label, name in enumerate(LABELS) if total[label]}
+    recalls = [share for name, share in shares.items() if name != LABELS[BENIGN]]
     return shares | ({"mean": float(np.mean(recalls))} if recalls else {})
 
 
 def headline(flows: pd.DataFrame, false_alarms: float = HEADLINE_FALSE_ALARMS) -> dict[str, float]:
-    return flagged_shares(flows, flows["odds"] > threshold(flows, false_alarms))
+    return flagged_shares(flows["label"], flows["weight"], flows["odds"] > threshold(flows, false_alarms))
 
 
 def interval(flows: pd.DataFrame) -> tuple[float, float]:
@@ -56,6 +53,6 @@ def interval(flows: pd.DataFrame) -> tuple[float, float]:
     for draws in np.random.default_rng(0).multinomial(len(names), [1 / len(names)] * len(names), RESAMPLES):
         drawn = weights * draws[publishers]
         limit = _threshold(odds[benign], drawn[benign], HEADLINE_FALSE_ALARMS)
-        means.append(_shares(labels, drawn, odds > limit).get("mean", np.nan))
+        means.append(flagged_shares(labels, drawn, odds > limit).get("mean", np.nan))
     low, high = np.nanpercentile(means, [2.5, 97.5])
     return float(low), float(high)

@@ -2,7 +2,7 @@
 
 import csv
 import ipaddress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.addresses import halves, within
+from flowguard.classes import LABELS
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, numbers
 from flowguard.protocols.ip import TCP
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
-from flowguard.simulation.rows import BENIGN, BOTNET, CLASSES, DOS, SCAN, UNKNOWN
+from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
 
 LABELS_FILE = "labels.csv"
 ORDINARY_KINDS = ("benign", "background")
 IN_FILE = "in-file"
+TEXT_COLUMNS = ("format", "attacker", "victim", "port", "rest", "ignore")
 PUBLISHERS_LABELS = {r"^\W*benign": BENIGN, "c&c": BOTNET, "ddos": DOS, "portscan": SCAN}
-# IoT-23 calls these TCP flows benign, but they are its bot's floods and calls home.
-DISPUTED = {"34-1_conn.log.labeled.gz": "50.50.50.53 1.1.1.1 185.244.25.235"}
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,24 @@ class Recording:
     victim: str = ""
     port: str = ""
     rest: str = "unknown"  # what the flows outside the rule are: benign or unknown
+    ignore: str = ""  # servers whose TCP flows are unknown, where the rest would make them benign
     origin: str = ""  # its repository and licence, for credit
 
-    def read(self) -> tuple[pa.Table, np.ndarray]:
-        """Its flows, and each one's position in CLASSES, or UNKNOWN."""
+    def read(self, options: ReadOptions | None = None) -> tuple[pa.Table, np.ndarray]:
+        """Its flows, and each one's position in LABELS, or UNKNOWN."""
         paths = [self.path]
         names = self.path.with_name(self.path.name.replace("conn.", "dns."))
         if names != self.path and names.is_file():
             paths.append(names)
-        flows, reports = read_table(
-            [str(path) for path in paths], ReadOptions(keep_fields=self.kind == IN_FILE)
-        )
+        options = replace(options or ReadOptions(), keep_fields=self.kind == IN_FILE)
+        flows, reports = read_table([str(path) for path in paths], options)
         if reports[0].error:
             raise InputError(f"{self.path}: {reports[0].error}")
-        return flows, self._labels(flows).astype(np.int8)
+        labels = self._labels(flows).astype(np.int8)
+        if self.ignore:
+            ignored = _among(halves(flows["dst_ip"]), self.ignore) & (numbers(flows, "protocol", 0) == TCP)
+            labels[ignored & (labels == BENIGN)] = UNKNOWN
+        return flows, labels
 
     def _labels(self, flows: pa.Table) -> np.ndarray:
         if self.kind in ORDINARY_KINDS:
@@ -58,7 +62,7 @@ class Recording:
         if self.kind == IN_FILE:
             return self._publishers_labels(flows)
         rest = BENIGN if self.rest == "benign" else UNKNOWN
-        return np.where(self._matches(flows), CLASSES.index(self.kind), rest)
+        return np.where(self._matches(flows), LABELS.index(self.kind), rest)
 
     def _matches(self, flows: pa.Table) -> np.ndarray:
         src, dst = halves(flows["src_ip"]), halves(flows["dst_ip"])
@@ -66,9 +70,8 @@ class Recording:
         matches |= _among(dst, self.attacker) & _among(src, self.victim)
         if self.port not in ("", "*"):
             ports = [int(port) for port in self.port.split()]
-            matches &= np.isin([numbers(flows, name, -1) for name in ("src_port", "dst_port")], ports).any(
-                axis=0
-            )
+            either = [numbers(flows, name, -1) for name in ("src_port", "dst_port")]
+            matches &= np.isin(either, ports).any(axis=0)
         return matches
 
     def _publishers_labels(self, flows: pa.Table) -> np.ndarray:
@@ -81,18 +84,20 @@ class Recording:
         found = [
             pc.match_substring_regex(text, words, ignore_case=True).to_numpy() for words in PUBLISHERS_LABELS
         ]
-        labels = np.select(found, list(PUBLISHERS_LABELS.values()), UNKNOWN)
-        if servers := DISPUTED.get(self.path.name):
-            disputed = _among(halves(flows["dst_ip"]), servers) & (numbers(flows, "protocol", 0) == TCP)
-            labels[disputed & (labels == BENIGN)] = UNKNOWN
-        return labels
+        return np.select(found, list(PUBLISHERS_LABELS.values()), UNKNOWN)
 
 
-def read_labels(folder: Path) -> list[Recording]:
+def labels_folder(path: Path) -> Path | None:
+    """The folder of recordings that `path` names, either itself or by its labels.csv."""
+    folder = path.parent if path.name == LABELS_FILE else path
+    return folder if (folder / LABELS_FILE).is_file() else None
+
+
+def read_labels(given: Path) -> list[Recording]:
     """Only `file` and `class` are required columns."""
+    if not (folder := labels_folder(given)):
+        raise InputError(f"{given} holds no {LABELS_FILE}, which gives each recording's file and class")
     path = folder / LABELS_FILE
-    if not path.is_file():
-        raise InputError(f"{folder} holds no {LABELS_FILE}, which gives each recording's file and class")
     with path.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
         lines = csv.DictReader(stream, restval="", restkey="")
         recordings = []
@@ -110,11 +115,11 @@ def read_labels(folder: Path) -> list[Recording]:
 def _recording(folder: Path, row: dict[str, str]) -> Recording:
     if not row.get("file") or not row.get("class"):
         raise ValueError("it needs a `file` and a `class`, in comma-separated columns of those names")
-    kinds = (*CLASSES, "background", IN_FILE)
+    kinds = (*LABELS, "background", IN_FILE)
     if row["class"].lower() not in kinds:
         raise ValueError(f"the class {row['class']!r} is none of {', '.join(kinds)}")
-    for hosts in (row.get("attacker", ""), row.get("victim", "")):
-        _among(np.zeros((0, 2), np.uint64), hosts)
+    for column in ("attacker", "victim", "ignore"):
+        _among(np.zeros((0, 2), np.uint64), row.get(column, ""))  # raises if an address is wrong
     if not all(port == "*" or port.isdecimal() for port in row.get("port", "").split()):
         raise ValueError(f"{row['port']!r} is not a list of ports")
     return Recording(
@@ -123,7 +128,7 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
         row.get("publisher") or row["file"],
         int(row["fold"]) if row.get("fold") else None,
         row.get("scored", "").lower() != "no",
-        **{name: row.get(name, "").lower() for name in ("format", "attacker", "victim", "port", "rest")},
+        **{name: row.get(name, "").lower() for name in TEXT_COLUMNS},
         origin=f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",
     )
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.classes import BENIGN, SUSPICIOUS
+from flowguard.classes import BENIGN, SUSPICIOUS, broad_class
 from flowguard.errors import InputError
 from flowguard.features.fields import Column
+from flowguard.simulation.rows import UNKNOWN
 
-UNLABELLED = -1
 MAX_CLASSES = 256
 # Best first: a column that names the attack, then one that may say only whether there is one.
 LABEL_COLUMNS = (
@@ -20,16 +20,6 @@ LABEL_COLUMNS = (
 )
 ORDINARY = re.compile(r"(benign|normal|background|0|false|flow(from|to)?(normal|background).*)")
 SAME_CLASS = {"backdoors": "backdoor", "infilteration": "infiltration"}
-# The first that is found in a label's key names its family.
-FAMILIES = {
-    "web": "web|xss|injection",
-    "bruteforce": "brute|patator|password",
-    "dos": "dos|flood",
-    "scan": "scan|reconnaissance|analysis",
-    "botnet": "bot|backdoor|^cc",
-    "exploit": "exploit|shellcode|generic|fuzzers|worms|heartbleed",
-    "other": "infiltration|theft|mitm|ransomware",
-}
 
 
 def label_text(fields: dict[str, Column], column: str = "") -> pa.Array:
@@ -53,7 +43,7 @@ def number_labels(texts: pa.ChunkedArray) -> tuple[np.ndarray, tuple[str, ...]]:
     keys = [BENIGN, *sorted(names.keys() - {BENIGN})]
     if len(keys) > MAX_CLASSES:
         raise InputError(f"the labels name {len(keys):,} classes, and the limit is {MAX_CLASSES}")
-    positions = np.array([*(keys.index(class_key(name)) for name in spellings), UNLABELLED], np.int16)
+    positions = np.array([*(keys.index(class_key(name)) for name in spellings), UNKNOWN], np.int16)
     return positions[encoded.indices.fill_null(-1).to_numpy()], tuple(names.get(key, key) for key in keys)
 
 
@@ -74,18 +64,14 @@ def class_key(label: str) -> str:
     return SAME_CLASS.get(key, key)
 
 
-def family(label: str) -> str:
-    """The broad class that the shipped models would call it, or the label itself."""
-    return next((name for name, words in FAMILIES.items() if re.search(words, class_key(label))), label)
-
-
 def align(classes: Sequence[str], known: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each class's position among a model's `known` classes, which are extended by those it lacks."""
     positions = {class_key(name): at for at, name in enumerate(known)}
     extended, aligned = list(known), []
-    broad = all(name in FAMILIES for name in known if name != BENIGN and family(name) in FAMILIES)
+    # Only a model whose own classes are broad ones, such as `dos`, is scored by broad class.
+    broad = all(broad_class(name) in (name, None) for name in known)
     for name in classes:
-        position = positions.get(class_key(name), positions.get(family(name)) if broad else None)
+        position = positions.get(class_key(name), positions.get(broad_class(name) or name) if broad else None)
         if position is None:
             position = len(extended)
             extended.append(name)

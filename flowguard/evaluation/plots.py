@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +13,6 @@ from matplotlib.ticker import MaxNLocator
 
 from flowguard.reports.text import printable
 from flowguard.runtime.files import atomic_output
-from flowguard.training.loop import History
 
 NAME_LENGTH = 32
 ANNOTATED_CLASSES = 20  # a larger matrix has no room for numbers
@@ -37,30 +37,37 @@ def draw_bars(axes: Axes, classes: Sequence[str], series: Mapping[str, Sequence[
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=len(series), frameon=False)
 
 
-def plot_classes(path: Path, classes: Sequence[str], parts: Mapping[str, Sequence[int]]) -> None:
-    with figure(path, 7, 1.5 + 0.35 * len(classes)) as (axes,):
-        draw_bars(axes, classes, parts)
+def plot_scores(
+    folder: Path, metrics: dict[str, Any], parts: Mapping[str, Sequence[int]] | None = None
+) -> None:
+    """`parts` gives each part's rows by class; the default is the rows that were scored."""
+    classes = list(metrics["per_class"])
+    plot_confusion(folder / "confusion-matrix.png", classes, metrics["confusion"])
+    with figure(folder / "class-distribution.png", 7, 1.5 + 0.35 * len(classes)) as (axes,):
+        draw_bars(
+            axes, classes, parts or {"scored": [row["support"] for row in metrics["per_class"].values()]}
+        )
         axes.set(xscale="log", xlabel="rows")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.tick_params(axis="x", which="minor", labelbottom=False)
 
 
-def plot_autoencoder(path: Path, history: History) -> None:
+def plot_autoencoder(path: Path, losses: list[float], scores: list[float]) -> None:
     with figure(path, 6, 3.5) as (axes,):
-        _draw_curve(axes, history.losses, "training (with dropout)")
-        _draw_curve(axes, [-score for score in history.scores], "validation")
+        _draw_curve(axes, losses, "training (with dropout)")
+        _draw_curve(axes, [-score for score in scores], "validation")
         axes.set(ylabel="reconstruction loss", title="Autoencoder pre-training")
         axes.legend()
 
 
-def plot_training(path: Path, history: History, final: History | None) -> None:
+def plot_training(path: Path, final: list[float], losses: list[float], scores: list[float]) -> None:
     with figure(path, 9, 3.5, panels=2) as (loss, score):
-        _draw_curve(loss, history.losses, "training rows")
+        _draw_curve(loss, losses, "training rows")
         if final:
-            _draw_curve(loss, final.losses, "training and validation rows", len(history.losses))
+            _draw_curve(loss, final, "training and validation rows", len(losses))
         loss.set(ylabel="loss")
         loss.legend()
-        _draw_curve(score, history.scores, "validation")
+        _draw_curve(score, scores, "validation")
         score.set(ylabel="validation macro-F1")
 
 

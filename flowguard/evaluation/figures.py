@@ -1,47 +1,36 @@
-"""The figures of an evaluation, from the trials and a network's logits for them."""
+"""The figures of a cross-validation, from the table of the trials' flows with their verdicts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from sklearn.metrics import f1_score
 
-from flowguard.classes import SUSPICIOUS
+from flowguard.classes import LABELS, SUSPICIOUS
+from flowguard.evaluation import recall
+from flowguard.evaluation.folds import RecordedFlows
+from flowguard.evaluation.trials import PLAIN
 from flowguard.incidents.collector import count_incidents
 from flowguard.model.calibration import Calibration
-from flowguard.model.verdicts import attack_odds, judge
-from flowguard.simulation.rows import BENIGN, CLASSES, DOS, TUNNEL, take, to_table
-from flowguard.training.metrics import occurring, per_class
-from flowguard.training.traffic import protocol, thresholds
-from flowguard.training.traffic.corpus import Labelled
-from flowguard.training.traffic.trials import PLAIN
+from flowguard.model.verdicts import judge
+from flowguard.simulation.rows import BENIGN, DOS, TUNNEL, take, to_table
 
-VERDICTS = (*CLASSES, SUSPICIOUS)
+VERDICTS = (*LABELS, SUSPICIOUS)
 FEW_FLOWS = 5
 WORST = 12  # recordings listed by their false alarms, and by their misses
 
 
-def out_of_fold(flows: pd.DataFrame, logits: np.ndarray) -> pd.DataFrame:
-    """The flows with verdicts at the working threshold, which for each fold is set on the other folds."""
-    flows = flows.assign(
-        odds=attack_odds(logits, CLASSES, Calibration()), verdict=BENIGN, score=np.float32(0)
-    )
-    for fold in flows["fold"].unique():
-        own = (flows["fold"] == fold).to_numpy()
-        others = ~own & (flows["trial"] == PLAIN).to_numpy()
-        calibration = thresholds.calibrate(flows[others], logits[others])
-        flows.loc[own, "verdict"], flows.loc[own, "score"] = verdicts(logits[own], calibration)
-    return flows
-
-
-def verdicts(logits: np.ndarray, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
+def verdicts(
+    logits: np.ndarray, calibration: Calibration, sensitivity: str = "normal"
+) -> tuple[np.ndarray, np.ndarray]:
     """Positions in VERDICTS, and scores."""
-    found, scores = judge(logits, CLASSES, calibration)
+    found, scores = judge(logits, LABELS[: logits.shape[1]], calibration, sensitivity)
     return np.array([VERDICTS.index(name) for name in found.dictionary.to_pylist()])[found.indices], scores
 
 
-def figures(flows: pd.DataFrame, corpus: Sequence[Labelled]) -> dict[str, Any]:
+def figures(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, Any]:
     """Every value is a number, so that runs with different seeds can be averaged."""
     flows = flows.assign(flagged=flows["verdict"] != BENIGN)
     plain = flows[flows["trial"] == PLAIN]
@@ -52,16 +41,16 @@ def figures(flows: pd.DataFrame, corpus: Sequence[Labelled]) -> dict[str, Any]:
     )
     few = recordings[(recordings["flows"] <= FEW_FLOWS) & recordings["label"].isin((DOS, TUNNEL))]
     quiet = ~ordinary.groupby("publisher", observed=True)["flagged"].any()
-    low, high = protocol.interval(plain)
+    low, high = recall.interval(plain)
     return {
-        "recall": protocol.headline(plain),
+        "recall": recall.headline(plain),
         "interval": {"low": low, "high": high},
-        "working": _shares(plain),
+        "working": flagged_shares(plain),
         "right_class": {
             name: float(np.average(group["verdict"] == group["label"], weights=group["weight"]))
             for name, group in [
                 ("all", caught),
-                *((CLASSES[label], group) for label, group in caught.groupby("label")),
+                *((LABELS[label], group) for label, group in caught.groupby("label")),
             ]
             if len(group)
         },
@@ -70,18 +59,18 @@ def figures(flows: pd.DataFrame, corpus: Sequence[Labelled]) -> dict[str, Any]:
         "few_flow_recordings_alerted": float(few["alert"].mean()) if len(few) else None,
         "quiet_publishers": float(quiet.mean()),
         "incidents_per_100k": 1e5 * _incidents(ordinary, corpus) / len(ordinary),
-        "trials": _by(flows[flows["trial"] != PLAIN], "trial", _shares),
-        "formats": _by(plain, "format", _shares),
+        "trials": _shares_by(flows[flows["trial"] != PLAIN], "trial"),
+        "formats": _shares_by(plain, "format"),
     }
 
 
-def worst(flows: pd.DataFrame, corpus: Sequence[Labelled]) -> dict[str, dict[str, float]]:
+def worst(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, dict[str, float]]:
     """The recordings that hold the most weight of false alarms, and of misses."""
     plain = flows[flows["trial"] == PLAIN]
     ordinary, flagged = plain["label"] == BENIGN, plain["verdict"] != BENIGN
     return {
         name: {
-            corpus[at].name: round(weight, 2)
+            "/".join(corpus[at].recording.path.parts[-2:]): round(weight, 2)
             for at, weight in plain[wrong].groupby("recording")["weight"].sum().nlargest(WORST).items()
         }
         for name, wrong in (("false_alarms", ordinary & flagged), ("misses", ~ordinary & ~flagged))
@@ -98,24 +87,22 @@ def averaged(runs: Sequence[Any]) -> Any:
     }
 
 
-def _shares(flows: pd.DataFrame) -> dict[str, float]:
-    return protocol.flagged_shares(flows, flows["flagged"])
+def flagged_shares(flows: pd.DataFrame) -> dict[str, float]:
+    return recall.flagged_shares(flows["label"], flows["weight"], flows["verdict"] != BENIGN)
 
 
-def _by(flows: pd.DataFrame, column: str, measure: Callable[[pd.DataFrame], Any]) -> dict[str, Any]:
-    return {str(name): measure(group) for name, group in flows.groupby(column, observed=True)}
+def _shares_by(flows: pd.DataFrame, column: str) -> dict[str, Any]:
+    return {str(name): flagged_shares(group) for name, group in flows.groupby(column, observed=True)}
 
 
 def _macro_f1(flows: pd.DataFrame) -> float:
     """By weight. `suspicious` is wrong for every class, and is not a class itself."""
-    size = len(VERDICTS)
-    matrix = np.bincount(flows["label"] * size + flows["verdict"], flows["weight"], size * size).reshape(
-        size, size
-    )
-    return float(per_class(matrix)["f1"][:-1][occurring(matrix)[:-1]].mean())
+    labels, found = flows["label"], flows["verdict"]
+    classes = np.setdiff1d(np.union1d(labels, found), VERDICTS.index(SUSPICIOUS))
+    return float(f1_score(labels, found, labels=classes, average="macro", sample_weight=flows["weight"]))
 
 
-def _incidents(ordinary: pd.DataFrame, corpus: Sequence[Labelled]) -> int:
+def _incidents(ordinary: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> int:
     total = 0
     for at, alerts in ordinary[ordinary["flagged"]].groupby("recording"):
         scored = to_table(take(corpus[at].rows, alerts["row"].to_numpy()))

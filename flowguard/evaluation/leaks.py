@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from flowguard.training.examples import Examples
-from flowguard.training.splits import spread
+from flowguard.evaluation.splits import spread
+from flowguard.features.table import Features
+from flowguard.runtime.hashing import combine
 
 SORTED_ABOVE = 0.5  # agreement between neighbours' labels: 0 by chance, 1 if fully sorted
 DUPLICATES_ABOVE = 0.05
@@ -22,12 +23,14 @@ class Leaks:
     warnings: list[str]
 
 
-def check_leaks(examples: Examples, train: np.ndarray, held_out: np.ndarray, window_order: str) -> Leaks:
+def check_leaks(
+    features: Features, labels: np.ndarray, train: np.ndarray, held_out: np.ndarray, window_order: str
+) -> Leaks:
     """`train` and `held_out` are labelled rows."""
-    order = _label_order(examples.labels[examples.labels >= 0])
-    hashes = _row_hashes(examples.features.values)
+    order = _label_order(labels[labels >= 0])
+    hashes = combine(*features.values.view(f"u{features.values.itemsize}").T)
     duplicates = float(np.isin(hashes[spread(held_out, 10 * SAMPLE)], hashes[train]).mean())
-    fields = _best_fields(examples, spread(train, SAMPLE), spread(held_out, SAMPLE))
+    fields = _best_fields(features, labels, spread(train, SAMPLE), spread(held_out, SAMPLE))
 
     warnings = []
     if order > SORTED_ABOVE:
@@ -54,24 +57,17 @@ def _label_order(labels: np.ndarray) -> float:
     return float(((labels[1:] == labels[:-1]).mean() - chance) / (1 - chance))
 
 
-def _row_hashes(values: np.ndarray) -> np.ndarray:
-    hashes = np.zeros(len(values), np.uint64)
-    for column in values.view(f"u{values.itemsize}").T:
-        hashes ^= column
-        hashes *= np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(32)
-    return hashes
-
-
-def _best_fields(examples: Examples, train: np.ndarray, held_out: np.ndarray) -> dict[str, float]:
+def _best_fields(
+    features: Features, labels: np.ndarray, train: np.ndarray, held_out: np.ndarray
+) -> dict[str, float]:
     """The five features from which a small tree best tells attack from benign, with its balanced accuracy."""
-    attack = examples.labels[held_out] > 0
+    attack = labels[held_out] > 0
     if attack.all() or not attack.any():
         return {}
-    seen, unseen = (examples.features.take(rows).decoded().clip(-1e30, 1e30) for rows in (train, held_out))
+    seen, unseen = (features.take(rows).decoded().clip(-1e30, 1e30) for rows in (train, held_out))
     scores = {}
-    for at, name in enumerate(examples.features.names):
+    for at, name in enumerate(features.names):
         tree = DecisionTreeClassifier(max_leaf_nodes=16, class_weight="balanced", random_state=0)
-        flagged = tree.fit(seen[:, [at]], examples.labels[train] > 0).predict(unseen[:, [at]])
+        flagged = tree.fit(seen[:, [at]], labels[train] > 0).predict(unseen[:, [at]])
         scores[name] = float(flagged[attack].mean() + 1 - flagged[~attack].mean()) / 2
     return dict(sorted(scores.items(), key=lambda item: -item[1])[:5])

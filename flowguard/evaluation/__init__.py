@@ -1,0 +1,1 @@
+"""Labelled data, how it is held out, and what is measured on it. Nothing here trains a network."""

@@ -1,0 +1,176 @@
+"""Fit a general model to one network, without its forgetting the attacks it knew.
+
+The new network learns to copy the frozen one's logits on simulated scenes, which is what keeps those attacks.
+Only where the frozen one is wrong about the user's own flows are its logits corrected first.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy.special import logit
+from torch import Tensor, nn
+
+from flowguard.addresses import PRIVATE_NETWORKS, Network
+from flowguard.classes import LABELS
+from flowguard.errors import InputError, ModelError
+from flowguard.flows import SCHEMA
+from flowguard.incidents.collector import incidents_of
+from flowguard.model.folder import Model
+from flowguard.model.verdicts import attack_odds, judge, score_of
+from flowguard.pipeline.watcher import Watcher
+from flowguard.simulation.rows import BENIGN, from_table
+from flowguard.simulation.scenes import SceneSources
+from flowguard.training.batches import Batch
+from flowguard.training.calibration import FALSE_ALARMS
+from flowguard.training.examples import Examples
+from flowguard.training.recipe import load_recipe
+from flowguard.training.scenes import sample_scenes
+from flowguard.training.stages import stage_of_steps, with_decoder
+from flowguard.training.trainer import Trainer
+
+STEPS_PER_EPOCH, SCENES_PER_EPOCH, DEFAULT_EPOCHS = 40, 150, 10
+TUNING = {"learning_rate": 4e-4, "weight_decay": 0, "averaging": 0, "input_noise": 0}
+BELOW, ABOVE = 5.0, 2.0  # how far past the threshold, in log-odds, a corrected flow is put
+RECALL_SPENT = 0.01  # the share of replayed attacks that raising a threshold may lose
+LEAST_FLOWS = 20
+LISTED_INCIDENTS = 5
+
+
+def tune(
+    model: Model,
+    flows: pa.Table,
+    attacks: Sequence[tuple[pa.Table, np.ndarray]],
+    home: Sequence[Network],
+    epochs: int | None,
+    seed: int,
+    device: torch.device,
+    watcher: Watcher,
+) -> tuple[Model, dict[str, Any]]:
+    """The tuned model, and how many of the normal `flows` it and the old one flag.
+
+    `attacks` are recordings, with each flow's position in LABELS.
+    """
+    if model.classes != LABELS[: len(model.classes)] or not model.calibration.thresholds:
+        raise ModelError(f"only general, or a model made from it, can be tuned; {model.name} is neither")
+    if len(flows) < LEAST_FLOWS:
+        raise InputError(f"tuning needs at least {LEAST_FLOWS} flows of normal traffic, and got {len(flows)}")
+    epochs, window = epochs or DEFAULT_EPOCHS, model.network.config.window
+    steps, scenes = STEPS_PER_EPOCH * epochs, SCENES_PER_EPOCH * epochs
+    watcher.stage("Scanning the normal traffic")
+    normal = Examples.of_flows(flows, np.full(len(flows), BENIGN), home, window)
+    before = normal.logits(model, device)
+    flagged_before = _warn_of_attacks(model, flows, before, watcher)
+
+    watcher.stage("Simulating attacks to replay")
+    replay = sample_scenes(SceneSources(), [seed], scenes, window)
+    mistaken = attack_odds(before, model.classes, model.calibration) > _threshold_odds(model) - BELOW
+    # Each part: its examples, its share of the batches, and whether the frozen model is corrected on it.
+    parts = [(replay, 0.4, False), (normal, 0.08, True), (normal.take(mistaken), 0.08, True)]
+    # The attacks that the user's traffic was taken for are the ones most easily forgotten.
+    if resembled := tuple(np.unique(before[mistaken, 1:].argmax(axis=1) + 1).tolist()):
+        alike = sample_scenes(SceneSources(simulated=resembled), [seed, 2], scenes, window)
+        parts.append((alike.take(alike.labels != BENIGN), 0.3, False))
+    # The user's traffic varied as another day would vary it, and simulated attacks among its hosts.
+    rows = from_table(flows.select(SCHEMA.names), normal.labels)
+    own = sample_scenes(
+        SceneSources([(rows, 1)], home=(*PRIVATE_NETWORKS, *home)), [seed, 1], scenes // 5, window
+    )
+    parts += [(own.take(own.labels == BENIGN), 0.05, True), (own.take(own.labels != BENIGN), 0.1, False)]
+    parts += [(Examples.of_flows(*attack, home, window), 0.1 / len(attacks), True) for attack in attacks]
+    parts = [part for part in parts if len(part[0])]
+    examples = Examples.concat(
+        [replace(part, labels=_targets(model, part, corrected, device)) for part, _, corrected in parts],
+        [share for _, share, _ in parts],
+    )
+
+    tuned = replace(model, network=copy.deepcopy(model.network))
+    recipe = replace(load_recipe("general", seed=seed), network=model.network.config)
+    copier = _Copier(tuned.network)
+    stage = stage_of_steps("tuning", recipe, examples, steps, **TUNING)
+    Trainer(recipe, model.preprocessing, device, watcher).run(stage, copier, copier)
+    watcher.stage("Recalibrating")
+    after = normal.logits(tuned, device)
+    tuned = _recalibrated(tuned, after, replay.take(replay.labels != BENIGN).logits(tuned, device))
+    tuned = with_decoder(recipe, tuned, examples, 2 * steps)
+    scores = judge(after, model.classes, tuned.calibration)[1]
+    flagged_after = int(np.count_nonzero(scores > tuned.calibration.thresholds["normal"]))
+    return tuned, {"flows": len(flows), "flagged_before": flagged_before, "flagged_after": flagged_after}
+
+
+def _threshold_odds(model: Model) -> float:
+    calibration = model.calibration
+    return (
+        float(logit(np.clip(calibration.thresholds["normal"], 1e-9, 1 - 1e-9)) - calibration.intercept)
+        / calibration.slope
+    )
+
+
+def _targets(model: Model, examples: Examples, corrected: bool, device: torch.device) -> np.ndarray:
+    """The frozen model's logits; if `corrected`, moved until each flow's label is its verdict.
+
+    An attack of a class that the model lacks is only made to be flagged, as whatever it is most like.
+    """
+    logits = examples.logits(model, device)
+    if corrected:
+        attack = np.flatnonzero((examples.labels != BENIGN) & (examples.labels < len(model.classes)))
+        logits[attack, examples.labels[attack]] = np.maximum(
+            logits[attack, 1:].max(axis=1), np.sort(logits[attack, 1:], axis=1)[:, -2] + ABOVE
+        ) + ABOVE * (logits[attack, 1:].argmax(axis=1) + 1 != examples.labels[attack])
+        past = attack_odds(logits, model.classes, model.calibration) - _threshold_odds(model)
+        excess = np.where(examples.labels == BENIGN, np.maximum(past + BELOW, 0), np.minimum(past - ABOVE, 0))
+        logits[:, BENIGN] += excess * model.calibration.temperature
+    return logits
+
+
+class _Copier(nn.Module):
+    """A network's loss against the logits in a batch's labels."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def train(self, mode: bool = True) -> "_Copier":
+        """With dropout or batch statistics, a copy would not match its original."""
+        return super().train(False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        errors = self.network(batch.rows, batch.windows).float() - batch.labels
+        # Only differences between logits matter, and most of all the likeliest attacks' against benign.
+        leads = errors[:, 1:] - errors[:, :1]
+        return ((batch.labels[:, 1:].softmax(dim=1) + 0.02) * leads.square()).sum(dim=1).mean()
+
+
+def _recalibrated(model: Model, normal: np.ndarray, attacks: np.ndarray) -> Model:
+    """Raise a threshold that still flags too much normal traffic, as far as it costs almost no recall."""
+    calibration = model.calibration
+    ordinary, hostile = (
+        score_of(attack_odds(logits, model.classes, calibration), calibration) for logits in (normal, attacks)
+    )
+    raised = {}
+    for sensitivity, limit in calibration.thresholds.items():
+        affordable = np.quantile(np.append(hostile[hostile > limit], 1), RECALL_SPENT)
+        raised[sensitivity] = float(
+            np.clip(np.quantile(ordinary, 1 - FALSE_ALARMS[sensitivity]), limit, affordable)
+        )
+    return replace(model, calibration=replace(calibration, thresholds=raised))
+
+
+def _warn_of_attacks(model: Model, flows: pa.Table, logits: np.ndarray, watcher: Watcher) -> int:
+    """Says what the normal traffic holds that looks like an attack, and gives the number of those flows."""
+    verdicts, scores = judge(logits, model.classes, model.calibration)
+    incidents = incidents_of(
+        flows.append_column("verdict", verdicts).append_column("score", pa.array(scores))
+    )
+    for incident in incidents[:LISTED_INCIDENTS]:
+        watcher.notice(f"warning: the normal traffic holds what looks like an attack: {incident.summary}")
+    if incidents:
+        watcher.notice(
+            f"warning: the model is learning {len(incidents):,} such incident(s) as normal; "
+            "if any is a real attack, tune again on traffic without it"
+        )
+    return sum(incident.flows for incident in incidents)
