@@ -51,7 +51,8 @@ def pooled_netflow(data: Path) -> pd.DataFrame:
         kept = (sample["Attack"] == "Benign") | (sample.groupby("Attack").cumcount() < FLOOD_ROWS)
         samples.append(sample[kept])
     pool = pd.concat(samples).sample(frac=1, random_state=0)
-    return pool[NF_FIELDS + NF_V2_FIELDS].astype(np.int64).assign(Attack=[*map(broad_class, pool["Attack"])])
+    labels = [broad_class(label) or label for label in pool["Attack"]]
+    return pool[NF_FIELDS + NF_V2_FIELDS].astype(np.int64).assign(Attack=labels)
 
 
 def main() -> None:

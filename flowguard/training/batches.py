@@ -54,10 +54,12 @@ class ExampleSampler:
 
     def __init__(self, examples: Examples, training: TrainingConfig, weighted: bool = False) -> None:
         self.examples, self.training, self.weighted = examples, training, weighted
-        self._cumulative = np.cumsum(examples.weights, dtype=np.float64) if weighted else np.empty(0)
-        self._by_class = np.empty(0, np.intp) if weighted else np.argsort(examples.labels, kind="stable")
-        self._counts = np.empty(0, np.intp) if weighted else np.bincount(examples.labels)
-        self._pass = (-1, self._by_class)
+        self._pass = (-1, np.empty(0, np.intp))  # the number and order of the latest pass
+        if weighted:
+            self._cumulative = np.cumsum(examples.weights, dtype=np.float64)
+        else:
+            self._counts = np.bincount(examples.labels)
+            self._by_class = np.argsort(examples.labels, kind="stable")
 
     def class_shares(self, classes: int = 0) -> np.ndarray:
         """In proportion to how often each class is drawn."""

@@ -35,8 +35,9 @@ def training_record(folder: Path, model: Model) -> dict[str, Any]:
         return {**record, "data": dict(record["data"])}
     except (OSError, ValueError, KeyError, TypeError):
         pass
+    # Only general and its tuned copies have thresholds, and earlier releases tuned without keeping a record.
     general = model_folder("general")
-    if model.calibration.thresholds and folder != general:  # tuned by a release that kept no record
+    if model.calibration.thresholds and folder != general:
         return {"tuned_from": "general", "data": training_record(general, model)["data"]}
     return {"data": {}}
 

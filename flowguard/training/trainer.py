@@ -43,7 +43,7 @@ class Trainer:
     preprocessing: Preprocessing
     device: torch.device = CPU
     watcher: Watcher = field(default_factory=Unwatched)
-    inputs: NetworkInputs | None = None  # if all the stages' examples have the same features
+    inputs: NetworkInputs | None = None  # ready-made, if all the stages' examples share their features
     checkpoint: Callable[[str], Checkpoint | None] = lambda _: None  # by stage
     histories: dict[str, History] = field(default_factory=dict)
 
@@ -104,7 +104,8 @@ class Trainer:
 
         def report(history: History) -> None:
             score = f", validation {stage.measure} {abs(history.scores[-1]):.4f}" if history.scores else ""
-            self.watcher.notice(f"{title(len(history.losses))}: loss {history.losses[-1]:.4f}{score}")
+            if not self.recipe.on_scenes:  # whose stages have one epoch each
+                self.watcher.notice(f"{title(len(history.losses))}: loss {history.losses[-1]:.4f}{score}")
 
         checkpoint = self.checkpoint(stage.name)
         self.histories[stage.name] = optimise(
