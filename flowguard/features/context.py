@@ -80,7 +80,7 @@ _HOST_GROUPINGS = (
             "hour": "flows ports src_ports unanswered empty",
         },
     ),
-    Grouping("couple", "between these two hosts", by=("two_way_pairs",), spans={"minute": "clients ports"}),
+    Grouping("twoway", "between these two hosts", by=("two_way_pairs",), spans={"minute": "clients ports"}),
     Grouping(
         "service",
         "to this server's port",

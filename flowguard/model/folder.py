@@ -23,6 +23,11 @@ from flowguard.runtime.files import atomic_output
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CARD = "config.json", "weights.safetensors", "README.md"
+# Features that models of the first release know by another name.
+RENAMED_FEATURES = {
+    "couple_clients_minute": "twoway_clients_minute",
+    "couple_ports_minute": "twoway_ports_minute",
+}
 
 Inputs = Literal["behaviour", "fields"]  # computed from the flow table, or an export's own columns
 WindowOrder = Literal["client", "input", "alone"]
@@ -135,6 +140,8 @@ def load_model(folder: Path) -> Model:
 
 
 def _checked(saved: dict[str, Any]) -> _Config:
+    if saved["inputs"] == "behaviour":  # an export's own columns keep their names
+        saved["preprocessing"] = _with_current_names(saved["preprocessing"])
     config = msgspec.convert(saved, _Config)
     for section in ("network", "calibration", "preprocessing"):  # msgspec would pass over a misspelt key
         if unknown := saved[section].keys() - vars(getattr(config, section)).keys():
@@ -148,6 +155,13 @@ def _checked(saved: dict[str, Any]) -> _Config:
         raise ValueError("none of its classes is benign")
     calibration.check()
     return config
+
+
+def _with_current_names(preprocessing: dict[str, Any]) -> dict[str, Any]:
+    text = json.dumps(preprocessing)  # as text, since a name may stand in any of its lists
+    for old, new in RENAMED_FEATURES.items():
+        text = text.replace(f'"{old}"', f'"{new}"')
+    return json.loads(text)
 
 
 def _build(config: _Config, card: str) -> Model:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -47,7 +48,8 @@ def test_every_saved_value_comes_back(cli, saved, table, tmp_path):
 
 def test_the_model_keeps_every_saved_value():
     folder = HERE / "model"
-    model, config = load_model(folder), json.loads((folder / "config.json").read_text())
+    text = (folder / "config.json").read_text().replace('"couple_', '"twoway_')  # renamed as it is opened
+    model, config = load_model(folder), json.loads(text)
     for name in ("name", "summary", "inputs", "window_order", "novelty_limit"):
         assert getattr(model, name) == config[name]
     assert (list(model.classes), model.card) == (config["classes"], (folder / "README.md").read_text())
@@ -58,3 +60,16 @@ def test_the_model_keeps_every_saved_value():
     for name, values in load_file(folder / "weights.safetensors").items():
         module, _, key = name.partition(".")
         assert getattr(model, module).state_dict()[key].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "now"), [("behaviour", "twoway_ports_minute"), ("fields", "couple_ports_minute")]
+)
+def test_a_renamed_feature_is_renamed_wherever_it_stands_unless_it_is_a_field(tmp_path, inputs, now):
+    folder = shutil.copytree(HERE / "model", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text()) | {"inputs": inputs}
+    config["preprocessing"]["flagged"][0] = "couple_ports_minute"
+    (folder / "config.json").write_text(json.dumps(config))
+    preprocessing = load_model(folder).preprocessing
+    assert now in preprocessing.numbers
+    assert preprocessing.flagged[0] == now
