@@ -11,6 +11,7 @@ from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from flowguard.reports.formats import FORMATS
+from flowguard.reports.records import PROTOCOL_FIELDS
 from flowguard.reports.text import printable
 from tests.reports import scored
 from tests.reports.scored import HOSTILE, flows, records, rendered, result_of
@@ -78,7 +79,8 @@ def test_own_records_follow_their_schema(result):
         "document": document,
         **{kind: document[f"{kind}s"][0] for kind in ("flow", "incident", "input")},
     }.items():
-        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"])
+        from_protocols = set(PROTOCOL_FIELDS) if kind == "flow" else set()
+        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"]) | from_protocols
     assert document["flows"] == records(result)
     assert json.loads(rendered(result, "json", incidents=True)) == document | {"flows": []}
 
