@@ -20,7 +20,7 @@ import torch
 from torch import nn
 
 from flowguard.model.dropout import Dropout
-from flowguard.pipeline.watcher import Unwatched
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import ReadOptions
 from flowguard.training.datasets import data_path, find_files, load_dataset
 from flowguard.training.labelled import ReadRequest
@@ -63,7 +63,7 @@ def compare(data: Path) -> None:
     for name in ("default", "paper"):
         recipe = override(RECIPES[name], {"training": {"min_steps": STEPS, "max_steps": STEPS}})
         request = ReadRequest(recipe.data, ReadOptions(), ())
-        prepared = prepare(*load_dataset("nf-unsw", data, request, Unwatched()), recipe)
+        prepared = prepare(*load_dataset("nf-unsw", data, request, Watcher()), recipe)
         seconds: list[list[float]] = [[], [], []]
         for _ in range(2):
             for kind, loop in enumerate(loops):

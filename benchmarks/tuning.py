@@ -18,7 +18,7 @@ from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.evaluation import figures
 from flowguard.evaluation.folds import read_corpus
 from flowguard.model.folder import Model
-from flowguard.pipeline.watcher import Unwatched
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import ReadOptions
 from flowguard.simulation.rows import BENIGN, take, to_table
 from flowguard.training.calibration import without_fold
@@ -51,9 +51,9 @@ def main() -> None:
     parser.add_argument("recordings", type=Path)
     parser.add_argument("--cache", type=Path, required=True)
     arguments = parser.parse_args()
-    corpus = read_corpus(arguments.recordings, ReadOptions(), Unwatched())
+    corpus = read_corpus(arguments.recordings, ReadOptions(), Watcher())
     recipe = override(RECIPES["general"], {"general": {"seeds": 1}})
-    validation = CrossValidation(corpus, PRIVATE_NETWORKS, recipe, arguments.cache, CPU, Unwatched())
+    validation = CrossValidation(corpus, PRIVATE_NETWORKS, recipe, arguments.cache, CPU, Watcher())
     models = {}
     for fold in validation.folds:
         calibration = without_fold(validation.flows, validation.logits[0], fold)
@@ -68,7 +68,7 @@ def main() -> None:
     results = []
     for before, labelled, first, second in sorted(candidates, key=lambda entry: -entry[0])[:NOISIEST]:
         model = models[labelled.fold]
-        tuned, _ = tune(model, to_table(first), [], PRIVATE_NETWORKS, None, 0, CPU, Unwatched())
+        tuned, _ = tune(model, to_table(first), [], PRIVATE_NETWORKS, None, 0, CPU, Watcher())
         results.append(
             {
                 "recording": labelled.recording.path.relative_to(arguments.recordings),

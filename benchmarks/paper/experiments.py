@@ -20,7 +20,7 @@ from flowguard.evaluation.metrics import measure
 from flowguard.evaluation.splits import Split
 from flowguard.model.config import NetworkConfig
 from flowguard.model.network import FusionNet
-from flowguard.pipeline.watcher import Unwatched
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import ReadOptions
 from flowguard.training import run, stages
 from flowguard.training.datasets import load_dataset
@@ -108,7 +108,7 @@ class Bench:
         )
         with tempfile.TemporaryDirectory() as temporary:
             folder, recipe = Path(temporary), override(RECIPES["default"], {"training": {"seed": seed}})
-            metrics = run.train_on_split(run.Run(name, recipe, folder, Unwatched()), labelled, split, "", [])
+            metrics = run.train_on_split(run.Run(name, recipe, folder, Watcher()), labelled, split, "", [])
             unlabelled.to_parquet(folder / "test.parquet", index=False)
             flows = flowguard.scan(folder / "test.parquet", model=folder, all=True, jobs=1).flows
         predicted = np.array(
@@ -147,7 +147,7 @@ class Bench:
 def _load(data: Path, name: str) -> tuple[LabelledFlows, Split]:
     request = ReadRequest(RECIPES["paper"].data, ReadOptions(), ())
     dataset, path = ("unsw", data / GRAPH_FILE) if name == GRAPH_SET else (name, data)
-    return load_dataset(dataset, path, request, Unwatched())
+    return load_dataset(dataset, path, request, Watcher())
 
 
 def _read(path: str) -> pd.DataFrame:

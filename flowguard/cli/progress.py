@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from flowguard.pipeline.watcher import Watcher
 from flowguard.reports.text import printable
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def fail(message: str) -> None:
     say(f"error: {message}")
 
 
-class Display:
+class Display(Watcher):
     """One bar, for the stage in hand. Without a terminal it draws nothing."""
 
     def __init__(self, bar: "Progress | None") -> None:
@@ -41,10 +42,6 @@ class Display:
     def advance(self, amount: float = 1) -> None:
         if self._bar is not None and self._task is not None:
             self._bar.advance(self._task, amount)
-
-    def describe(self, description: str) -> None:
-        if self._bar is not None and self._task is not None:
-            self._bar.update(self._task, description=description)
 
     def notice(self, message: str) -> None:
         say(message)

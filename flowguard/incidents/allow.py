@@ -21,7 +21,7 @@ from flowguard.protocols.ip import SCTP, TCP, UDP
 
 MAX_BYTES = 1 << 20
 KEYWORDS = ("from", "to", "port", "host", "class")
-PORT_PROTOCOLS = {"tcp": [TCP], "udp": [UDP], "sctp": [SCTP], None: [TCP, UDP, SCTP]}
+PROTOCOLS_BY_SUFFIX = {"tcp": [TCP], "udp": [UDP], "sctp": [SCTP], None: [TCP, UDP, SCTP]}
 PORTS = re.compile(r"(?P<low>[0-9]{1,9})(-(?P<high>[0-9]{1,9}))?(/(?P<protocol>tcp|udp|sctp))?")
 HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z0-9_-]+\.?")
 ADDRESS_LIKE = re.compile(r"[0-9.*-]+(/.*)?|.*:.*")
@@ -150,7 +150,7 @@ def _port(value: str) -> Condition:
     low, high = (int(match["low"]), int(match["high"] or match["low"])) if match else (1, 0)
     if not match or not low <= high <= 0xFFFF:
         raise ValueError(f"'{value}' is not a port from 0 to 65535, such as 443, 53/udp or 6000-6010")
-    protocols = PORT_PROTOCOLS[match["protocol"]]
+    protocols = PROTOCOLS_BY_SUFFIX[match["protocol"]]
 
     def test(columns: _Columns) -> np.ndarray:
         port = numbers(columns.flows, "dst_port", -1)

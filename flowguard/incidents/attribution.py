@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 EXPLAINED_FLOWS = 3  # flows explained per incident
 STEPS = 4  # points on the path from the average flow to this one
 THOROUGH_INCIDENTS = 100  # the largest. The others get one flow and one point, a twelfth of the work.
+MAX_INFLUENCES = 30  # per incident
 BLOCK = 256
 
 
@@ -119,12 +120,11 @@ class Explainer:
         return per_window @ (np.array(model.preprocessing.sources)[:, None] == np.array(self._layout.names))
 
     def _influences(self, weights: np.ndarray, own_values: np.ndarray) -> list[Influence]:
-        typical = np.sort(own_values, axis=0)[
-            (len(own_values) - 1) // 2
-        ]  # a value that occurred; NaN sorts last
+        # The lower median, so that it is a value that occurred. NaN sorts last.
+        typical = np.sort(own_values, axis=0)[(len(own_values) - 1) // 2]
         useful = np.flatnonzero((weights > 0) & np.isfinite(typical))
         influences = []
-        for at in useful[np.argsort(-weights[useful], kind="stable")][:30].tolist():
+        for at in useful[np.argsort(-weights[useful], kind="stable")][:MAX_INFLUENCES].tolist():
             name, value = self._layout.names[at], float(typical[at])
             levels = self._layout.levels.get(name, ())
             level = levels[int(value)] if 0 <= value < len(levels) else "other" if levels else None

@@ -142,9 +142,8 @@ def summarise(verdict: str, profile: Profile) -> str:
 
 def hosts_of(hosts: Tally) -> str:
     counts = list(hosts.top.values())
-    if hosts.distinct > 2 and counts[0] >= 10 * (
-        sum(counts[1:]) + (hosts.distinct - len(counts)) * counts[-1]
-    ):
+    unlisted = hosts.distinct - len(counts)  # each has at most as many flows as the last one listed
+    if hosts.distinct > 2 and counts[0] >= 10 * (sum(counts[1:]) + unlisted * counts[-1]):
         return f"{hosts.first} and {hosts.distinct - 1:,} more"
     return _few(hosts, hosts.top, "host")
 

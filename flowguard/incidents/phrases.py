@@ -51,18 +51,13 @@ def failures(profile: Profile) -> str | None:
 def count(influence: Influence, stats: IncidentStats) -> str | None:
     profile, statistic = stats.profile, statistic_of(influence.feature)
     if influence.value < 1.5:
-        return (
-            "no other client uses this server at the time"
-            if influence.feature.startswith("server_clients")
-            else None
-        )
+        only_client = influence.feature.startswith("server_clients")
+        return "no other client uses this server at the time" if only_client else None
     hosts = "one host" if profile.targets.distinct == 1 else counted(profile.targets.distinct, "host")
+    servers = "hosts replying unasked" if profile.unasked_mostly else "hosts contacted"
     own, text = {
         "ports": (profile.services.distinct, f"ports on {hosts}"),
-        "servers": (
-            profile.targets.distinct,
-            "hosts replying unasked" if profile.unasked_mostly else "hosts contacted",
-        ),
+        "servers": (profile.targets.distinct, servers),
         "clients": (profile.sources.distinct, f"sources on {hosts}"),
         "flows": (profile.flows, "flows"),
     }[{"subnets": "servers", "src_ports": "flows"}.get(statistic, statistic)]
@@ -74,11 +69,8 @@ def extent(influence: Influence, stats: IncidentStats) -> str | None:
     profile = stats.profile
     if influence.value >= 10:
         return f"kept up for {span(max(profile.seconds or 0, influence.value))}"
-    return (
-        "each port tried only briefly"
-        if profile.services.distinct * profile.targets.distinct > ENOUGH
-        else None
-    )
+    tried = profile.services.distinct * profile.targets.distinct
+    return "each port tried only briefly" if tried > ENOUGH else None
 
 
 def failure(influence: Influence, stats: IncidentStats) -> str | None:

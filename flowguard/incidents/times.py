@@ -67,7 +67,6 @@ class FlowHistogram:
     def binned(self, bins: int) -> np.ndarray:
         """All flows and flagged flows, [2, bins], in equal parts of the time from `first` to `end`."""
         first, end = self.first or 0, self.end or 0
-        places = np.clip((self._bin_starts() - first) / max(end - first, 1) * bins, 0, bins - 1).astype(
-            np.intp
-        )
+        elapsed = (self._bin_starts() - first) / max(end - first, 1)
+        places = np.clip(elapsed * bins, 0, bins - 1).astype(np.intp)
         return np.stack([np.bincount(places, row, bins) for row in self.counts]).astype(np.int64)

@@ -1,4 +1,4 @@
-"""Numbers, flow_times of time and ports, as a person would say them."""
+"""Numbers, spans of time and ports, as a person would say them."""
 
 from flowguard.protocols.ip import PROTOCOL_NAMES
 

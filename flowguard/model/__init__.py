@@ -1,1 +1,1 @@
-"""ATC-FusionNet, its folder on disk, and inference."""
+"""ATC-FusionNet, its folder on disk, and the verdicts that its logits give."""

@@ -8,8 +8,6 @@ from flowguard.model.config import NetworkConfig
 from flowguard.model.fusion import Fusion, Head
 from flowguard.model.transformer import TransformerBranch
 
-__all__ = ["FusionNet", "NetworkConfig", "gather_windows"]
-
 
 class FusionNet(nn.Module):
     """Flows are given once, and windows as indexes, so a flow in eight windows is encoded once.

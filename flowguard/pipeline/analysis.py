@@ -23,7 +23,7 @@ from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.routing import RoutedFlows, Router
 from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
-from flowguard.pipeline.watcher import Unwatched, Watcher
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
 from flowguard.runtime.memory import releasing_memory
@@ -42,7 +42,7 @@ def analyse(
     reports = [source.report for source in sources]
     collector = Collector(_allow_list(settings.allow, model), settings.keep_all, settings.home)
     # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
-    scoring_watcher = watcher if len(input_sets) == 1 else Unwatched()
+    scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
     slices = _slices(batches, Router(model, sources), scoring_watcher)
     score = score_on_cluster if settings.cluster else score_locally
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.settings import AUTO, Settings
-from flowguard.pipeline.watcher import Unwatched, Watcher
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers import reading
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
@@ -25,7 +25,7 @@ BATCHES_AHEAD = 8
 
 def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = None) -> "Result":
     """Raises InputError if no input gives a flow. Otherwise each input's report tells of its own trouble."""
-    watch = watcher or Unwatched()
+    watch = watcher or Watcher()
     model = None
     if settings.model != AUTO:  # it decides which columns are read, so it cannot load meanwhile
         from flowguard.model.catalog import open_model

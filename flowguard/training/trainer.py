@@ -11,7 +11,7 @@ from flowguard.features.preprocessing import Preprocessing
 from flowguard.model.autoencoder import Decoder, reconstruction_errors
 from flowguard.model.dropout import Dropout
 from flowguard.model.network import FusionNet
-from flowguard.pipeline.watcher import Unwatched, Watcher
+from flowguard.pipeline.watcher import Watcher
 from flowguard.training.batches import Batch, ExampleSampler, LazyInputs, NetworkInputs, batches
 from flowguard.training.examples import Examples
 from flowguard.training.loop import CPU, History, Validate, optimise, predict
@@ -42,7 +42,7 @@ class Trainer:
     recipe: Recipe  # with its network's width and classes filled in
     preprocessing: Preprocessing
     device: torch.device = CPU
-    watcher: Watcher = field(default_factory=Unwatched)
+    watcher: Watcher = field(default_factory=Watcher)
     inputs: NetworkInputs | None = None  # ready-made, if all the stages' examples share their features
     checkpoint: Callable[[str], Checkpoint | None] = lambda _: None  # by stage
     histories: dict[str, History] = field(default_factory=dict)
