@@ -20,6 +20,10 @@ FIELD_PREFIX = "field."
 
 ADDRESS = pa.binary(16)  # network byte order; IPv4 as ::ffff:a.b.c.d
 
+SIDES = ("src", "dst")
+# Of each side: packet sizes in bytes, and gaps between its packets in seconds; sample deviations.
+PACKET_STATISTICS = ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std")
+
 SCHEMA = pa.schema(
     [
         ("input", pa.int32()),  # index of the input that holds the flow's first record
@@ -38,12 +42,7 @@ SCHEMA = pa.schema(
         # TCP flags that each side sent, ORed. A source with one set for both sides fills only src_flags.
         ("src_flags", pa.uint8()),
         ("dst_flags", pa.uint8()),
-        # Packet sizes in bytes, and gaps between one side's packets in seconds; sample deviations.
-        *[
-            (f"{side}_{statistic}", pa.float32())
-            for side in ("src", "dst")
-            for statistic in ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std")
-        ],
+        *[(f"{side}_{statistic}", pa.float32()) for side in SIDES for statistic in PACKET_STATISTICS],
         *[(column.name, column.type) for column in COLUMNS if column.since == 1],  # the protocols' own
         ("application", pa.string()),
         *[(column.name, column.type) for column in COLUMNS if column.since > 1],

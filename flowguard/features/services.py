@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.protocols.ip import ICMP, ICMPV6, SCTP, TCP, UDP
 
-PROTOCOLS = ("TCP", "UDP", "ICMP", "another protocol")
+PROTOCOL_KINDS = ("TCP", "UDP", "ICMP", "another protocol")
 
 SERVICE_PORTS: dict[str, tuple[int, ...]] = {
     "HTTP": (80,),
@@ -38,7 +38,7 @@ _KIND_OF_PROTOCOL[[TCP, UDP, ICMP, ICMPV6]] = 0, 1, 2, 2
 
 
 def protocol_kind(protocol: np.ndarray) -> np.ndarray:
-    """Positions in PROTOCOLS."""
+    """Positions in PROTOCOL_KINDS."""
     return _KIND_OF_PROTOCOL[protocol]
 
 

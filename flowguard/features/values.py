@@ -11,18 +11,17 @@ from flowguard.addresses import Network, halves, is_ipv4, within
 from flowguard.features import services
 from flowguard.flows import numbers
 from flowguard.protocols.declaration import Measures
-from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN, TCP
+from flowguard.protocols.ip import ACK, EMPTY_DATAGRAM, FIN, PSH, RST, SCANNER_SYN, SYN, TCP
 from flowguard.protocols.registry import PROTOCOLS
 from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature, floats
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
-SCANNER_SYN_BYTES, EMPTY_DATAGRAM_BYTES = 44, 28
 SIDES = {"src": "client", "dst": "server"}
 FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
 
 FLOW_FEATURES = (
-    Feature("protocol", WHOLE, "over {}", services.PROTOCOLS),
+    Feature("protocol", WHOLE, "over {}", services.PROTOCOL_KINDS),
     Feature("service", WHOLE, "{} traffic", services.SERVICES),
     Feature("low_src_port", WHOLE, "{:.0%} from a privileged port"),
     Feature("same_ports", WHOLE, "{:.0%} with the same port at both ends"),
@@ -119,17 +118,12 @@ class FlowValues:
         yield "packet_share", self.packets["src"] / np.maximum(packets, 1)
         yield "empty", self.empty
         size = self.bytes["src"] / np.maximum(self.packets["src"], 1)
-        yield (
-            "crafted",
-            (size > 0) & (size <= np.where(self.protocol == TCP, SCANNER_SYN_BYTES, EMPTY_DATAGRAM_BYTES)),
-        )
+        yield "crafted", (size > 0) & (size <= np.where(self.protocol == TCP, SCANNER_SYN, EMPTY_DATAGRAM))
         for side in SIDES:
             yield from self._side_features(side, home)
         enough = np.where(self.packets["src"] > 2, np.float32(1), np.float32(np.nan))
-        yield (
-            "pause_share",
-            enough * np.minimum(self.column("src_gap_max") * 1000 / (self.milliseconds + 1), 1),
-        )
+        longest_pause = self.column("src_gap_max") * 1000
+        yield "pause_share", enough * np.minimum(longest_pause / (self.milliseconds + 1), 1)
         yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
         for protocol in PROTOCOLS:
             yield from ((feature.name, self.measure(feature.name)) for feature in protocol.features)

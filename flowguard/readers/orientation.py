@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import numbers
+from flowguard.protocols import ip
 from flowguard.protocols.ip import ACK, ICMP_REPLIES, RST, SCTP, SYN, TCP, UDP
 
 # How surely a port is a server's, surest first.
@@ -31,9 +32,7 @@ PORT_RANK[[int(port) for port in _POPULAR.split()]] = POPULAR
 PORT_RANK[[int(port) for port in _WELL_KNOWN.split()]] = WELL_KNOWN
 PORT_RANK[_CLIENTS] = REGISTERED
 
-# IPv4 packet sizes that give a probe away where there are no flags to read.
-_EMPTY_DATAGRAM, _BARE_SEGMENT, _SCANNER_SYN = 28, 40, 44
-_SYN_SIZES = (_SCANNER_SYN, 48, 60, 64)
+_SYN_SIZES = (ip.SCANNER_SYN, 48, 60, 64)  # in IPv4; they show a SYN where there are no flags to read
 
 
 @dataclass(frozen=True)
@@ -97,10 +96,10 @@ def _backwards(flows: pa.Table, paired: np.ndarray) -> np.ndarray:
         (reply, True),
         (tcp & (src.probes() != dst.probes()), dst.probes()),
         (handshake, paired & src_serves & (src.port != _FTP_DATA)),
-        (flagless & one_each & src.sized(*_SYN_SIZES) & dst.sized(_BARE_SEGMENT), False),
-        (flagless & one_each & dst.sized(*_SYN_SIZES) & src.sized(_BARE_SEGMENT), True),
-        (flagless & unanswered & src.sized(_SCANNER_SYN), False),
-        ((protocol == UDP) & src.sized(_EMPTY_DATAGRAM), False),
+        (flagless & one_each & src.sized(*_SYN_SIZES) & dst.sized(ip.BARE_SEGMENT), False),
+        (flagless & one_each & dst.sized(*_SYN_SIZES) & src.sized(ip.BARE_SEGMENT), True),
+        (flagless & unanswered & src.sized(ip.SCANNER_SYN), False),
+        ((protocol == UDP) & src.sized(ip.EMPTY_DATAGRAM), False),
         # The handshake was missed, so whoever spoke first did so by chance.
         (tcp & ~flagless & (src_rank != dst_rank), src_likelier),
         (tcp & (src.only_resets() != dst.only_resets()) & ~unanswered, src.only_resets()),

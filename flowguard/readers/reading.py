@@ -1,7 +1,6 @@
 """Read any mix of captures and exports as one timeline of flows."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,28 +8,26 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA
 from flowguard.readers.batches import concat
 from flowguard.readers.capture.reader import is_capture, read_captures
+from flowguard.readers.exports.tools import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
+from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
-
-if TYPE_CHECKING:
-    from flowguard.readers.nfstream.naming import Namer
 
 
 def read_flows(
     sources: Sequence[Source],
     options: ReadOptions,
     progress: Progress | None = None,
-    namer: "Namer | None" = None,
+    namer: Namer | None = None,
 ) -> Iterator[pa.Table]:
     """Flow tables of bounded size, client first, in no particular order.
 
     Fills in each source's report. An input that cannot be read sets its error and stops no other.
     """
     by_index = {source.index: source for source in sources}
-    for flows in _batches(
-        [source for source in sources if not source.report.error], options, progress, namer
-    ):
+    readable = [source for source in sources if not source.report.error]
+    for flows in _batches(readable, options, progress, namer):
         counts = np.bincount(flows["input"].to_numpy())
         for index in np.flatnonzero(counts):
             by_index[int(index)].report.flows += int(counts[index])
@@ -48,8 +45,6 @@ def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, li
 
 def separate_timelines(sources: Sequence[Source]) -> list[list[Source]]:
     """Each source alone, except that a tool's other logs stay with the one that has their flows."""
-    from flowguard.readers.exports.tools import companions
-
     owners = companions(sources)
     groups = {source.index: [source] for source in sources if source.index not in owners}
     for source in sources:
@@ -70,7 +65,7 @@ def field_schemas(sources: Sequence[Source], options: ReadOptions) -> list[pa.Sc
 
 
 def _batches(
-    sources: list[Source], options: ReadOptions, progress: Progress | None, namer: "Namer | None"
+    sources: list[Source], options: ReadOptions, progress: Progress | None, namer: Namer | None
 ) -> Iterator[pa.Table]:
     captures = [source for source in sources if is_capture(source.head)]
     exports = [source for source in sources if not is_capture(source.head)]

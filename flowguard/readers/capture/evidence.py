@@ -130,11 +130,8 @@ def _packet_blocks(data: np.ndarray, packets: np.ndarray, interfaces: np.ndarray
         data, packets["at"], captured, before=_PACKET_HEADER.itemsize, after=-captured % 4 + 4
     )
     headers = np.empty(len(packets), _PACKET_HEADER)
-    headers["kind"], headers["size"], headers["interface"] = (
-        ENHANCED_PACKET_BLOCK,
-        np.diff(offsets),
-        interfaces,
-    )
+    headers["kind"] = ENHANCED_PACKET_BLOCK
+    headers["size"], headers["interface"] = np.diff(offsets), interfaces
     headers["time_high"], headers["time_low"] = np.divmod(packets["time"], 1 << 32)
     headers["captured"], headers["wire"] = captured, packets["wire"]
     write_at(blocks, offsets[:-1], headers)

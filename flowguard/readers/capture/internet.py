@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowguard.addresses import IPV4_MAPPED
-from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMP_PARTNERS, ICMPV6, IPV4_HEADER, IPV6_HEADER, SCTP, TCP, UDP
 from flowguard.readers.capture.packets import (
     CUT_SHORT,
     FIRST_FRAGMENT,
@@ -19,20 +19,13 @@ from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import mix
 from flowguard.runtime.words import be16, be32, be64, u8
 
-IPV4_HEADER, IPV6_HEADER = 20, 40
-
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER, _DESTINATION = 0, 43, 44, 51, 59, 60
 _EXTENSIONS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _DESTINATION)
 _MORE_FRAGMENTS, _FRAGMENT_OFFSET = 0x2000, 0x1FFF
 _TCP_FLAGS_AT = 13
-
-
-def _paired_types(replies: dict[int, int]) -> list[int]:
-    pairs = replies | {reply: request for request, reply in replies.items()}
-    return [pairs.get(kind, -1) for kind in range(256)]
-
-
-_ICMP_PAIRS = np.array([_paired_types(ICMP_REPLIES[protocol]) for protocol in (ICMP, ICMPV6)])
+_ICMP_PAIRS = np.array(
+    [[ICMP_PARTNERS[icmp].get(kind, -1) for kind in range(256)] for icmp in (ICMP, ICMPV6)]
+)
 
 
 @checked_part

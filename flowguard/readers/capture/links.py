@@ -9,15 +9,8 @@ from flowguard.readers.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, N
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import be16, be32, le16, le32, u8
 
-IPV4, IPV6, ETHERNET, PPP, PPPOE, MPLS, MPLS_MULTICAST = (
-    0x0800,
-    0x86DD,
-    0x6558,
-    0x880B,
-    0x8864,
-    0x8847,
-    0x8848,
-)
+IPV4, IPV6, ETHERNET = 0x0800, 0x86DD, 0x6558
+PPP, PPPOE, MPLS, MPLS_MULTICAST = 0x880B, 0x8864, 0x8847, 0x8848
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
 VN_TAG, BACKBONE_TAG, BRIDGE_PORT_TAG, CISCO_METADATA = 0x8926, 0x88E7, 0x893F, 0x8909
 LLC = 1500  # up to here, the type field is the length of an 802.3 frame

@@ -183,10 +183,8 @@ class Traffic:
             _in_ranges(f"{name}.{server}port", ranges),
         ]
         test = _all(ports) or name or f"(ip.proto == {protocol} || ipv6.nxt == {protocol})"
-        others = ["!tcp"] * (protocol == UDP) + [
-            "!icmp",
-            "!icmpv6",
-        ] * self.has_icmp  # in a tunnel, or quoting
+        # Wireshark also finds these ports in a tunnel's own header, and in the packet that ICMP quotes.
+        others = ["!tcp"] * (protocol == UDP) + ["!icmp", "!icmpv6"] * self.has_icmp
         return _all([test, *others])
 
     def matches(self, packets: np.ndarray) -> np.ndarray:

@@ -37,7 +37,8 @@ class Export:
     learned: dict[str, object] = field(default_factory=dict)
 
     @property
-    def joinable(self) -> bool:
+    def mergeable(self) -> bool:
+        """Whether its records are merged with others of their flow, or each stands alone."""
         keyed = all(role in self.columns for role in KEY_ROLES)
         return bool(self.dialect.flows_in) or (keyed and not self.dialect.row_is_flow)
 

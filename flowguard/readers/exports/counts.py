@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from flowguard.protocols.ip import TCP
+from flowguard.flows import PACKET_STATISTICS, SIDES
+from flowguard.protocols.ip import IPV4_HEADER, IPV6_HEADER, TCP, TCP_HEADER, UDP_HEADER
 from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns
 
-SIDES = ("src", "dst")
-ETHERNET, IPV4_HEADER, IPV6_HEADER, TCP_HEADER, LONGEST_TCP_HEADER, UDP_HEADER = 14, 20, 40, 20, 60, 8
+ETHERNET, LONGEST_TCP_HEADER = 14, 60
 _SMALLEST_FRAME, _LARGEST_FRAME = 54, 1514
 _ESTIMATED = (
     "the export does not say how many {what} each side sent, so the totals are shared out by estimate; "
@@ -21,7 +21,7 @@ def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
         packets = record[f"{side}_packets"]
         uncounted = (packets == 0) & (record[f"{side}_bytes"] > 0)  # by a firewall that counts only bytes
         record[f"{side}_packets"] = block.possible("packets", packets, ~uncounted)
-        for statistic in ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std"):
+        for statistic in PACKET_STATISTICS:
             if (role := f"{side}_{statistic}") in block:
                 record[role] = block.number(role, limit=1e9)
     layer = block.hook.byte_layer(block, record, ipv6)

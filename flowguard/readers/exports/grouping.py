@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS, numbers
-from flowguard.protocols.ip import FIN, ICMP, ICMP_REPLIES, ICMPV6, RST, SYN, TCP
+from flowguard.protocols.ip import FIN, ICMP, ICMP_PARTNERS, ICMPV6, RST, SYN, TCP
 from flowguard.readers.orientation import PORT_RANK
+from flowguard.runtime.compiling import kernel
 
 _IDLE, _ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _WORTH_COMPILING = 50_000  # records; fewer are done before numba has been imported
@@ -68,9 +69,9 @@ def _conversations(
         from_high = (ours > theirs) | (from_high & (ours == theirs))
     icmp = np.flatnonzero((protocol == ICMP) | (protocol == ICMPV6))
     # Only requests and replies pair up: two error messages in opposite directions are two flows.
-    for number, replies in ICMP_REPLIES.items():
+    for number, partners in ICMP_PARTNERS.items():
         rows = icmp[protocol[icmp] == number]
-        from_high[rows] &= np.isin(src_port[rows], [0, *replies, *replies.values()])
+        from_high[rows] &= np.isin(src_port[rows], [0, *partners])
     key = np.empty((len(records), 2 * len(halves) + 1), np.uint64)  # shorter, and so quicker, without IPv6
     for place, (ours, theirs) in enumerate(halves):
         exchange = (ours ^ theirs) * from_high
@@ -139,6 +140,4 @@ def _mark_flows(
 
 @cache
 def _compiled() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-    from flowguard.runtime.compiling import kernel
-
     return kernel(_mark_flows)

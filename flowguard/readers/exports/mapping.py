@@ -37,7 +37,7 @@ class UserMapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def applied_to(self, dialect: Dialect, names: list[str]) -> Dialect:
         """A column that the user gives a role loses the one that it had."""
-        if self == UserMapping():
+        if self == UserMapping():  # no file was given
             return dialect
         absent = self.absent_from(names)
         mapped = {role: given for role, given in self.spellings().items() if role not in absent}

@@ -9,7 +9,7 @@ from flowguard.protocols.logs import FlowRecords
 from flowguard.protocols.registry import COLUMNS, PROTOCOLS
 from flowguard.readers.batches import conform
 from flowguard.readers.exports import values
-from flowguard.readers.exports.block import Columns
+from flowguard.readers.exports.block import Columns, Pair
 from flowguard.readers.exports.grouping import FlowGroups, group_records
 from flowguard.readers.exports.side_logs import IS_SIDE_RECORD
 from flowguard.readers.orientation import orient
@@ -51,9 +51,7 @@ def merge_records(records: pa.Table) -> tuple[pa.Table, np.ndarray]:
     return orient(flow_table(columns), paired=(one_way & ~alone)[as_read]), orphans
 
 
-def _sides(
-    records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: str
-) -> tuple[np.ndarray, np.ndarray]:
+def _sides(records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: str) -> Pair:
     """A pair of columns in the order of `groups`: -1 where missing, and 0 for a side record."""
     src, dst = (numbers(records, f"{side}_{what}", -1)[groups.order] * counted for side in ("src", "dst"))
     return src, dst

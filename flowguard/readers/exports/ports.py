@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
+from flowguard.protocols.ip import ICMP, ICMP_PARTNERS, ICMPV6, PORT_PROTOCOLS
 from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns, Pair
 
 
 def read_ports(block: Block, protocol: np.ndarray) -> Columns:
-    has_ports = np.isin(protocol, (TCP, UDP, SCTP)) | np.isnan(protocol)
+    has_ports = np.isin(protocol, PORT_PROTOCOLS) | np.isnan(protocol)
     icmp = (protocol == ICMP) | (protocol == ICMPV6)
     ports: Columns = {}
     for role in ("src_port", "dst_port"):
@@ -24,8 +24,8 @@ def read_ports(block: Block, protocol: np.ndarray) -> Columns:
         kind, code = _icmp_type_and_code(block, (ports["src_port"], ports["dst_port"]), icmp)
         known = (kind >= 0) & (kind < 256) & ~((kind == 0) & (protocol == ICMPV6))
         code = np.where((code >= 0) & (code < 256), code, 0)
-        for number, replies in ICMP_REPLIES.items():
-            for one, other in [*replies.items(), *map(reversed, replies.items())]:
+        for number, partners in ICMP_PARTNERS.items():
+            for one, other in partners.items():
                 code[(protocol == number) & (kind == one)] = other
         ports["src_port"][icmp] = np.where(known, kind, np.nan)[icmp]
         ports["dst_port"][icmp] = np.where(known, code, np.nan)[icmp]

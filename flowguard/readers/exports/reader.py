@@ -48,12 +48,12 @@ def read_exports(
     """Oriented flow tables of bounded size. Records are paired and joined across all the sources."""
     inputs = _open_all(sources, options)
     for each in inputs:
-        if not each.export.joinable:
+        if not each.export.mergeable:
             for records in each.records(progress):
                 flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
                 yield flows if each.export.dialect.is_saved_table else orient(flows)
     side_files = {each.source.index: each for each in inputs if each.export.dialect.flows_in}
-    records = (table for each in inputs if each.export.joinable for table in each.records(progress))
+    records = (table for each in inputs if each.export.mergeable for table in each.records(progress))
     for flows, orphans in in_threads(merge_records, whole_conversations(records)):
         for index in side_files.keys() & set(np.unique(orphans).tolist()):
             each, count = side_files[index], int(np.sum(orphans == index))
@@ -109,7 +109,7 @@ def _warn_of_missing_columns(each: _Input, mapping: UserMapping) -> None:
         for role, names in mapping.absent_from(each.file.names).items():
             given = " or ".join(map(repr, names))
             report.notice(f"it has no column {given}, which the mapping gives for {role}")
-    if "src_ip" in export.columns and not export.joinable and not export.dialect.row_is_flow:
+    if "src_ip" in export.columns and not export.mergeable and not export.dialect.row_is_flow:
         report.notice("it has no source ports, so requests cannot be paired with replies in other rows")
 
 

@@ -40,7 +40,7 @@ def read_record(block: Block) -> Columns:
         record["application"] = block.text("application")
     if not dialect.flows_in:
         _add_traffic(block, record, ipv6)
-    if block.export.joinable:
+    if block.export.mergeable:
         side_logs.add_side_records(block, record)
     return record
 

@@ -1,8 +1,7 @@
 """Application names, which nfstream (nDPI) tells from each flow's first packets."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Self
+from contextlib import AbstractContextManager, closing, contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +17,7 @@ FLOW_BUDGET = 5_000  # nfstream names about as many in half a second
 FIRST_PACKETS = 20  # nfstream looks no further
 
 
-class Namer:
+class Namer(AbstractContextManager):
     """Names a timeline's first flows while the scan goes on, and chosen others in one more pass.
 
     Names are an extra: if nfstream fails, flows go unnamed and the input's report says why.
@@ -30,9 +29,6 @@ class Namer:
         self._names: pa.Table | None = None
         self._collecting = True
         self._saw_every_flow = True
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         if self._sample:

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from flowguard.flows import IDLE_TIMEOUT, MICROSECONDS
-from flowguard.readers.capture.internet import IPV6_HEADER
+from flowguard.protocols.ip import IPV6_HEADER
 from flowguard.readers.capture.links import IPV4, IPV6
 from flowguard.readers.capture.packets import LATER_FRAGMENT, USED
 from flowguard.readers.capture.signatures import MICROSECOND_MAGIC

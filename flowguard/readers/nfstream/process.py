@@ -7,9 +7,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +33,7 @@ _ALWAYS = ("dst_mac", "src_mac", "application_name", "requested_server_name")
 _UNKNOWN_APPLICATION = "Unknown"
 
 
-class NfstreamRun:
+class NfstreamRun(AbstractContextManager):
     """The child starts at once, so that it has loaded by the time the packets are written."""
 
     def __init__(self, attributes: Sequence[str] = ()) -> None:
@@ -57,9 +57,6 @@ class NfstreamRun:
             stack.enter_context(self._child)
             stack.callback(self._kill)
             self._resources = stack.pop_all()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -30,9 +30,9 @@ _HALF_DAY_CLOCK = (
 class CicFlowMeterHook(Hook):
     def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
         """Early versions show one packet's flags, under the wrong names: fewer flags than packets."""
-        tcp = record["protocol"] == TCP
         if stated or "both_syn" not in block:
             return stated
+        tcp = record["protocol"] == TCP
         both, flags_seen = flags_from_counts(block, "both")
         if not tcp.any():
             return None

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from flowguard.protocols.ip import TCP, UDP
+from flowguard.flows import SIDES
+from flowguard.protocols.ip import TCP, TCP_HEADER, UDP, UDP_HEADER
 from flowguard.readers.exports.block import Block, Columns, Pair
-from flowguard.readers.exports.counts import ETHERNET, SIDES, TCP_HEADER, UDP_HEADER, ip_header
+from flowguard.readers.exports.counts import ETHERNET, ip_header
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
 from flowguard.readers.exports.tcp_flags import flags_from_counts
