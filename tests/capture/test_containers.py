@@ -161,8 +161,7 @@ def test_command_gives_3_and_names_an_unsupported_link_type(cli, tmp_path):
 def test_kernels_are_cached_noticed_once_and_work_with_nowhere_to_write(tmp_path):
     """A file where a folder is needed stands in for read-only, which the superuser would ignore."""
     package = tmp_path / "flowguard"
-    package.mkdir()
-    shutil.copy(Path(flowguard.__file__).with_name("compiled.py"), package)
+    shutil.copytree(Path(flowguard.__file__).with_name("runtime"), package / "runtime")
     (package / "__init__.py").touch()
     (package / "step.py").write_text("STEP = 1\n")
     (package / "loops.py").write_text(
