@@ -44,7 +44,7 @@ _TABLE = (
         "Web attack",
         "medium",
         Technique("T1190", "Exploit Public-Facing Application", "TA0001", "Initial Access"),
-        aliases=r"\bweb|xss|sql|injection",
+        aliases=r"\bweb|xss|\bsql|injection",
     ),
     AttackClass(
         "scan",
@@ -78,6 +78,7 @@ _TABLE = (
         "high",
         Technique("T1071", "Application Layer Protocol", *_CONTROL),
         aliases=r"\bbot|botnet|back ?door|\bc ?[c2]\b",
+        scored_with="bot",
     ),
     AttackClass(
         "exploit",

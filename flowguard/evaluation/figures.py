@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.metrics import f1_score
 
 from flowguard.classes import LABELS, SUSPICIOUS
@@ -27,7 +28,7 @@ def verdicts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions in VERDICTS, and scores."""
     found, scores = judge(logits, LABELS[: logits.shape[1]], calibration, sensitivity)
-    return np.array([VERDICTS.index(name) for name in found.dictionary.to_pylist()])[found.indices], scores
+    return pc.index_in(found, pa.array(VERDICTS)).to_numpy().astype(int), scores
 
 
 def figures(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, Any]:
@@ -36,6 +37,7 @@ def figures(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, A
     plain = flows[flows["trial"] == PLAIN]
     attacks, ordinary = plain[plain["label"] != BENIGN], plain[plain["label"] == BENIGN]
     caught = attacks[attacks["flagged"]]
+    caught_by_class = {"all": caught} | {LABELS[label]: group for label, group in caught.groupby("label")}
     recordings = attacks.groupby("recording").agg(
         alert=("flagged", "any"), flows=("label", "size"), label=("label", "first")
     )
@@ -48,10 +50,7 @@ def figures(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, A
         "working": flagged_shares(plain),
         "right_class": {
             name: float(np.average(group["verdict"] == group["label"], weights=group["weight"]))
-            for name, group in [
-                ("all", caught),
-                *((LABELS[label], group) for label, group in caught.groupby("label")),
-            ]
+            for name, group in caught_by_class.items()
             if len(group)
         },
         "macro_f1": _macro_f1(plain),

@@ -37,10 +37,11 @@ PACKAGE = Path(__file__).parents[1]
 # The code that cached features, and cached networks, depend on.
 FEATURE_CODE = (
     *("features/*.py", "protocols/*.py", "simulation/*.py", "scales.py", "readers/orientation.py"),
+    *("addresses.py", "classes.py", "runtime/hashing.py"),
     *("evaluation/trials.py", "evaluation/recall.py", "training/examples.py", "training/scenes.py"),
 )
 NETWORK_CODE = (
-    *("model/*.py", "evaluation/baselines.py"),
+    *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
     *(f"training/{name}.py" for name in ("batches", "cross_validation", "loop", "loss", "stages", "trainer")),
 )
 
@@ -68,12 +69,12 @@ class FoldJobs:
         )
 
     def fit(self, held_out: int | None) -> Model:
-        def fit() -> Model:
-            return stages.fit_on_recordings(
+        return cached_model(
+            self.networks / f"without-{held_out}",
+            lambda: stages.fit_on_recordings(
                 self.recipe, self.fit_simulated(), self.scenes(held_out), self.device
-            )
-
-        return cached_model(self.networks / f"without-{held_out}", fit)
+            ),
+        )
 
     def score(self, fold: int) -> np.ndarray:
         return cached_array(
@@ -85,10 +86,8 @@ class FoldJobs:
         def odds() -> np.ndarray:
             columns, on_scenes = BASELINES[name]
             others = [self.recorded("plain", other) for other in self.folds if other != fold]
-            seen, own = (
-                self.scenes(fold) if on_scenes else Examples.concat(others),
-                self.recorded("plain", fold),
-            )
+            seen = self.scenes(fold) if on_scenes else Examples.concat(others)
+            own = self.recorded("plain", fold)
             seed, shares = self.recipe.training.seed, seen.weights / seen.weights.sum(dtype=float)
             drawn = np.random.default_rng(seed).choice(len(seen), self.recipe.spent.tree_rows, p=shares)
             codes, judged = seen.features.values[seen.rows[drawn]], own.features.values[own.rows]
@@ -131,10 +130,8 @@ class CrossValidation:
             *_code(FEATURE_CODE), home, sizes, about, *(one.rows for one in corpus)
         )
         # A new class goes at the end of LABELS, so a label has the same position in every general model.
-        labels = [label for label, _ in CLASSED.values()] + [
-            one.rows["label"].max(initial=0) for one in corpus
-        ]
-        classes = LABELS[: max(labels) + 1]
+        last_simulated = max(label for label, _ in CLASSED.values())
+        classes = LABELS[: 1 + max(one.rows["label"].max(initial=last_simulated) for one in corpus)]
         self.jobs = []  # one for each seed
         for seed in range(recipe.training.seed, recipe.training.seed + recipe.general.seeds):
             training, general = replace(recipe.training, seed=seed), replace(recipe.general, seeds=1)
@@ -222,10 +219,9 @@ class CrossValidation:
     def _run(self, stage: str, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         self.watcher.stage(stage, len(jobs))
         workers = min(torch.get_num_threads(), len(jobs), 4)  # each holds the scenes in memory
+        parallel = Parallel(workers, return_as="generator", max_nbytes=None)
         results = []
-        for result in Parallel(workers, return_as="generator", max_nbytes=None)(
-            delayed(job)() for job in jobs
-        ):
+        for result in parallel(delayed(job)() for job in jobs):
             results.append(result)
             self.watcher.advance()
         return results

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from flowguard.classes import SUSPICIOUS
@@ -99,7 +101,4 @@ def score(model: Model, examples: Examples, classes: Sequence[str], device: torc
     verdicts, _ = judge(examples.logits(model, device), model.classes, model.calibration)
     known = [*model.classes, *([SUSPICIOUS] if model.calibration.clear_share else [])]
     positions, all_classes = align(classes, known)
-    predicted = np.array(
-        [known.index(name) if name in known else -1 for name in verdicts.dictionary.to_pylist()]
-    )
-    return measure(positions[examples.labels], predicted[verdicts.indices.to_numpy()], all_classes)
+    return measure(positions[examples.labels], pc.index_in(verdicts, pa.array(known)).to_numpy(), all_classes)

@@ -26,11 +26,8 @@ class DWLF(nn.Module):
         self.register_buffer("prior", (counts / counts.sum()).clamp(min=FREQUENCY_FLOOR))
         self.register_buffer("frequency", self.prior.clone())
 
-    def forward(self, logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
-        """`labels` are classes [b] or soft targets [b, C]; `weights` [b] make the mean a weighted one."""
-        targets = labels if labels.dim() == 2 else nn.functional.one_hot(labels, len(self.prior)).float()
-        if weights is not None:
-            targets = targets * (weights / weights.mean().clamp(min=1e-12))[:, None]
+    def forward(self, logits: Tensor, labels: Tensor) -> Tensor:
+        targets = nn.functional.one_hot(labels, len(self.prior)).float()  # [b, C]
         if self.training:
             self.frequency.lerp_(targets.mean(dim=0), 1 - self.config.decay)  # Eq. 30
 

@@ -65,9 +65,7 @@ class TrainingConfig:
     balance: Share = 0.5  # a row is drawn in proportion to its class's size to minus this power
     run_length: Positive = 1  # without balance, windows are drawn in runs this long, which share their rows
     input_dropout: BelowOne = 0.3
-    input_noise: Number = (
-        0.0  # standard deviations, added to every number to hide a laboratory's exact values
-    )
+    input_noise: Number = 0.0  # in standard deviations; it hides a laboratory's exact values
 
 
 @dataclass(frozen=True)

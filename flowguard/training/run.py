@@ -82,10 +82,8 @@ def train_on_split(
     for warning in (*flows.notices, *(f"leak check: {line}" for line in leaks.warnings)):
         run.watcher.notice(f"warning: {warning}")
 
-    work, this_run = (
-        run.start(),
-        fingerprint(run.recipe, flows.labels, spread(flows.features.values, 100_000)),
-    )
+    work = run.start()
+    this_run = fingerprint(run.recipe, flows.labels, spread(flows.features.values, 100_000))
     trainer = Trainer(data.recipe, data.preprocessing, run.device, run.watcher, data.inputs)
     trainer.checkpoint = lambda stage: Checkpoint(work / f"{stage}.safetensors", this_run)
     network = trainer.new_network()

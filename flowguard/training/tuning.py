@@ -104,10 +104,8 @@ def tune(
 
 def _threshold_odds(model: Model) -> float:
     calibration = model.calibration
-    return (
-        float(logit(np.clip(calibration.thresholds["normal"], 1e-9, 1 - 1e-9)) - calibration.intercept)
-        / calibration.slope
-    )
+    score = np.clip(calibration.thresholds["normal"], 1e-9, 1 - 1e-9)
+    return float(logit(score) - calibration.intercept) / calibration.slope
 
 
 def _targets(model: Model, examples: Examples, corrected: bool, device: torch.device) -> np.ndarray:
@@ -118,9 +116,10 @@ def _targets(model: Model, examples: Examples, corrected: bool, device: torch.de
     logits = examples.logits(model, device)
     if corrected:
         attack = np.flatnonzero((examples.labels != BENIGN) & (examples.labels < len(model.classes)))
-        logits[attack, examples.labels[attack]] = np.maximum(
-            logits[attack, 1:].max(axis=1), np.sort(logits[attack, 1:], axis=1)[:, -2] + ABOVE
-        ) + ABOVE * (logits[attack, 1:].argmax(axis=1) + 1 != examples.labels[attack])
+        # First the labelled class is put ahead of the other attacks, then benign is moved against them all.
+        labels, second, best = examples.labels[attack], *np.sort(logits[attack, 1:], axis=1)[:, -2:].T
+        wrong = logits[attack, 1:].argmax(axis=1) + 1 != labels
+        logits[attack, labels] = np.maximum(best, second + ABOVE) + ABOVE * wrong
         past = attack_odds(logits, model.classes, model.calibration) - _threshold_odds(model)
         excess = np.where(examples.labels == BENIGN, np.maximum(past + BELOW, 0), np.minimum(past - ABOVE, 0))
         logits[:, BENIGN] += excess * model.calibration.temperature

@@ -64,6 +64,15 @@ def test_a_model_of_broad_classes_is_scored_by_family():
     assert [classes[at] for at in positions] == ["benign", "dos", "web", "scan", "Theft", "tunnel"]
 
 
+@pytest.mark.parametrize(
+    ("label", "broad"),
+    [("DrDoS_MSSQL", "dos"), ("MySQL brute force", "bruteforce"), ("SQLi", "web"), ("IRCBot", "botnet")],
+)
+def test_a_product_name_in_a_label_does_not_hide_its_family(label, broad):
+    positions, classes = align([label], ["benign", "dos", "bruteforce", "web", "botnet"])
+    assert classes[positions[0]] == broad
+
+
 def test_every_fifth_block_of_200_is_the_test():
     split = split_in_blocks(10_000, DataConfig())
     assert split.test.tolist() == [row for row in range(10_000) if row // 200 % 5 == 4]

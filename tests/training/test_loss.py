@@ -36,15 +36,6 @@ def test_the_whole_loss():
     assert value.item() == pytest.approx((common / 16 * math.log(4 / 3) + rare * 9 / 16 * math.log(4)) / 2)
 
 
-def test_sample_weights_and_soft_targets():
-    logits = torch.tensor([[math.log(3), 0.0]] * 2)
-    expected = 0.75 * math.log(4 / 3) + 0.25 * math.log(4)
-    assert only([1, 1])(logits, torch.tensor([0, 1]), torch.tensor([6.0, 2.0])).item() == pytest.approx(
-        expected
-    )
-    assert only([1, 1])(logits, torch.tensor([[0.75, 0.25]] * 2)).item() == pytest.approx(expected)
-
-
 def test_absent_classes_and_certain_logits_keep_the_gradient_finite():
     loss = DWLF(np.array([100, 1, 0]), LossConfig(gamma=0.5))
     logits = torch.tensor([[200.0, 0, 0], [-200.0, 0, 0]], requires_grad=True)
