@@ -40,12 +40,8 @@ def guessing(site: Site) -> np.ndarray:
     sizes = (site.around(site.wide(*span), site.wide(1e-3, 0.15), count) for span in (sent, received))
     wire.tcp(site, rows, next(sizes), next(sizes), duration, site.count(*turns), paced=site.chance(0.3))
     dropped = site.rng.random(count) < site.pick((0, 0, 0.1, 0.4, 0.8))  # by a server at its limit
-    return concat_rows(
-        [
-            take(rows, ~dropped),
-            wire.tcp(site, take(rows, dropped), site.pick((0, 22)), site.pick((0, 30)), 0.02),
-        ]
-    )
+    cut_short = wire.tcp(site, take(rows, dropped), site.pick((0, 22)), site.pick((0, 30)), 0.02)
+    return concat_rows([take(rows, ~dropped), cut_short])
 
 
 def web_probing(site: Site) -> np.ndarray:
@@ -55,12 +51,9 @@ def web_probing(site: Site) -> np.ndarray:
     if turns > 20:
         count = site.count(12, 200)
     duration = turns * site.around(site.wide(0.002, 1), site.wide(0.03, 1), count)
-    starts = site.queued(
-        duration,
-        site.pick((1, 1, 1, site.count(2, 20))),
-        site.wide(2e-4, 0.1 if site.chance(0.85) else 2),
-        site.wide(0.1, 1.5),
-    )
+    workers = site.pick((1, 1, 1, site.count(2, 20)))
+    pause = site.wide(2e-4, 0.1 if site.chance(0.85) else 2)
+    starts = site.queued(duration, workers, pause, spread=site.wide(0.1, 1.5))
     duration *= site.pick((1, 1, site.wide(1, 2)))  # a connection may still be closing when the next opens
     port = site.port(WEB_PORTS, 0.25)
     rows = wire.flows(site, starts, site.client(0.6), site.server(), port)
@@ -68,24 +61,16 @@ def web_probing(site: Site) -> np.ndarray:
         site.wide(120, 1000 if site.chance(0.7) else 8000), site.wide(0.002, 0.3), count
     )
     if site.chance(0.35):  # blind injection asks one question, with a digit or two changed
-        sent = (
-            sent[0]
-            + np.arange(count) * site.count(2, 12) // count
-            + site.rng.integers(site.pick((1, 1, 2, 4)), size=count)
-        )
+        growth = np.arange(count) * site.count(2, 12) // count
+        sent = sent[0] + growth + site.rng.integers(site.pick((1, 1, 2, 4)), size=count)
     pages = site.around(site.wide(200, 6000), site.wide(0.02, 0.8), site.count(1, 6))
     received = (
         turns * site.among(pages, count, site.wide(0.2, 4)) * site.around(1, site.wide(1e-4, 0.3), count)
     )
     secure = port in (443, 8443)
-    return wire.tcp(
-        site,
-        rows,
-        sent + 600 * secure,
-        received + site.wide(300, 4000) * secure,
-        duration,
-        turns + 2 * secure,
-    )
+    sent += 600 * secure  # the TLS handshake
+    received += site.wide(300, 4000) * secure
+    return wire.tcp(site, rows, sent, received, duration, turns + 2 * secure)
 
 
 def web_shell(site: Site) -> np.ndarray:
@@ -114,19 +99,8 @@ def exploit_and_shell(site: Site) -> np.ndarray:
     shell = wire.flows(site, starts[-1:] + site.wide(0.05, 10), *ends, site.odd_port())
     turns = site.wide(3, 200)
     stage = site.pick((0, site.wide(1e5, 1.3e6)))
-    return concat_rows(
-        [
-            rows,
-            wire.tcp(
-                site,
-                shell,
-                turns * site.wide(30, 900),
-                stage + turns * site.wide(10, 300),
-                site.wide(3, 900),
-                turns,
-            ),
-        ]
-    )
+    sent, received = turns * site.wide(30, 900), stage + turns * site.wide(10, 300)
+    return concat_rows([rows, wire.tcp(site, shell, sent, received, site.wide(3, 900), turns)])
 
 
 def repeated_exploit(site: Site) -> np.ndarray:

@@ -94,12 +94,8 @@ def generated(site: Site, count: int) -> np.ndarray:
 def encoded(site: Site, count: int, length: int) -> np.ndarray:
     """Names of one domain with `length` characters of data in front."""
     lengths = np.maximum(length - site.rng.integers(site.pick((1, 1, 3, 12)), size=count), 3)
-    data = _random_text(
-        site,
-        site.pick(ENCODINGS),
-        np.minimum(lengths, NAME_PREFIX),
-        site.pick((63, 63, 63, 32, 16, 10, 6)),
-    )
+    alphabet, label = site.pick(ENCODINGS), site.pick((63, 63, 63, 32, 16, 10, 6))
+    data = _random_text(site, alphabet, np.minimum(lengths, NAME_PREFIX), label)
     prefix = site.pick((b"", b"", b"", b"0.", b"up.", b"1234-0."))
     return np.char.add(
         np.char.add(prefix, data), b"." + b".".join(ordinary(site, 1, 1)[0].split(b".")[-site.count(2, 3) :])

@@ -28,37 +28,20 @@ def packet_flood(site: Site) -> np.ndarray:
         rows["src_port"] = site.rng.integers(1, 65536, count)
     if site.chance(0.25):
         protocol = ICMP if len(sources) > 1 and site.chance(0.3) else UDP
-        return wire.datagrams(
-            site,
-            rows,
-            site.wide(1, 1400),
-            0,
-            site.wide(0.01, 20),
-            site.pick((1, 1, site.count(2, 500))),
-            0,
-            protocol=protocol,
-        )
+        size, duration = site.wide(1, 1400), site.wide(0.01, 20)
+        packets = site.pick((1, 1, site.count(2, 500)))
+        return wire.datagrams(site, rows, size, 0, duration, packets, replies=0, protocol=protocol)
     answers = (site.rng.random(count) < site.pick((0, 0, 0.3, 1, 1))) * site.pick(
         (wire.REFUSED, wire.OPEN, wire.OPEN)
     )
     flags = site.pick((SYN,) * 7 + (ACK, RST, FIN | ACK, PSH | ACK))
-    wire.probes(
-        site,
-        rows,
-        answers,
-        site.pick((1, 1, 1, 2, 4)),
-        flags,
-        site.pick((40, 40, 44, 52, 60, 60, 160)),
-        site.wide(0.01, 3),
-    )
+    tries, size = site.pick((1, 1, 1, 2, 4)), site.pick((40, 40, 44, 52, 60, 60, 160))
+    wire.probes(site, rows, answers, tries, flags, size, wait=site.wide(0.01, 3))
     if site.chance(0.5):  # a forged address sends no reset, so the victim repeats its SYN-ACK
         opened = (answers == wire.OPEN) * site.count(1, 6)
         rows["src_packets"], rows["src_bytes"], rows["src_flags"] = 1, rows["src_size_max"], flags
-        rows["dst_packets"], rows["dst_bytes"], rows["duration"] = (
-            opened,
-            44 * opened,
-            np.maximum(2.0 ** (opened - 1) - 1, 0),
-        )
+        rows["dst_packets"], rows["dst_bytes"] = opened, 44 * opened
+        rows["duration"] = np.maximum(2.0 ** (opened - 1) - 1, 0)
         rows["dst_flags"] = (opened > 0) * (SYN | ACK)
     return rows
 
@@ -97,13 +80,8 @@ def reflection(site: Site) -> np.ndarray:
 
 def one_flow_flood(site: Site) -> np.ndarray:
     """A flood that keeps its ports, and so is a single flow."""
-    rows = wire.flows(
-        site,
-        site.arrivals(site.count(1, 4), 30),
-        site.client(0.6),
-        site.server(),
-        site.port((80, 53, 443, 123), 0.3),
-    )
+    starts = site.arrivals(site.count(1, 4), 30)
+    rows = wire.flows(site, starts, site.client(0.6), site.server(), site.port((80, 53, 443, 123), 0.3))
     duration = site.around(site.wide(1, 600), 0.3, len(rows))
     packets, size = 1000 + duration * site.wide(300, 3e5), site.pick((0, 56, site.wide(1, 1472), 1472))
     if site.chance(0.35):

@@ -11,11 +11,8 @@ from flowguard.simulation.site import Site
 def beacon(site: Site) -> np.ndarray:
     """An implant asking its controller for work, with jitter, and now and then getting some."""
     period = site.wide(0.7, 70) if site.chance(0.85) else site.wide(60, 150)
-    starts = site.beats(
-        period,
-        site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9)),
-        least=max(site.count(25, 150), int(site.wide(300, 1500) / period)),
-    )
+    jitter = site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9))
+    starts = site.beats(period, jitter, least=max(site.count(25, 150), int(site.wide(300, 1500) / period)))
     count, port = len(starts), site.port((80, 80, 80, 443, 443, 443, 8080, 8443), 0.25)
     controllers = site.among(site.hosts(site.pick((1, 1, 1, 1, 2, 3)), 0.15), count)
     rows = wire.flows(site, starts, site.client(0.95), controllers, port)
@@ -26,14 +23,9 @@ def beacon(site: Site) -> np.ndarray:
     )
     secure = port in (443, 8443)
     duration = site.around(site.wide(0.005, min(period, 8)), site.wide(0.05, 0.7), count)
-    return wire.tcp(
-        site,
-        rows,
-        sent + 500 * secure,
-        received + site.wide(150, 3000) * secure,
-        duration,
-        site.count(1, 2) + 2 * secure,
-    )
+    sent += 500 * secure  # the TLS handshake
+    received += site.wide(150, 3000) * secure
+    return wire.tcp(site, rows, sent, received, duration, turns=site.count(1, 2) + 2 * secure)
 
 
 def lost_controller(site: Site) -> np.ndarray:
@@ -41,14 +33,8 @@ def lost_controller(site: Site) -> np.ndarray:
     starts = site.beats(site.wide(1, 90), site.wide(0.002, 0.5), least=60)
     controllers = site.among(site.outside(site.pick((1, 1, 2, 4))), len(starts))
     rows = wire.flows(site, starts, site.client(1), controllers, site.port((6667, 4444, 23), 0.85))
-    return wire.probes(
-        site,
-        rows,
-        site.pick((wire.SILENT, wire.SILENT, wire.REFUSED)),
-        site.count(1, 6),
-        SYN,
-        site.pick((48, 52, 60)),
-    )
+    answer, tries = site.pick((wire.SILENT, wire.SILENT, wire.REFUSED)), site.count(1, 6)
+    return wire.probes(site, rows, answer, tries, SYN, size=site.pick((48, 52, 60)))
 
 
 def generated_domains(site: Site) -> np.ndarray:
@@ -84,31 +70,15 @@ def one_flow_tunnel(site: Site) -> np.ndarray:
     duration = packets * site.wide(0.005, 5)
     if site.chance(0.3):
         sent, received = site.wide(70, 1000), site.wide(70, 1000)
+        replies, spread = site.wide(0.5, 2), site.wide(0.3, 8)
         return wire.datagrams(
-            site,
-            rows,
-            sent,
-            received,
-            duration,
-            packets,
-            site.wide(0.5, 2),
-            site.wide(0.3, 8),
-            ICMP,
-            paced=False,
+            site, rows, sent, received, duration, packets, replies, spread, ICMP, paced=False
         )
     length = site.pick((site.count(18, 50), site.count(18, 220)))
     sent = 38 + length
-    wire.datagrams(
-        site,
-        rows,
-        sent,
-        sent + site.wide(8, site.pick((60, 900))),
-        duration,
-        packets,
-        site.rng.uniform(0.9, 1),
-        site.wide(0.02, 2),
-        paced=site.chance(0.6),
-    )
+    received = sent + site.wide(8, site.pick((60, 900)))
+    replies, spread = site.rng.uniform(0.9, 1), site.wide(0.02, 2)
+    wire.datagrams(site, rows, sent, received, duration, packets, replies, spread, paced=site.chance(0.6))
     first = domains.encoded(site, len(rows), site.pick((length, site.count(4, 14), site.count(5, 40))))
     return wire.named(rows, first, packets * site.pick((1, 1, 1, 0.9, 0.6)), site.pick((0, 0, 0.01)))
 

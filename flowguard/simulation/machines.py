@@ -30,14 +30,11 @@ def polling(site: Site) -> np.ndarray:
         case "data":
             return wire.tcp(site, rows, sent, received, duration, site.pick((1, 1, 1, 2, 4)))
         case "connect":
-            rows["dst_port"] = site.among([site.port((*POLLED_PORTS, 22, 25)) for _ in range(kinds)], kinds)[
-                kind
-            ]
-            return (
-                wire.tcp(site, rows, 0, site.pick((0, 0, 40)), duration)
-                if site.chance(0.6)
-                else wire.probes(site, rows, alive * wire.OPEN)
-            )
+            ports = site.among([site.port((*POLLED_PORTS, 22, 25)) for _ in range(kinds)], kinds)
+            rows["dst_port"] = ports[kind]
+            if site.chance(0.6):
+                return wire.tcp(site, rows, 0, site.pick((0, 0, 40)), duration)
+            return wire.probes(site, rows, alive * wire.OPEN)
         case "snmp":
             rows["dst_port"] = site.port((161, 161, 47808, 623, 514, 8125))
             return wire.datagrams(
@@ -53,11 +50,8 @@ def app_polling(site: Site) -> np.ndarray:
     # A cloud service is polled this fast only for a while, as in pairing or set-up.
     length = site.wide(20, 240) if cloud else site.wide(30, site.length)
     parts = []
-    ends = (
-        site.client(0.97),
-        site.server(0 if cloud else 0.97),
-        site.port((80, 80, 80, 443, 8080, 5000), 0.25),
-    )
+    client, server = site.client(0.97), site.server(0 if cloud else 0.97)
+    ends = client, server, site.port((80, 80, 80, 443, 8080, 5000), 0.25)
     typical = site.wide(100, 900), site.wide(100, 5000), site.wide(0.003, min(period / 4, 0.3))
     for view in range(site.pick((1, 1, 2, 3, 5))):
         every = period * (site.pick((1, 1, 2, 5, site.wide(1, 10))) if view else 1)
@@ -127,14 +121,8 @@ def check_ins(site: Site) -> np.ndarray:
     received = (
         site.around(site.wide(80, 4000), site.wide(1e-3, 0.7), len(rows)) + site.wide(200, 6000) * secure
     )
-    return wire.tcp(
-        site,
-        rows,
-        sent,
-        received,
-        site.around(site.wide(0.03, 120), site.wide(0.05, 1), len(rows)),
-        1 + 3 * secure,
-    )
+    duration = site.around(site.wide(0.03, 120), site.wide(0.05, 1), len(rows))
+    return wire.tcp(site, rows, sent, received, duration, turns=1 + 3 * secure)
 
 
 def telemetry(site: Site) -> np.ndarray:
@@ -222,14 +210,8 @@ def dead_service(site: Site) -> np.ndarray:
         return wire.tcp(site, rows, sent, 0, site.around(site.wide(0.01, 60), 1, len(rows)))
     if site.chance(0.2):
         return wire.datagrams(site, rows, site.wide(10, 400), 0, site.wide(1, 20), site.count(1, 5), 0)
-    return wire.probes(
-        site,
-        rows,
-        site.pick((wire.SILENT, wire.REFUSED)),
-        site.count(1, 7),
-        SYN,
-        site.pick((44, 48, 52, 60, 64)),
-    )
+    answer, tries = site.pick((wire.SILENT, wire.REFUSED)), site.count(1, 7)
+    return wire.probes(site, rows, answer, tries, SYN, size=site.pick((44, 48, 52, 60, 64)))
 
 
 def discovery(site: Site) -> np.ndarray:
@@ -243,11 +225,8 @@ def discovery(site: Site) -> np.ndarray:
     packets = site.around(site.wide(1, 20), 0.5, count)
     size = site.around(site.wide(20, 500), site.wide(0.01, 0.5), count)
     if site.chance(0.2):  # the answers, which come from every device to the one that asked
-        rows["dst_ip"], rows["src_port"], rows["dst_port"] = (
-            site.client(1),
-            port,
-            site.rng.integers(32768, 65536, count),
-        )
+        rows["dst_ip"], rows["src_port"] = site.client(1), port
+        rows["dst_port"] = site.rng.integers(32768, 65536, count)
     return wire.datagrams(site, rows, size, 0, packets * site.wide(0.05, 30), packets, 0, site.pick((0, 0.3)))
 
 
@@ -255,13 +234,9 @@ def kept_alive(site: Site) -> np.ndarray:
     """Connections that stay open and say little: push channels, DNS over TLS, plant links, a running ping."""
     starts = site.arrivals(site.count(1, 8))
     duration = site.around(site.wide(20, 1800), 0.5, len(starts)).clip(max=1800)
-    rows = wire.flows(
-        site,
-        starts,
-        site.client(),
-        site.server(0.35),
-        site.port((443, 443, 443, 5228, 5223, 993, 1883, 853, 22, 445), 0.25),
-    )
+    client, server = site.client(), site.server(0.35)
+    port = site.port((443, 443, 443, 5228, 5223, 993, 1883, 853, 22, 445), 0.25)
+    rows = wire.flows(site, starts, client, server, port)
     kind = site.pick(("push", "push", "push", "plant", "udp", "ping", "ping"))
     if kind == "ping":
         return _pings(
@@ -269,21 +244,12 @@ def kept_alive(site: Site) -> np.ndarray:
         )
     turns = 2 + duration / (site.wide(0.05, 2) if kind == "plant" else site.wide(5, 110))
     if kind == "udp":
-        return wire.datagrams(
-            site,
-            rows,
-            site.wide(1, 200),
-            site.wide(1, 200),
-            duration,
-            turns,
-            site.pick((0, 1, 1)),
-            site.pick((0, 0.5)),
-        )
+        sent, received = site.wide(1, 200), site.wide(1, 200)
+        replies, spread = site.pick((0, 1, 1)), site.pick((0, 0.5))
+        return wire.datagrams(site, rows, sent, received, duration, turns, replies, spread)
     if kind == "plant":
-        rows["dst_port"], rows["dst_ip"] = (
-            site.port((502, 102, 20000, 44818, 1433, 5432), 0.3),
-            site.server(1),
-        )
+        rows["dst_port"] = site.port((502, 102, 20000, 44818, 1433, 5432), 0.3)
+        rows["dst_ip"] = site.server(1)
     sent, received = (turns * site.wide(2, 300) + site.wide(10, 5000) for _ in range(2))
     return wire.tcp(site, rows, sent, received, duration, turns, paced=site.chance(0.7))
 

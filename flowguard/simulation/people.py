@@ -101,10 +101,8 @@ def mail_server(site: Site) -> np.ndarray:
         site, starts, site.server(0.8), site.among(site.outside(site.count(3, count)), count, 2), 25
     )
     down = site.rng.random(count) < site.wide(0.005, 0.2)
-    sent, received = (
-        site.around(site.wide(3e3, 5e4), 1.2, count),
-        site.around(site.wide(400, 6000), 0.4, count),
-    )
+    sent = site.around(site.wide(3e3, 5e4), 1.2, count)
+    received = site.around(site.wide(400, 6000), 0.4, count)
     wire.tcp(site, rows, sent, received, site.around(1.5, 0.8, count), 8)
     return concat_rows([take(rows, ~down), _fail(site, take(rows, down))])
 
@@ -115,23 +113,11 @@ def stub_resolver(site: Site) -> np.ndarray:
     asked = site.around(site.wide(3, 600), 0.7, len(rows))
     size = site.wide(28, 50)
     duration = asked * site.wide(0.03, 30)
-    wire.datagrams(
-        site,
-        rows,
-        size,
-        size + site.wide(20, 200),
-        duration,
-        asked,
-        site.pick((1, 1, 0.95, 0)),
-        0.5,
-        paced=False,
-    )
-    return wire.named(
-        rows,
-        domains.ordinary(site, len(rows), 99),
-        asked * site.pick((site.wide(0.02, 0.9), site.rng.uniform(0.4, 1))),
-        site.wide(0.005, 0.4),
-    )
+    answer, replies = size + site.wide(20, 200), site.pick((1, 1, 0.95, 0))
+    wire.datagrams(site, rows, size, answer, duration, asked, replies, spread=0.5, paced=False)
+    names = domains.ordinary(site, len(rows), 99)
+    different = asked * site.pick((site.wide(0.02, 0.9), site.rng.uniform(0.4, 1)))
+    return wire.named(rows, names, different, failed=site.wide(0.005, 0.4))
 
 
 def peer_to_peer(site: Site) -> np.ndarray:
@@ -140,11 +126,8 @@ def peer_to_peer(site: Site) -> np.ndarray:
     count, client = len(starts), site.client()
     peers = site.count(count / 3, 2 * count) if site.chance(0.6) else site.count(12, 12 + count / 3)
     usual = site.port((6881, 6346, 30303, 51413, 443), 0.4)
-    ports = np.where(
-        site.rng.random(peers) < site.pick((0.05, 0.3, 0.6, 0.9, 1)),
-        usual,
-        site.rng.integers(1024, 65536, peers),
-    )
+    on_usual = site.rng.random(peers) < site.pick((0.05, 0.3, 0.6, 0.9, 1))
+    ports = np.where(on_usual, usual, site.rng.integers(1024, 65536, peers))
     peer = site.rng.integers(peers, size=count)
     rows = wire.flows(site, starts, client, site.outside(peers)[peer], ports[peer])
     alive = (site.rng.random(peers) < site.rng.uniform(0.03, 0.9))[peer]
@@ -168,11 +151,8 @@ def peer_to_peer(site: Site) -> np.ndarray:
     for attempt, refused in enumerate(again, 1):
         refused["start"] += 0.55 * attempt
     calling = take(talking, site.rng.random(len(talking)) < site.pick((0, 0.1, 0.5)))  # peers call back
-    calling["src_ip"], calling["dst_ip"], calling["dst_port"] = (
-        calling["dst_ip"].copy(),
-        client,
-        site.odd_port(),
-    )
+    calling["src_ip"], calling["dst_ip"] = calling["dst_ip"].copy(), client
+    calling["dst_port"] = site.odd_port()
     calling["start"] += site.around(3, 1.5, len(calling))
     return concat_rows([udp, talking, calling, gone, *again])
 
@@ -187,15 +167,8 @@ def long_transfers(site: Site) -> np.ndarray:
         rows = wire.flows(site, starts, site.client(), site.server(0.5), port)
         bulk = duration * site.wide(2e3, 5e7)
         sent, received = (bulk, bulk * site.wide(1e-5, 0.3) + 500)[:: site.pick((1, -1, -1))]
-        return wire.tcp(
-            site,
-            rows,
-            sent,
-            received,
-            duration,
-            duration * site.wide(0.05, 50) + 1,
-            site.chance(0.5),
-        )
+        turns = duration * site.wide(0.05, 50) + 1
+        return wire.tcp(site, rows, sent, received, duration, turns, paced=site.chance(0.5))
     rows = wire.flows(
         site, starts, site.client(), site.server(0.3), site.port((443, 3478, 4500, 1194, 51820, 19302), 0.5)
     )
@@ -207,33 +180,20 @@ def long_transfers(site: Site) -> np.ndarray:
         rows["src_ip"][::2], rows["dst_ip"][::2] = rows["dst_ip"][0].copy(), rows["src_ip"][0].copy()
         rows["start"] = rows["start"][0] + site.around(1, 1, count)
     protocol = site.pick((17,) * 12 + (47, 50))
-    return wire.datagrams(
-        site,
-        rows,
-        site.wide(40, 1300),
-        site.wide(40, 1300),
-        duration,
-        duration * rate,
-        replies,
-        site.pick((0, 0.3, 1, 3)),
-        protocol,
-    )
+    sent, received = site.wide(40, 1300), site.wide(40, 1300)
+    spread = site.pick((0, 0.3, 1, 3))
+    return wire.datagrams(site, rows, sent, received, duration, duration * rate, replies, spread, protocol)
 
 
 def logins(site: Site) -> np.ndarray:
     """Remote sessions, with the odd mistyped password; FTP opens a connection per file."""
-    client, server, port = (
-        site.client(0.75),
-        site.server(),
-        site.port((22, 22, 22, 21, 21, 23, 3389, 445, 3306), 0.1),
-    )
+    client, server = site.client(0.75), site.server()
+    port = site.port((22, 22, 22, 21, 21, 23, 3389, 445, 3306), 0.1)
     rows = wire.flows(site, site.arrivals(site.count(1, 7)), client, server, port)
     turns = site.around(site.wide(8, 300), 1, len(rows))
     opening = 0 if port in (21, 23) else 2500
-    sent, received = (
-        opening + turns * site.wide(10, 90),
-        opening + turns * site.around(site.wide(30, 900), 1, len(rows)),
-    )
+    sent = opening + turns * site.wide(10, 90)
+    received = opening + turns * site.around(site.wide(30, 900), 1, len(rows))
     wire.tcp(site, rows, sent, received, turns * site.wide(0.05, 5), turns)
     if port != 21:
         return rows
@@ -269,11 +229,8 @@ def windows_domain(site: Site) -> np.ndarray:
         count = len(moment)
         rows = wire.flows(site, moments[moment] + site.around(0.5, 1.5, count), clients[moment], server, port)
         duration = site.around(0.005 if port == 88 else site.wide(0.02, 40), 1.2, count)
-        parts.append(
-            wire.tcp(
-                site, rows, site.around(size, 0.6, count), site.around(size, 0.8, count), duration, turns
-            )
-        )
+        sent, received = site.around(size, 0.6, count), site.around(size, 0.8, count)
+        parts.append(wire.tcp(site, rows, sent, received, duration, turns))
     return concat_rows(
         [*parts, _resolve(site, moments, clients, server, domains.ordinary(site, len(moments), 12))]
     )
@@ -283,16 +240,9 @@ def traceroute(site: Site) -> np.ndarray:
     client = site.client()
     starts = site.arrivals(site.count(8, 60), site.wide(0.005, 1))
     hops = site.among(site.outside(site.count(4, 20)), len(starts))
-    expired = wire.datagrams(
-        site,
-        wire.flows(site, starts, hops, client, 0),
-        site.pick((28, 60, 68)),
-        0,
-        1,
-        site.count(1, 30),
-        0,
-        protocol=ICMP,
-    )
+    expired = wire.flows(site, starts, hops, client, 0)
+    size, packets = site.pick((28, 60, 68)), site.count(1, 30)
+    wire.datagrams(site, expired, size, 0, 1, packets, replies=0, protocol=ICMP)
     expired["src_port"] = site.pick((11, 11, 3))
     if site.chance(0.6):
         return expired
@@ -312,14 +262,8 @@ def leftovers(site: Site) -> np.ndarray:
 
 def _last_packets(site: Site, rows: np.ndarray) -> np.ndarray:
     flags = site.pick((ACK, ACK | FIN, ACK | FIN, ACK | RST, RST, ACK | PSH | FIN))
-    wire.probes(
-        site,
-        rows,
-        site.rng.random(len(rows)) < site.pick((0, 0.5, 1)),
-        site.count(1, 6),
-        flags,
-        site.pick((40, 41, 52, 83)),
-    )
+    answered = site.rng.random(len(rows)) < site.pick((0, 0.5, 1))
+    wire.probes(site, rows, answered, tries=site.count(1, 6), flags=flags, size=site.pick((40, 41, 52, 83)))
     rows["dst_flags"] = (rows["dst_packets"] > 0) * site.pick((ACK, ACK | FIN, RST))
     return rows
 
@@ -350,29 +294,14 @@ def _quic(site: Site, rows: np.ndarray) -> np.ndarray:
     count = len(rows)
     packets = 4 + site.around(10, 1.3, count)
     sent, received = site.around(400, 0.5, count), site.around(700, 0.4, count)
-    return wire.datagrams(
-        site,
-        rows,
-        sent,
-        received,
-        site.around(2, 2, count),
-        packets,
-        site.around(1.3, 0.5, count),
-        2,
-        paced=False,
-    )
+    duration, replies = site.around(2, 2, count), site.around(1.3, 0.5, count)
+    return wire.datagrams(site, rows, sent, received, duration, packets, replies, spread=2, paced=False)
 
 
 def _fail(site: Site, rows: np.ndarray) -> np.ndarray:
     answers = site.rng.random(len(rows)) < site.wide(0.05, 1.5)
-    return wire.probes(
-        site,
-        rows,
-        answers,
-        site.rng.integers(1, site.count(2, 7) + 1, len(rows)),
-        SYN,
-        site.pick((48, 52, 60, 64)),
-    )
+    tries = site.rng.integers(1, site.count(2, 7) + 1, len(rows))
+    return wire.probes(site, rows, answers, tries, SYN, size=site.pick((48, 52, 60, 64)))
 
 
 def _resolve(

@@ -61,13 +61,8 @@ def sweep(site: Site) -> np.ndarray:
     datagrams = site.chance(0.2)
     if scattered and not datagrams:  # worms seek services; scattered peers on an odd port are file sharing
         ports = [site.pick(SOUGHT_PORTS) for _ in ports]
-    rows = wire.flows(
-        site,
-        _probe_times(site, count),
-        site.client(0.7),
-        np.repeat(targets, len(ports), 0),
-        np.tile(ports, hosts),
-    )
+    starts, scanner = _probe_times(site, count), site.client(0.7)
+    rows = wire.flows(site, starts, scanner, np.repeat(targets, len(ports), 0), np.tile(ports, hosts))
     alive = np.repeat(site.rng.random(hosts) < site.wide(0.003, 0.1 if scattered else 0.6), len(ports))
     if site.chance(0.2):  # again, in a later pass
         passes = [rows.copy() for _ in range(site.count(2, 3))]
@@ -81,16 +76,9 @@ def sweep(site: Site) -> np.ndarray:
         )
     if site.chance(0.2):
         size = site.pick((0, 0, 8, 32, 56))
-        return wire.datagrams(
-            site,
-            rows[:: len(ports)].copy(),
-            size,
-            size,
-            site.wide(1e-3, 2),
-            site.count(1, 2),
-            alive[:: len(ports)],
-            protocol=ICMP,
-        )
+        pings, answered = rows[:: len(ports)].copy(), alive[:: len(ports)]  # one for each host
+        duration, packets = site.wide(1e-3, 2), site.count(1, 2)
+        return wire.datagrams(site, pings, size, size, duration, packets, answered, protocol=ICMP)
     return _probe(site, rows, alive * site.rng.integers(wire.REFUSED, wire.OPEN + 1, len(rows)))
 
 
@@ -119,13 +107,8 @@ def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
     if site.chance(0.75):
         return rows
     found = take(rows, np.repeat(np.flatnonzero(answers == wire.OPEN)[:20], site.count(1, 10)))
-    found = wire.flows(
-        site,
-        rows["start"].max() + site.around(8, 1, len(found)),
-        found["src_ip"],
-        found["dst_ip"],
-        found["dst_port"],
-    )
+    starts = rows["start"].max() + site.around(8, 1, len(found))
+    found = wire.flows(site, starts, found["src_ip"], found["dst_ip"], found["dst_port"])
     sent, received, duration = (site.around(typical, 1.3, len(found)) for typical in (60, 250, 0.3))
     return concat_rows([rows, wire.tcp(site, found, sent, received, duration)])
 
