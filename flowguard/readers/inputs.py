@@ -30,6 +30,7 @@ class InputReport:
     alerts: int = 0
     partial: bool = False
     notices: list[str] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
 
     @property
     def records_read(self) -> int:
@@ -42,3 +43,11 @@ class InputReport:
     def notice(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
+
+    def limit(self, text: str) -> None:
+        """Say why attacks in this input may be missed, in a few words for the result's headline.
+
+        They follow "Limited:", as in "the traffic is sampled". The details belong in a notice.
+        """
+        if text not in self.limits:
+            self.limits.append(text)
