@@ -90,9 +90,11 @@ def _from_zeek(row: Arrays) -> Arrays:
 
 
 def _from_eve(event: Arrays) -> Arrays:
-    question = pc.if_else(pc.equal(event["type"], "query"), event["hostname"], None)
-    failed = pc.not_equal(event["code"], "NOERROR")
-    return {"hostname": event["hostname"], "dns_question": question, "dns_failed": failed}
+    """From Suricata 8, a query is a "request" and its name is in a list."""
+    name = pc.coalesce(event["hostname"], pc.utf8_lower(event["listed_name"]))
+    asks = pc.is_in(event["type"], pa.array(["query", "request"]))
+    failed = pc.and_(pc.not_equal(event["code"], "NOERROR"), name.is_valid())
+    return {"hostname": name, "dns_question": pc.if_else(asks, name, None), "dns_failed": failed}
 
 
 def _merge(records: FlowRecords) -> Arrays:
@@ -108,7 +110,11 @@ def _merge(records: FlowRecords) -> Arrays:
     failed = np.asarray(records.column("dns_failed").fill_null(False))
     counted = {"dns_queries": asks, "dns_names": new_name, "dns_failures": failed}
     not_dns = records.total(asks) == 0
-    return {column: pa.array(records.total(rows), mask=not_dns) for column, rows in counted.items()}
+    totals = {column: pa.array(records.total(rows), mask=not_dns) for column, rows in counted.items()}
+    return {  # another export, read with the logs, may state the counts itself
+        column: pc.coalesce(total, records.first_stated(column)) if column in records else total
+        for column, total in totals.items()
+    }
 
 
 def _measure(flows: pa.Table) -> Measures:
@@ -147,9 +153,13 @@ DNS = Protocol(
         SideLog(
             "eve",
             "dns",
-            {"type": "dns.type", "hostname": "dns.rrname", "code": "dns.rcode"},
+            {
+                "type": "dns.type",
+                "hostname": "dns.rrname",
+                "listed_name": "dns.queries.0.rrname",
+                "code": "dns.rcode",
+            },
             _from_eve,
-            needs="hostname",
         ),
     ),
     merge=_merge,

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
 from flowguard.errors import InputError
@@ -38,6 +39,7 @@ _WRAPPER = re.compile(r'\s*\{\s*"[^"]{1,40}"\s*:\s*(?=\[\s*\{)')  # {"flows": [
 _NEXT_RECORD = re.compile(r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)")
 
 KeyPath = tuple[str, ...]
+_FIRST_ITEM = "0"  # in a path that a dialect names, as in dns.queries.0.rrname
 NumberedRecord = tuple[int, dict[str, Any] | None]  # a line, and the record that starts there if it is sound
 
 
@@ -70,9 +72,8 @@ class JsonRecords(TableFile):
             table = None
         if table is None or len(table) != span:
             return self._rows(list(_records_of_lines(block.decode())), wanted, span)
-        for _ in range(MAX_DEPTH):
-            table = table.flatten()
-        return ParsedRows(table.select(wanted), np.arange(span), span)
+        columns = {name: _nested_column(table, self.paths[name]) for name in wanted}
+        return ParsedRows(pa.table(columns), np.arange(span), span)
 
     def _rows(self, found: list[NumberedRecord], wanted: Sequence[str], span: int) -> ParsedRows:
         records = [record for _, record in found if record is not None]
@@ -88,15 +89,32 @@ def _fields(types: dict[KeyPath, pa.DataType]) -> list[pa.Field]:
     nested: dict[str, dict[KeyPath, pa.DataType]] = {}
     for (key, *rest), kind in types.items():
         nested.setdefault(key, {})[tuple(rest)] = kind
-    return [
-        pa.field(key, below[()] if () in below else pa.struct(_fields(below)))
-        for key, below in nested.items()
-    ]
+    return [pa.field(key, below[()] if () in below else _container(below)) for key, below in nested.items()]
+
+
+def _container(types: dict[KeyPath, pa.DataType]) -> pa.DataType:
+    fields = _fields(types)
+    return pa.list_(fields[0].type) if fields[0].name == _FIRST_ITEM else pa.struct(fields)
+
+
+def _nested_column(table: pa.Table, path: KeyPath) -> pa.Array:
+    column = table[path[0]].combine_chunks()
+    for key in path[1:]:
+        if pa.types.is_list(column.type):
+            offsets = column.offsets.to_numpy()
+            column = column.values.take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0))
+        elif pa.types.is_struct(column.type):
+            column = pc.struct_field(column, [column.type.get_field_index(key)])
+        else:  # the file has a plain value where other records have an object
+            return pa.nulls(len(table))
+    return column
 
 
 def _column(records: list[dict[str, Any]], path: KeyPath) -> pa.Array:
     values: list[Any] = records
     for key in path:
+        if key == _FIRST_ITEM:
+            values = [{key: value[0]} if value and isinstance(value, list) else value for value in values]
         values = [value.get(key) if isinstance(value, dict) else None for value in values]
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {float} or kinds == {bool}:
