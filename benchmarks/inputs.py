@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from flowguard.flows import MICROSECONDS
+from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import ACK, SYN, TCP
 from flowguard.readers.capture.meter import Meter
 from flowguard.readers.capture.signatures import container_format
-from flowguard.readers.capture.splicing import copy_ranges, write_at
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.nfstream.plain_capture import (
     FILE_HEADER,
@@ -27,6 +27,7 @@ from flowguard.readers.nfstream.plain_capture import (
 )
 from flowguard.readers.sources import Source, open_sources
 from flowguard.runtime.files import atomic_output
+from flowguard.runtime.splicing import copy_ranges, write_at
 
 HOUR = 3600 * MICROSECONDS
 START = 1_700_002_800 * MICROSECONDS
@@ -64,7 +65,7 @@ def load_recordings(folder: Path) -> Recordings:
 
 
 def _start_of(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    meter, first = Meter(), None
+    meter, first = Meter(Announcements()), None
     for block in read_blocks([source]):
         list(meter.add(block))
         packets = block.packets[

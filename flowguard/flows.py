@@ -45,6 +45,8 @@ SCHEMA = pa.schema(
         *[(f"{side}_{statistic}", pa.float32()) for side in SIDES for statistic in PACKET_STATISTICS],
         *[(column.name, column.type) for column in COLUMNS if column.since == 1],  # the protocols' own
         ("application", pa.string()),
+        # Seconds for which a TCP connection had been open when the flow began: 0 unless a time-out cut it.
+        ("connection_age", pa.float64()),
         *[(column.name, column.type) for column in COLUMNS if column.since > 1],
     ]
 )

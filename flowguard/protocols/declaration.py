@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.scales import Feature, Grouping, Statistic
 
@@ -32,15 +33,39 @@ Measures = tuple[np.ndarray, Mapping[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
+class PacketParser:
+    """Reads packets as they are metered: for a protocol of many small messages, or one that announces.
+
+    `parse(payload, packet, flow, texts, outbox)` is compiled, and gives whether it took the packet for its
+    own, which keeps it out of the flow's opening. `flow` has a field for each of `fills` and `state`, and
+    `is_<protocol>`. Until the parser sets that last one, the flow's numbers are null.
+    """
+
+    parse: Callable[..., bool]
+    fills: tuple[Column, ...] = ()  # every open flow has room for these and `state`, so they are few
+    state: tuple[tuple[str, Any], ...] = ()  # NumPy fields
+    announced_bytes: int = 0  # the most that one packet's announcements take from it
+
+
+@dataclass(frozen=True)
+class OpeningParser:
+    """Reads a flow's opening once it is over. Its record has the protocol's columns and `working_fields`."""
+
+    read: Any  # made by `opening.opening_kernel`
+    working_fields: tuple[Column, ...] = ()  # for `derive` alone; they are never saved or shown
+    derive: Callable[[Arrays], Arrays] = dict  # from a batch's records to more columns, or better ones
+
+
+@dataclass(frozen=True)
 class Protocol:
     name: str
     columns: tuple[Column, ...]
+    packets: PacketParser | None = None
+    openings: OpeningParser | None = None
+    names_flows: bool = True  # whether a flow that shows it is said to speak it, in `app_protocol`
 
-    # Compiled: parse(payload, packet, flow, texts) gives whether it took the packet for its own.
-    # `flow` has a field for each column, those of `state`, and `is_<name>`. Until the parser sets that
-    # last one, its number columns are null. Text is written with `protocols.texts`.
-    parse: Callable[..., bool]
-    state: tuple[tuple[str, Any], ...] = ()  # NumPy fields that the parser keeps for each flow
+    # Columns from what other flows announced, for flows that are client first. They fill nulls only.
+    link: Callable[[pa.Table, Announcements], Arrays] | None = None
 
     # The same columns from logs. A flow takes the first value stated, unless `merge` gives that column.
     logs: tuple[SideLog, ...] = ()

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.declaration import Column, Measures, Protocol
+from flowguard.protocols.announcements import Outbox
+from flowguard.protocols.declaration import Column, Measures, PacketParser, Protocol
 from flowguard.protocols.hostname import HOSTNAME, MAX_NAME
 from flowguard.protocols.ip import TCP, UDP
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
@@ -46,7 +47,7 @@ def _keep_question(payload: np.ndarray, at: int, flow: Any, texts: Texts) -> Non
         if flow.hostname:
             flow.hostname = append_byte(texts, flow.hostname, _DOT)
         following = at + 1 + u8(payload, at)
-        flow.hostname = append_name(texts, flow.hostname, payload, at + 1, min(following, end))
+        flow.hostname = append_name(texts, flow.hostname, payload[at + 1 : min(following, end)])
         at = following
 
 
@@ -77,7 +78,7 @@ def _read_message(payload: np.ndarray, flow: Any, texts: Texts) -> None:
 
 
 @checked_part
-def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
+def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts, outbox: Outbox) -> bool:
     if packet.protocol in (TCP, UDP) and (packet.src_port in DNS_PORTS or packet.dst_port in DNS_PORTS):
         _read_message(payload, flow, texts)
         return True
@@ -130,16 +131,17 @@ def _measure(flows: pa.Table) -> Measures:
     }
 
 
+_COLUMNS = (
+    Column("dns_queries", pa.int32()),
+    Column("dns_names", pa.int32()),  # the first question, and each whose name differs from the last
+    Column("dns_failures", pa.int32()),  # responses whose code is not NOERROR
+    HOSTNAME,
+)
+
 DNS = Protocol(
     "dns",
-    columns=(
-        Column("dns_queries", pa.int32()),
-        Column("dns_names", pa.int32()),  # the first question, and each whose name differs from the last
-        Column("dns_failures", pa.int32()),  # responses whose code is not NOERROR
-        HOSTNAME,
-    ),
-    parse=_parse,
-    state=(("last_question", np.uint32),),
+    _COLUMNS,
+    packets=PacketParser(_parse, _COLUMNS, state=(("last_question", np.uint32),)),
     logs=(
         SideLog(
             "zeek",

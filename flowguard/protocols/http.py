@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.protocols.declaration import Protocol
-from flowguard.protocols.hostname import HOSTNAME, keep_hostname, may_name_host
+from flowguard.protocols.declaration import OpeningParser, Protocol
+from flowguard.protocols.hostname import HOSTNAME, keep_hostname
 from flowguard.protocols.logs import SideLog
+from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.texts import Texts
-from flowguard.protocols.tls import HANDSHAKE_RECORD
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.words import be16, be32, u8
+from flowguard.runtime.words import be32, u8
 
 _METHODS = (b"GET ", b"POST", b"HEAD", b"PUT ", b"DELETE", b"OPTIONS", b"CONNECT", b"PATCH", b"PROPFIND")
 _METHOD_STARTS = tuple(int.from_bytes(method[:4]) for method in _METHODS)
@@ -31,36 +31,27 @@ def _host_value(payload: np.ndarray, start: int) -> tuple[int, int]:
     return 0, 0
 
 
-@checked_part
-def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
-    """A long URL pushes the header into the next segment, so the flow remembers an unfinished request."""
-    if not may_name_host(payload, packet, flow):
-        return False
-    goes_on = flow.in_request and be16(payload, 0) != HANDSHAKE_RECORD
-    if not goes_on and be32(payload, 0) not in _METHOD_STARTS:
-        return False
-    flow.in_request = True
-    for at in range(1, len(payload)):
-        if u8(payload, at - 1) != _NEWLINE:
+def _read(opening: Opening, found: Any, texts: Texts) -> bool:
+    for number in range(len(opening.turns)):
+        request = turn_bytes(opening, number)
+        if len(request) < 4 or be32(request, 0) not in _METHOD_STARTS:
             continue
-        if u8(payload, at) < _SPACE:  # the blank line before the body
-            flow.in_request = False
-            break
-        if (
-            at + 5 < len(payload)
-            and be32(payload, at) | _LOWER_CASE == _HOST
-            and u8(payload, at + 4) == _COLON
-        ):
-            start, end = _host_value(payload, at + 5)
-            keep_hostname(payload, start, end, flow, texts)
-            break
-    return True
+        for at in range(1, len(request) - 5):
+            if u8(request, at - 1) != _NEWLINE:
+                continue
+            if u8(request, at) < _SPACE:  # the blank line before the body
+                break
+            if be32(request, at) | _LOWER_CASE == _HOST and u8(request, at + 4) == _COLON:
+                start, end = _host_value(request, at + 5)
+                keep_hostname(request, start, end, found, texts)
+                break
+        return True
+    return False
 
 
 HTTP = Protocol(
     "http",
     (HOSTNAME,),
-    _parse,
-    state=(("in_request", np.bool_),),
+    openings=OpeningParser(opening_kernel(_read)),
     logs=(SideLog("eve", "http", {"hostname": "http.hostname"}, needs="hostname"),),
 )

@@ -1,14 +1,19 @@
-"""Text that parsers keep from packets, as printable ASCII in one buffer that all flows share.
+"""Text that parsers keep from packets, in one buffer that all flows share.
 
-A flow's text column holds a reference: the text's place in the buffer, and its size. Zero is no text.
+A flow's text field holds a reference: the text's place in the buffer, and its size. Zero is no text.
+Each `append_` function lengthens the text that was written last, or given 0 begins one, and gives its new
+reference. So a parser finishes one text before it begins the next.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.words import u8
+from flowguard.runtime.splicing import copy_ranges
+from flowguard.runtime.words import copy_bytes, u8
 
 SIZE_BITS = 16
 SIZE_MASK = (1 << SIZE_BITS) - 1
@@ -19,8 +24,23 @@ _SPACE, _BACKSLASH, _DELETE, _X, _UPPER_A, _UPPER_Z = b" \\\x7fxAZ"
 
 
 class Texts(NamedTuple):
-    buffer: np.ndarray  # uint8. Before each packet, the meter leaves room for every column's limit.
+    buffer: np.ndarray  # uint8. A parser is called only while there is room for all its fields' limits.
     used: np.ndarray  # int64 [1]
+
+    @classmethod
+    def empty(cls, size: int) -> "Texts":
+        return cls(np.empty(size, np.uint8), np.zeros(1, np.int64))
+
+    def column(self, references: np.ndarray, kind: pa.DataType) -> pa.Array:
+        """The texts as strings or binary values, in memory of their own."""
+        sizes = references & SIZE_MASK
+        joined, offsets = copy_ranges(self.buffer, references >> SIZE_BITS, sizes)
+        buffers = (np.packbits(sizes > 0, bitorder="little"), offsets.astype(np.int32), joined)
+        return pa.Array.from_buffers(kind, len(sizes), list(map(pa.py_buffer, buffers)))
+
+
+def text_room(limits: Iterable[int]) -> int:
+    return ESCAPE_SIZE * sum(limits)
 
 
 @checked_part
@@ -30,21 +50,45 @@ def lower(byte: int) -> int:
 
 @checked_part
 def append_byte(texts: Texts, text: int, byte: int) -> int:
-    """Lengthen the text that was written last, or with 0 begin one. Gives its new reference."""
+    """A string must stay printable ASCII, so `byte` is not straight from a packet."""
     at = texts.used[0]
+    if at == len(texts.buffer) or text & SIZE_MASK == SIZE_MASK:
+        return text
     texts.buffer[at] = byte
     texts.used[0] = at + 1
     return (text or at << SIZE_BITS) + 1
 
 
 @checked_part
-def append_name(texts: Texts, text: int, payload: np.ndarray, start: int, end: int) -> int:
-    """As `append_byte`, for a stretch of a packet: in lower case, and what is unprintable as \\xNN."""
-    for at in range(start, end):
-        byte = u8(payload, at)
-        if _SPACE <= byte < _DELETE:
-            text = append_byte(texts, text, lower(byte))
-        else:
-            for part in (_BACKSLASH, _X, np.int64(_HEX[byte >> 4]), np.int64(_HEX[byte & 15])):
-                text = append_byte(texts, text, part)
+def append_printable(texts: Texts, text: int, byte: int) -> int:
+    """One byte of a packet, as \\xNN if it is not printable ASCII."""
+    if _SPACE <= byte < _DELETE:
+        return append_byte(texts, text, byte)
+    for part in (_BACKSLASH, _X, np.int64(_HEX[byte >> 4]), np.int64(_HEX[byte & 15])):
+        text = append_byte(texts, text, part)
     return text
+
+
+@checked_part
+def append_text(texts: Texts, text: int, data: np.ndarray) -> int:
+    """A stretch of a packet, which the caller has cut to its field's limit."""
+    for at in range(len(data)):
+        text = append_printable(texts, text, u8(data, at))
+    return text
+
+
+@checked_part
+def append_name(texts: Texts, text: int, data: np.ndarray) -> int:
+    """As `append_text`, in lower case."""
+    for at in range(len(data)):
+        text = append_printable(texts, text, lower(u8(data, at)))
+    return text
+
+
+@checked_part
+def append_raw(texts: Texts, text: int, data: np.ndarray) -> int:
+    """Bytes as they are, for a binary field."""
+    at = texts.used[0]
+    size = copy_bytes(texts.buffer[at:], data[: SIZE_MASK - (text & SIZE_MASK)])
+    texts.used[0] = at + size
+    return (text or at << SIZE_BITS) + size if size else text

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.protocols.declaration import Protocol
-from flowguard.protocols.hostname import HOSTNAME, keep_hostname, may_name_host
+from flowguard.protocols.declaration import OpeningParser, Protocol
+from flowguard.protocols.hostname import HOSTNAME, keep_hostname
 from flowguard.protocols.logs import SideLog
+from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.texts import Texts
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import be16, u8
@@ -30,29 +31,34 @@ def _hello_extensions(payload: np.ndarray) -> int:
 
 
 @checked_part
-def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts) -> bool:
-    """A hello with post-quantum keys spans segments, so the flow keeps the place of its next extension."""
-    if not may_name_host(payload, packet, flow):
-        return False
-    at, sequence = _hello_extensions(payload), np.int64(packet.sequence)
-    if at < 0:
-        if not flow.is_tls:
-            return False
-        at = (np.int64(flow.next_extension) - sequence) & 0xFFFFFFFF
-    while at + 9 <= len(payload):
-        size = be16(payload, at + 2)
-        if be16(payload, at) == _SERVER_NAME and size == be16(payload, at + 7) + 5:
-            keep_hostname(payload, at + 9, at + 4 + size, flow, texts)
-            return True
-        at += 4 + size
-    flow.is_tls, flow.next_extension = True, (sequence + at) & 0xFFFFFFFF
-    return True
+def _after_commands(data: np.ndarray) -> int:
+    """Where only one direction was captured, STARTTLS or CONNECT and the hello are one turn."""
+    for at in range(len(data)):
+        if u8(data, at) not in (10, 13) and not 32 <= u8(data, at) < 127:
+            return at
+    return 0
+
+
+def _read(opening: Opening, found: Any, texts: Texts) -> bool:
+    for number in range(len(opening.turns)):
+        hello = turn_bytes(opening, number)
+        hello = hello[_after_commands(hello) :]
+        at = _hello_extensions(hello)
+        if at < 0:
+            continue
+        while at + 9 <= len(hello):
+            size = be16(hello, at + 2)
+            if be16(hello, at) == _SERVER_NAME and size == be16(hello, at + 7) + 5:
+                keep_hostname(hello, at + 9, at + 4 + size, found, texts)
+                break
+            at += 4 + size
+        return True
+    return False
 
 
 TLS = Protocol(
     "tls",
     (HOSTNAME,),
-    _parse,
-    state=(("next_extension", np.uint32),),
+    openings=OpeningParser(opening_kernel(_read)),
     logs=(SideLog("eve", "tls", {"hostname": "tls.sni"}, needs="hostname"),),
 )

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA
+from flowguard.protocols.announcements import Announcements
+from flowguard.protocols.registry import linked
 from flowguard.readers.batches import concat
 from flowguard.readers.capture.reader import is_capture, read_captures
 from flowguard.readers.exports.tools import companions
@@ -69,8 +71,10 @@ def _batches(
 ) -> Iterator[pa.Table]:
     captures = [source for source in sources if is_capture(source.head)]
     exports = [source for source in sources if not is_capture(source.head)]
+    announcements = Announcements()
     if captures:
-        yield from map(orient, read_captures(captures, options, progress, namer))
+        for flows in read_captures(captures, options, announcements, progress, namer):
+            yield linked(orient(flows), announcements)
     if exports:  # imported only now, to keep the scan of a small capture quick to start
         from flowguard.readers.exports.reader import read_exports
 

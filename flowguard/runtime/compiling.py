@@ -58,10 +58,19 @@ def checked_part(function: Function) -> Any:
     return function
 
 
+def checked_view(function: Function) -> Any:
+    """A part that gives a slice of an array. numba allows that only to code that counts references.
+
+    The arrays of a checked kernel have no count, so this costs next to nothing.
+    """
+    _declarations.append(lambda hooks: hooks.register_part(function, CHECKED | {"_nrt": True}))
+    return function
+
+
 def machine_code(generator: str, *settings: Any) -> Any:
     """A function for kernels alone, whose instructions the named function of `numba_hooks` writes."""
 
-    def stand_in(array: Any, at: Any) -> Any:
+    def stand_in(array: Any, other: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
     _declarations.append(lambda hooks: hooks.register_instructions(stand_in, generator, settings))

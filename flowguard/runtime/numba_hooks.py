@@ -36,14 +36,14 @@ def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None
 
 def register_instructions(stand_in: Callable[..., Any], generator: str, settings: tuple[Any, ...]) -> None:
     """Calls are written straight into their callers, as compiling a function for each would be slow."""
-    generators: dict[str, Callable[..., Any]] = {"load": _load, "prefetch": _prefetch}
+    generators: dict[str, Callable[..., Any]] = {"load": _load, "prefetch": _prefetch, "copy": _copy}
     result, generate = generators[generator](*settings)
 
     @type_callable(stand_in)
     def _(context: Any) -> Any:
-        return lambda array, at: result if array.layout == "C" else None
+        return lambda array, other: result if array.layout == getattr(other, "layout", "C") == "C" else None
 
-    lower_builtin(stand_in, types.Array, types.Integer)(generate)
+    lower_builtin(stand_in, types.Array, types.Any)(generate)
 
 
 def _load(size: int, order: str) -> tuple[Any, Callable[..., Any]]:
@@ -80,6 +80,22 @@ def _prefetch() -> tuple[Any, Callable[..., Any]]:
     return types.none, generate
 
 
+def _copy() -> tuple[Any, Callable[..., Any]]:
+    """A checked loop would copy a byte at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        target, source = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        fits = builder.icmp_signed("<", source.nitems, target.nitems)
+        size = builder.select(fits, source.nitems, target.nitems)
+        cgutils.raw_memmove(builder, target.data, source.data, size, 1)
+        return size
+
+    return types.intp, generate
+
+
 def _array_and_index(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return array, context.cast(builder, arguments[1], signature.args[1], types.intp)
@@ -92,7 +108,7 @@ class _Cache(caching.FunctionCache):
         super().__init__(function)
         self._on_miss = on_miss
         self._cache_file = caching.IndexDataCacheFile(
-            self._cache_path, self._impl.filename_base, _fingerprint(Path(inspect.getfile(function)))
+            self._cache_path, self._impl.filename_base, _fingerprint(*_source_files(function))
         )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -107,11 +123,17 @@ class _Cache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
+def _source_files(function: Callable[..., Any]) -> list[Path]:
+    """A function's own, and those of the functions that it was made from."""
+    enclosed = inspect.getclosurevars(function).nonlocals.values() if function.__closure__ else ()
+    return [Path(inspect.getfile(one)) for one in (function, *enclosed) if inspect.isfunction(one)]
+
+
 @functools.cache
-def _fingerprint(source: Path) -> str:
-    """A digest of a module, of this one, and of the package's modules that they import, at any depth."""
+def _fingerprint(*sources: Path) -> str:
+    """A digest of some modules, of this one, and of the package's modules that they import, at any depth."""
     package = Path(__file__).parents[1]
-    found = [source, Path(__file__)]
+    found = [*sources, Path(__file__)]
     digest = hashlib.sha256()
     for path in found:
         text = path.read_text(encoding="utf-8")

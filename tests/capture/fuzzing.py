@@ -23,6 +23,7 @@ import numpy as np
 from examples.packets import client_hello, dns, ethernet, icmp, ip, pcap, tcp, udp
 from flowguard.errors import InputError
 from flowguard.flows import numbers
+from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import ACK, SYN
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.evidence import write_evidence
@@ -127,14 +128,14 @@ def check(case, folder):
     path = folder / "case.pcap"
     path.write_bytes(case)
     source = Source(0, InputReport(str(path)), case, len(case), path)
-    meter, clock, tables, seen = Meter(), ForwardClock(), [], 0
+    meter, clock, tables, seen = Meter(Announcements()), ForwardClock(), [], 0
     for block in read_blocks([source]):
         tables += meter.add(block)
         seen += len(block.packets)
         packets = block.packets[has_own_headers(block.packets)]
         plain_records(block.data, packets, packets["size"], clock.show(packets["time"]), np.zeros(1, "V12"))
     metered = 0
-    for flows in [*tables, *meter.finish()]:
+    for flows in (finished() for finished in [*tables, *meter.finish()]):
         flows.validate(full=True)
         metered += numbers(flows, "src_packets", 0).sum() + numbers(flows, "dst_packets", 0).sum()
         assert all(

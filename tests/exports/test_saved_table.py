@@ -95,7 +95,7 @@ def test_version_1_opens_as_it_was_saved(convert, write):
 
 
 def test_a_later_version_is_refused(convert, write):
-    result = convert(write(VERSION_1.replace('x",1', 'x",2')))
+    result = convert(write(VERSION_1.replace('x",1', 'x",3')))
     assert result.status == 3
     assert "newer flowguard" in result.stderr
 

@@ -10,6 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
+from flowguard.protocols.registry import COLUMNS
 from flowguard.reports.formats import FORMATS
 from flowguard.reports.records import PROTOCOL_FIELDS
 from flowguard.reports.text import printable
@@ -90,6 +91,7 @@ def test_a_flow_record_has_the_flows_own_values():
         result_of(flows(1, "web", "128.232.110.120", "66.35.250.204", 80, src_port=34855, row=7))
     )
     assert record | {"incident": None, "event_id": None} == {
+        **dict.fromkeys(column.name for column in COLUMNS if column.reported),
         **{"input": "office.pcap", "row": 7, "start": "2024-06-01T12:00:00.000000Z", "protocol": 6},
         **{"src_ip": "128.232.110.120", "src_port": 34855, "dst_ip": "66.35.250.204", "dst_port": 80},
         **scored.TALK,

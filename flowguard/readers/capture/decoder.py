@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from flowguard.readers.capture.internet import decode_ip
-from flowguard.readers.capture.links import ANY_IP, IPV4, IPV6, first_layer, next_layer
+from flowguard.readers.capture.links import ANY_IP, ETHERNET, IPV4, IPV6, first_layer, next_layer
 from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, STATUSES, TOO_DEEP, USED
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.words import be64, u8
 
 MAX_TUNNELS = 8
 MAX_HEADERS = 64  # link headers, tags, labels and IP headers in one frame
 
+_INITIAL_HOP_LIMITS = (1, 32, 64, 128, 255)  # as systems send packets; a router takes one off
+_MAC_MASK = (1 << 48) - 1
 _FRAGMENT_SLOTS = 1 << 14
 _FRAGMENT_LIFE = 60 * NANOSECONDS
 
@@ -31,9 +34,15 @@ class Decoder:
 
 
 @checked_part
+def _is_unrouted(frame: np.ndarray, ip_at: int) -> bool:
+    return u8(frame, ip_at + (8 if u8(frame, ip_at) >> 4 == 4 else 7)) in _INITIAL_HOP_LIMITS
+
+
+@checked_part
 def _decode_frame(frame: np.ndarray, packet: Any) -> int:
     packet.depth = packet.datagram = packet.outer_datagram = 0
     layer, at = first_layer(np.int64(packet.link)), 0
+    source_mac = np.int64(0)
     for _ in range(MAX_HEADERS):
         if layer < 0:  # a tunnel with no IP inside is itself the flow
             return USED if packet.depth else layer
@@ -42,8 +51,11 @@ def _decode_frame(frame: np.ndarray, packet: Any) -> int:
             if packet.depth > MAX_TUNNELS + 1:
                 break
             if layer == USED:
+                packet.sender_mac, source_mac = source_mac * _is_unrouted(frame, at), np.int64(0)
                 layer, at = open_tunnel(frame, packet)
         else:
+            if layer == ETHERNET and at + 12 <= len(frame):
+                source_mac = np.int64(be64(frame, at + 4)) & _MAC_MASK
             layer, at = next_layer(frame, layer, at)
     return TOO_DEEP
 

@@ -10,11 +10,11 @@ import numpy as np
 from flowguard.readers.capture.records import ENHANCED_PACKET_BLOCK, INTERFACE_BLOCK
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.capture.signatures import BYTE_ORDER_MAGIC, SECTION_BLOCK
-from flowguard.readers.capture.splicing import copy_ranges, write_at
 from flowguard.readers.capture.timeline import reread_blocks
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 from flowguard.runtime.files import writing
+from flowguard.runtime.splicing import copy_ranges, write_at
 
 _SECTION = struct.pack("<IIIHHqI", SECTION_BLOCK, 28, BYTE_ORDER_MAGIC, 1, 0, -1, 28)
 _NANOSECOND_OPTIONS = struct.pack("<HHB3x4x", 9, 1, 9)

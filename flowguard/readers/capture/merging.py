@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from flowguard.readers.capture.packets import PACKET, Block
-from flowguard.readers.capture.splicing import copy_ranges
+from flowguard.runtime.splicing import copy_ranges
 
 MAX_OPEN = 64  # captures read side by side; any more wait their turn
 

@@ -1,73 +1,103 @@
 """The built-in meter: holds the open flows, and gives the finished ones as flow tables."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
+from flowguard.protocols.announcements import ANNOUNCEMENT, Announcements, Outbox
 from flowguard.protocols.texts import SIZE_BITS, SIZE_MASK, Texts
 from flowguard.readers.capture.metering import (
     ENTRY,
     FLOW,
     IDLE,
+    LONGEST_PAUSE,
     SIDE,
     STATE,
     TEXT_COLUMNS,
     TEXT_PER_PACKET,
     index_flows,
+    may_go_on,
     meter_packets,
 )
+from flowguard.readers.capture.openings import OpeningStore
 from flowguard.readers.capture.packets import Block
-from flowguard.readers.capture.splicing import copy_ranges
+from flowguard.readers.capture.reassembly import MAX_FLOWS
 from flowguard.readers.capture.summary import summarise
+from flowguard.runtime.splicing import copy_ranges
 
 SPARE_FLOWS = 1 << 15  # room that a sweep leaves, at the least
-BATCH_FLOWS = 1 << 15
+BATCH_FLOWS = MAX_FLOWS
+MAX_PAUSED = 1 << 16  # connections that are remembered past the idle time-out; the latest stay
+_OUTBOX_ENTRIES = 1 << 18
 _TEXT_PER_FLOW = 64
+
+# A batch of finished flows. Calling it does the slow part, which reads their openings, on any thread.
+Finished = Callable[[], pa.Table]
 
 
 class Meter:
     """Whether a flow is over is decided when its key next appears, so sweeping only frees memory."""
 
-    def __init__(self, numbered: bool = False) -> None:
+    def __init__(self, announcements: Announcements, numbered: bool = False) -> None:
+        self._announcements = announcements
         self._numbered = numbered
         self._state = np.zeros(1, STATE)
         self._state["seed"] = secrets.randbits(64)
         self._flows, self._sides = np.zeros(SPARE_FLOWS, FLOW), np.zeros((SPARE_FLOWS, 2), SIDE)
-        self._texts = Texts(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+        self._texts = Texts.empty(0)
+        self._outbox = Outbox(np.empty(_OUTBOX_ENTRIES, ANNOUNCEMENT), np.zeros(1, np.int64))
+        self._openings = OpeningStore()
         self._make_room(0)
 
-    def add(self, block: Block) -> Iterator[pa.Table]:
+    def add(self, block: Block) -> Iterator[Finished]:
         """Meter a block, filling in each packet's `flow` and `rank`, and give any flows swept out."""
         packets = block.packets
         while True:
-            held = (self._flows, self._sides, self._index, self._texts, self._state)
-            packets = packets[meter_packets(block.data, packets, *held) :]
+            stores = (self._index, self._texts, self._outbox, self._openings.segments, self._state)
+            packets = packets[meter_packets(block.data, packets, self._flows, self._sides, *stores) :]
             if not len(packets):
                 return
             yield from self._sweep()
 
-    def finish(self) -> Iterator[pa.Table]:
-        count = int(self._state["count"][0])
-        for start in range(0, count, BATCH_FLOWS):
-            rows = slice(start, min(start + BATCH_FLOWS, count))
-            yield summarise(self._flows[rows], self._sides[rows], self._texts.buffer, self._numbered)
+    def finish(self) -> Iterator[Finished]:
+        self._deliver_announcements()
+        yield from map(
+            self._finished, _batches(np.flatnonzero(~self._flows["paused"][: self._state["count"][0]]))
+        )
 
-    def _sweep(self) -> Iterator[pa.Table]:
+    def _sweep(self) -> Iterator[Finished]:
+        self._deliver_announcements()
         state = self._state[0]
-        count = state["count"]
-        over = self._flows["replaced"][:count] | (self._flows["end"][:count] <= state["clock"] - IDLE)
-        over[: state["first_open"]] = True
-        for rows in _batches(np.flatnonzero(over)):
-            yield summarise(
-                self._flows.take(rows), self._sides.take(rows, axis=0), self._texts.buffer, self._numbered
-            )
-        kept = np.flatnonzero(~over)
-        if len(kept) < count:
+        flows, sides = self._flows[: state["count"]], self._sides[: state["count"]]
+        ended, silence = flows["replaced"].copy(), state["clock"] - flows["end"]
+        ended[: state["first_open"]] = True
+        over = ended | (silence >= IDLE)
+        yield from map(self._finished, _batches(np.flatnonzero(over & ~flows["paused"])))
+        resumable = may_go_on(flows["protocol"], *sides["flags"].T) & (silence < LONGEST_PAUSE)
+        flows["paused"] = False
+        flows["paused"][np.flatnonzero(over & ~ended & resumable)[-MAX_PAUSED:]] = True
+        kept = np.flatnonzero(~over | flows["paused"])
+        self._openings.keep_only(flows, sides, kept, ~over[kept])
+        if len(kept) < len(flows):
             _move_to_front(self._flows, kept)
             _move_to_front(self._sides, kept)
+        del flows, sides  # views, which resizing would leave dangling
         self._make_room(len(kept))
+
+    def _finished(self, slots: np.ndarray) -> Finished:
+        flows, sides = self._flows.take(slots), self._sides.take(slots, axis=0)
+        read_openings, texts = self._openings.reader(slots, flows, sides), self._texts
+        return lambda: summarise(flows, sides, texts, read_openings(), self._numbered)
+
+    def _deliver_announcements(self) -> None:
+        entries = self._outbox.entries[: self._outbox.used[0]]
+        for kind in np.unique(entries["kind"]).tolist():
+            own = entries[entries["kind"] == kind]
+            texts = self._texts.column(own["text"], pa.string())
+            self._announcements.add(kind, own["key"], own["since"], own["until"], texts)
+        self._outbox.used[0] = 0
 
     def _make_room(self, count: int) -> None:
         """Leave room in proportion to the flows held, so that sweeping costs a constant time per flow."""

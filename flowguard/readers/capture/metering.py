@@ -5,34 +5,51 @@ from typing import Any
 import numpy as np
 
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS
-from flowguard.protocols.ip import ACK, FIN, RST, SYN
-from flowguard.protocols.registry import COLUMNS, PROTOCOLS, parse_payload
-from flowguard.protocols.texts import ESCAPE_SIZE, Texts
+from flowguard.protocols.announcements import MAX_PER_PACKET, Outbox
+from flowguard.protocols.ip import ACK, FIN, RST, SYN, TCP
+from flowguard.protocols.registry import PACKET_PARSERS, parse_payload
+from flowguard.protocols.texts import Texts, text_room
 from flowguard.readers.capture.decoder import copy_key
 from flowguard.readers.capture.packets import KEY_FIELDS, USED
+from flowguard.readers.capture.segments import (
+    FLOW_FIELDS,
+    SIDE_FIELDS,
+    Segments,
+    is_full,
+    keep_segment,
+    readable_end,
+)
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import mix
 from flowguard.runtime.words import prefetch
 
 IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _AHEAD = 8  # packets
-TEXT_COLUMNS = [column.name for column in COLUMNS if column.is_text]
-TEXT_PER_PACKET = ESCAPE_SIZE * sum(column.limit for column in COLUMNS)  # the most that parsers can write
+LONGEST_PAUSE = 86_400 * MICROSECONDS  # after which a packet no longer continues a connection
+
+_PARSED = {column.name: column for parser in PACKET_PARSERS.values() for column in parser.fills}.values()
+TEXT_COLUMNS = [column.name for column in _PARSED if column.is_text]
+TEXT_PER_PACKET = text_room(
+    [*(column.limit for column in _PARSED), *(parser.announced_bytes for parser in PACKET_PARSERS.values())]
+)
 
 # Times are in microseconds.
 FLOW = np.dtype(
     [
         *KEY_FIELDS,
         ("replaced", np.bool_),  # a later flow has its key
+        ("paused", np.bool_),  # it has left the meter, and stays only in case its connection goes on
+        ("opened", np.int64),  # the start of the first flow of its connection, if that is an earlier one
         ("start", np.int64),
         ("end", np.int64),
         ("number", np.int64),
         ("hash", np.uint32),
         ("input", np.int32),
         ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
-        *[(f"is_{protocol.name}", np.bool_) for protocol in PROTOCOLS],
-        *[field for protocol in PROTOCOLS for field in protocol.state],
-        *[(column.name, np.int64 if column.is_text else column.type.to_pandas_dtype()) for column in COLUMNS],
+        *[(f"is_{name}", np.bool_) for name in PACKET_PARSERS],
+        *FLOW_FIELDS,
+        *[field for parser in PACKET_PARSERS.values() for field in parser.state],
+        *[(column.name, np.int64 if column.is_text else column.type.to_pandas_dtype()) for column in _PARSED],
     ],
     align=True,
 )
@@ -49,6 +66,7 @@ SIDE = np.dtype(
         ("gap_sum", np.int32),  # the time-outs keep it within range
         ("gap_max", np.int32),
         ("flags", np.uint16),
+        *SIDE_FIELDS,
     ],
     align=True,
 )
@@ -128,7 +146,25 @@ def _is_opening(packet: Any) -> bool:
 @checked_part
 def _is_over(flow: Any, seen_flags: int, packet: Any, time: int) -> bool:
     reopened = _is_opening(packet) and seen_flags & (FIN | RST) != 0
-    return reopened or time - flow.end >= IDLE or time - flow.start >= ACTIVE
+    return reopened or flow.paused or time - flow.end >= IDLE or time - flow.start >= ACTIVE
+
+
+@checked_part
+def may_go_on(protocol: Any, first_flags: Any, second_flags: Any) -> Any:
+    """Whether a flow is of a TCP connection that was in use, and has not been closed. Takes arrays too."""
+    either, both = first_flags | second_flags, first_flags & second_flags
+    return (protocol == TCP) & (either & (ACK | RST) == ACK) & (both & FIN == 0)
+
+
+@checked_part
+def _continue(flows: np.ndarray, sides: np.ndarray, earlier: int, slot: int, turned: int) -> None:
+    """A time-out cut the connection. Its new flow keeps its age, and what is left of its opening."""
+    before, flow = flows[earlier], flows[slot]
+    flow.opened = before.opened or before.start
+    flow.last_sender = before.last_sender and 1 + (before.last_sender - 1 ^ turned)
+    for direction in range(2):
+        old, new = sides[earlier, direction ^ turned], sides[slot, direction]
+        new.sent, new.encrypted, new.position = old.sent, old.encrypted, old.position
 
 
 @checked_part
@@ -156,9 +192,11 @@ def meter_packets(
     sides: np.ndarray,
     index: np.ndarray,
     texts: Texts,
+    outbox: Outbox,
+    segments: Segments,
     states: np.ndarray,
 ) -> int:
-    """Meter packets until `flows` or `texts` is full, and give their count. Unused flows must be zeros."""
+    """Meter packets until one of the stores is full, and give their count. Unused flows must be zeros."""
     state = states[0]
     for packet in packets:
         packet.hash = _hash(packet, state.seed)
@@ -169,6 +207,8 @@ def meter_packets(
             continue
         if state.count == len(flows) or texts.used[0] + TEXT_PER_PACKET > len(texts.buffer):
             return done
+        if outbox.used[0] + MAX_PER_PACKET > len(outbox.entries) or is_full(segments):
+            return done
         time = packet.time // 1000
         if time < state.clock - IDLE:
             state.first_open, state.clock = state.count, time
@@ -176,13 +216,17 @@ def meter_packets(
 
         hashed = np.int64(packet.hash)
         at, direction = _find(packet, hashed, flows, index)
-        slot = index[at].slot - 1
+        slot, earlier = index[at].slot - 1, -1
         if slot >= 0:
             seen_flags = sides[slot, 0].flags | sides[slot, 1].flags
             if slot < state.first_open or _is_over(flows[slot], seen_flags, packet, time):
                 flows[slot].replaced = True
-                slot = -1
+                in_time = slot >= state.first_open and time - flows[slot].end < LONGEST_PAUSE
+                is_open = may_go_on(packet.protocol, sides[slot, 0].flags, sides[slot, 1].flags)
+                slot, earlier = -1, slot if in_time and is_open and not packet.flags & SYN else -1
         if slot < 0:
+            if earlier >= 0:
+                _continue(flows, sides, earlier, state.count, direction)
             slot, direction = state.count, _FORWARD
             index[at].hash, index[at].slot = hashed, slot + 1
             flow = flows[slot]
@@ -196,11 +240,12 @@ def meter_packets(
         packet.flow = flow.number
         packet.rank = min(sides[slot, 0].packets + sides[slot, 1].packets, 0xFFFF)
         flow.syn_senders |= _is_opening(packet) << direction
-        _add(sides[slot, direction], packet, time)
-        if packet.payload_at < packet.ip_end:
-            parse_payload(
-                data[packet.at + packet.payload_at : packet.at + packet.ip_end], packet, flow, texts
-            )
+        side = sides[slot, direction]
+        _add(side, packet, time)
+        frame = data[packet.at : packet.at + packet.captured]
+        payload = frame[packet.payload_at : readable_end(frame, packet, flow, side, direction)]
+        if len(payload) and not parse_payload(payload, packet, flow, texts, outbox):
+            keep_segment(payload, packet, flow, side, direction, slot, segments)
     return len(packets)
 
 

@@ -42,6 +42,7 @@ PACKET = np.dtype(
         ("flags", np.uint16),
         ("datagram", np.uint64),  # what a fragment shares with its siblings; 0 if whole
         ("outer_datagram", np.uint64),  # the same for a tunnel that carries it
+        ("sender_mac", np.int64),  # the sender's own hardware address; 0 if unknown, or it may be a router's
         ("size", np.int64),  # bytes at the IP layer
         ("sequence", np.uint32),
         ("ip_at", np.int32),  # these three count from the frame's start

@@ -1,15 +1,18 @@
 """Captures as flow tables."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from flowguard.readers.capture.meter import Meter
+from flowguard.protocols.announcements import Announcements
+from flowguard.readers.capture.meter import Finished, Meter
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress, ReadOptions
 from flowguard.readers.sources import Source
+from flowguard.runtime.parallel import in_threads
 
 if TYPE_CHECKING:
     from flowguard.readers.nfstream.naming import Namer
@@ -22,6 +25,7 @@ def is_capture(head: bytes) -> bool:
 def read_captures(
     sources: Sequence[Source],
     options: ReadOptions,
+    announcements: Announcements,
     progress: Progress | None = None,
     namer: "Namer | None" = None,
 ) -> Iterator[pa.Table]:
@@ -31,10 +35,14 @@ def read_captures(
     if options.meter == "nfstream":
         from flowguard.readers.nfstream.meter import meter_with_nfstream
 
-        yield from meter_with_nfstream(sources, progress)
-        return
+        yield from meter_with_nfstream(sources, announcements, progress)
+    else:
+        yield from in_threads(operator.call, _metered(sources, Meter(announcements), progress, namer))
 
-    meter = Meter()
+
+def _metered(
+    sources: Sequence[Source], meter: Meter, progress: Progress | None, namer: "Namer | None"
+) -> Iterator[Finished]:
     for block in read_blocks(sources, progress):
         for flows in meter.add(block):
             if namer:

@@ -1,15 +1,18 @@
 """The meter's running sums as the columns of a flow table."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.addresses import from_halves
-from flowguard.flows import MICROSECONDS, flow_table
-from flowguard.protocols.registry import PROTOCOLS
-from flowguard.protocols.texts import SIZE_BITS, SIZE_MASK
+from flowguard.flows import MICROSECONDS, PACKET_STATISTICS, SIDES, flow_table
+from flowguard.protocols.ip import SYN
+from flowguard.protocols.registry import APP_PROTOCOL, PROTOCOLS
+from flowguard.protocols.texts import Texts
 from flowguard.readers.capture.metering import OPENED_BACKWARD
 from flowguard.readers.capture.packets import FLAGS_KNOWN
-from flowguard.readers.capture.splicing import copy_ranges
 from flowguard.readers.orientation import swap_sides
 from flowguard.runtime.compiling import checked_kernel, checked_part
 
@@ -17,19 +20,19 @@ from flowguard.runtime.compiling import checked_kernel, checked_part
 FLOW_NUMBER = "number"  # the value of its packets' `flow`
 TURNED = "turned"  # whether its first packet is from `dst`
 
-_SIDES = ("src", "dst")
 _COUNTS = ("packets", "bytes")
-_STATISTICS = ("size_min", "size_max", "size_std", "gap_mean", "gap_max", "gap_std")
 
 
-def summarise(flows: np.ndarray, sides: np.ndarray, texts: np.ndarray, numbered: bool) -> pa.Table:
-    """A table that shares no memory with its arguments."""
+def summarise(
+    flows: np.ndarray, sides: np.ndarray, texts: Texts, openings: pa.Table, numbered: bool
+) -> pa.Table:
+    """`openings` holds the columns that were read from these flows' openings."""
 
     def own(field: str) -> np.ndarray:
         return flows[field].copy()
 
     counts = np.empty((2, len(_COUNTS), len(flows)), np.int64)
-    statistics = np.empty((2, len(_STATISTICS), len(flows)), np.float32)
+    statistics = np.empty((2, len(PACKET_STATISTICS), len(flows)), np.float32)
     flags = np.empty((2, len(flows)), np.uint16)
     _summarise_sides(sides, counts, statistics, flags)
     flags_unseen = (flags[0] | flags[1]) & FLAGS_KNOWN == 0
@@ -40,18 +43,19 @@ def summarise(flows: np.ndarray, sides: np.ndarray, texts: np.ndarray, numbered:
         "start": start,
         "duration": (flows["end"] - start) / MICROSECONDS,
         "protocol": own("protocol"),
+        "connection_age": np.select(
+            [flows["opened"] > 0, (flags[0] | flags[1]) & SYN > 0],
+            [np.maximum(start - flows["opened"], 0) / MICROSECONDS, 0],
+            np.nan,
+        ),
     }
-    for protocol in PROTOCOLS:
-        for column in protocol.columns:
-            if not column.is_text:
-                columns[column.name] = pa.array(own(column.name), mask=~flows[f"is_{protocol.name}"])
-            elif column.name not in columns:
-                columns[column.name] = _strings(texts, own(column.name))
-    for at, side in enumerate(_SIDES):
+    for name, values in (*_parsed(flows, texts), *zip(openings.column_names, openings.columns, strict=True)):
+        columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+    for at, side in enumerate(SIDES):
         columns[f"{side}_ip"] = from_halves(np.column_stack([flows[f"{side}_high"], flows[f"{side}_low"]]))
         columns[f"{side}_port"] = own(f"{side}_port")
         columns[f"{side}_flags"] = pa.array(flags[at].astype(np.uint8), mask=flags_unseen)
-        for name, values in zip(_COUNTS + _STATISTICS, [*counts[at], *statistics[at]], strict=True):
+        for name, values in zip(_COUNTS + PACKET_STATISTICS, [*counts[at], *statistics[at]], strict=True):
             columns[f"{side}_{name}"] = values
     # A mirror port can deliver the answer to a SYN before the SYN, which ORed flags cannot show.
     turned = flows["syn_senders"] == OPENED_BACKWARD
@@ -60,11 +64,20 @@ def summarise(flows: np.ndarray, sides: np.ndarray, texts: np.ndarray, numbered:
     return swap_sides(flow_table(columns), turned)
 
 
-def _strings(texts: np.ndarray, references: np.ndarray) -> pa.Array:
-    sizes = references & SIZE_MASK
-    joined, offsets = copy_ranges(texts, references >> SIZE_BITS, sizes)
-    buffers = (np.packbits(sizes > 0, bitorder="little"), offsets.astype(np.int32), joined)
-    return pa.Array.from_buffers(pa.string(), len(sizes), list(map(pa.py_buffer, buffers)))
+def _parsed(flows: np.ndarray, texts: Texts) -> Iterator[tuple[str, pa.Array]]:
+    """What the protocols read from single packets."""
+    for protocol in PROTOCOLS:
+        if not protocol.packets:
+            continue
+        shown = flows[f"is_{protocol.name}"].copy()
+        if protocol.names_flows:
+            yield APP_PROTOCOL.name, pc.if_else(shown, protocol.name, None)
+        for column in protocol.packets.fills:
+            values = flows[column.name].copy()
+            yield (
+                column.name,
+                texts.column(values, column.type) if column.is_text else pa.array(values, mask=~shown),
+            )
 
 
 @checked_part

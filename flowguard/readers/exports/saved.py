@@ -12,7 +12,7 @@ from flowguard.flows import ADDRESS, SCHEMA
 from flowguard.readers.exports.block import Block, Columns
 from flowguard.readers.exports.dialects import Dialect
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_COLUMN = "flow_table_version"
 SAVED_TABLE = Dialect(
     "flowguard",

@@ -7,8 +7,6 @@ from the built-in flow.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import or_
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +15,11 @@ import pyarrow.compute as pc
 from flowguard.addresses import from_text
 from flowguard.errors import InputError
 from flowguard.flows import SCHEMA, flow_table, numbers
+from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import ICMP, ICMPV6, SCTP
 from flowguard.protocols.registry import COLUMNS
 from flowguard.readers.capture.meter import Meter
-from flowguard.readers.capture.packets import USED, Block
+from flowguard.readers.capture.packets import Block
 from flowguard.readers.capture.summary import FLOW_NUMBER, TURNED
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress
@@ -49,30 +48,35 @@ _ATTRIBUTES = [
         for name in (*_COUNTS.values(), *_GAPS.values(), *(f"{flag}_packets" for flag in _FLAGS))
     ),
 ]
-_DECODED = [column.name for column in COLUMNS]
+_DECODED = ["connection_age", *(column.name for column in COLUMNS)]
 _KEPT = pa.schema(
-    [*map(SCHEMA.field, [*_DECODED, "src_port", "dst_port"]), (FLOW_NUMBER, pa.int64()), (TURNED, pa.bool_())]
+    [
+        *map(SCHEMA.field, ["input", *_DECODED, "src_port", "dst_port"]),
+        (FLOW_NUMBER, pa.int64()),
+        (TURNED, pa.bool_()),
+    ]
 )
 _PORTLESS = pa.array([ICMP, ICMPV6, SCTP], pa.uint8())  # in nfstream's view
 
 
-def meter_with_nfstream(sources: Sequence[Source], progress: Progress | None) -> Iterator[pa.Table]:
+def meter_with_nfstream(
+    sources: Sequence[Source], announcements: Announcements, progress: Progress | None
+) -> Iterator[pa.Table]:
     given, metered = Counter[int](), Counter[int]()
     with NfstreamRun(_ATTRIBUTES) as run:
         decoded = _DecodedFlows()
-        meter = Meter(numbered=True)
+        meter = Meter(announcements, numbered=True)
         for block in read_blocks(sources, progress):
-            for flows in meter.add(block):
-                decoded.keep(flows)
+            for finished in meter.add(block):
+                decoded.keep(finished())
             packets = _readable(block)
-            decoded.keep_inputs(block.packets)
             given.update(_sums(packets["input"]))
             tags = np.empty(len(packets), TAG)
             tags["value"], tags["flow"] = packets["time"] // 1000, packets["flow"]
             run.add(block.data, packets, packets["size"], tags)
         run.start()
-        for flows in meter.finish():
-            decoded.keep(flows)
+        for finished in meter.finish():
+            decoded.keep(finished())
         del meter
 
         try:
@@ -98,28 +102,19 @@ class _DecodedFlows:
     """What the built-in meter knows of each flow and nfstream does not, by flow number."""
 
     def __init__(self) -> None:
-        self._inputs: list[np.ndarray] = []
         self._tables = [_KEPT.empty_table()]
 
-    def keep_inputs(self, packets: np.ndarray) -> None:
-        self._inputs.append(packets["input"][(packets["status"] == USED) & (packets["rank"] == 0)])
-
     def keep(self, flows: pa.Table) -> None:
-        parsed = reduce(or_, (pc.field(name).is_valid() for name in _DECODED))
-        wanted = parsed | pc.field("protocol").isin(_PORTLESS) | pc.field(TURNED)
-        self._tables.append(flows.filter(wanted).select(_KEPT.names))
+        flows = flows.select(_KEPT.names)
+        self._tables.append(
+            swap_sides(flows, flows[TURNED].to_numpy())
+        )  # nfstream has the first sender first
 
     def columns(self, flow_numbers: np.ndarray) -> pa.Table:
         if len(self._tables) > 1:
             self._tables = [pa.concat_tables(self._tables).sort_by(FLOW_NUMBER).combine_chunks()]
         (table,) = self._tables
-        known = np.append(table[FLOW_NUMBER].to_numpy(), np.iinfo(np.int64).max)
-        rows = np.searchsorted(known, flow_numbers)
-        self._inputs = [np.concatenate(self._inputs)] if len(self._inputs) > 1 else self._inputs
-        inputs = self._inputs[0][flow_numbers]
-        return table.take(pa.array(rows, mask=known[rows] != flow_numbers)).append_column(
-            "input", pa.array(inputs)
-        )
+        return table.take(flow_numbers)  # every number from 0 has its row
 
 
 def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Table:
@@ -142,7 +137,7 @@ def _flow_table(table: pa.Table, start: np.ndarray, decoded: pa.Table) -> pa.Tab
         columns |= {
             f"{side}_{ours}": table[f"{theirs}_{name}"].to_numpy() / 1000 for ours, name in _GAPS.items()
         }
-    return swap_sides(flow_table(columns), decoded[TURNED].fill_null(False).to_numpy())
+    return swap_sides(flow_table(columns), decoded[TURNED].to_numpy())
 
 
 def _sums(inputs: np.ndarray, counts: np.ndarray | None = None) -> dict[int, int]:

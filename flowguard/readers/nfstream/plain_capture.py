@@ -9,7 +9,7 @@ from flowguard.protocols.ip import IPV6_HEADER
 from flowguard.readers.capture.links import IPV4, IPV6
 from flowguard.readers.capture.packets import LATER_FRAGMENT, USED
 from flowguard.readers.capture.signatures import MICROSECOND_MAGIC
-from flowguard.readers.capture.splicing import copy_ranges, write_at
+from flowguard.runtime.splicing import copy_ranges, write_at
 
 FILE_HEADER = struct.pack("<IHH8xII", MICROSECOND_MAGIC, 2, 4, 1 << 18, 1)
 MAX_SIZE = 0xFFFF - 18  # nfstream holds a frame's size in 16 bits, with Ethernet's header and a VLAN tag

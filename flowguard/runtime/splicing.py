@@ -3,6 +3,7 @@
 import numpy as np
 
 from flowguard.runtime.compiling import checked_kernel
+from flowguard.runtime.words import copy_bytes
 
 
 def copy_ranges(
@@ -29,7 +30,4 @@ def _copy(
     data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, target: np.ndarray, places: np.ndarray
 ) -> None:
     for piece in range(len(sizes)):
-        source = data[starts[piece] : starts[piece] + sizes[piece]]
-        destination = target[places[piece] : places[piece] + sizes[piece]]
-        for at in range(min(len(source), len(destination))):
-            destination[at] = source[at]
+        copy_bytes(target[places[piece] :], data[starts[piece] : starts[piece] + sizes[piece]])

@@ -1,0 +1,111 @@
+"""The openings of the meter's flows: held in bounded memory, then read by each protocol's parser."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.protocols.ip import FIN, RST
+from flowguard.readers.capture.parsing import read_openings
+from flowguard.readers.capture.reassembly import MAX_FLOWS, reassemble
+from flowguard.readers.capture.segments import MAX_SEGMENTS, SEGMENT, Segments
+from flowguard.runtime.compiling import checked_kernel
+from flowguard.runtime.words import copy_bytes
+
+# When open flows fill half of either, those that are least likely to say more are read early.
+HELD_BYTES, HELD_SEGMENTS = 128 << 20, 1 << 21
+
+
+@dataclass
+class _ReadEarly:
+    numbers: np.ndarray  # of the flows, ascending
+    columns: pa.Table
+
+
+class OpeningStore:
+    """A slot is a flow's place in the meter's `flows` and `sides`."""
+
+    def __init__(self) -> None:
+        records, data = np.empty(HELD_SEGMENTS, SEGMENT), np.empty(HELD_BYTES, np.uint8)
+        self.segments = Segments(records, data, np.zeros(2, np.int64))
+        self._early: list[_ReadEarly] = []
+
+    def reader(self, slots: np.ndarray, flows: np.ndarray, sides: np.ndarray) -> Callable[[], pa.Table]:
+        """Given ascending slots and copies of their records: a function that reads them, on any thread."""
+        records = self._records
+        near = np.flatnonzero((records["slot"] >= slots[0]) & (records["slot"] <= slots[-1]))
+        rows = _rows_by_slot(slots - slots[0], slots[-1] - slots[0] + 1)[records["slot"][near] - slots[0]]
+        openings = reassemble(
+            records.take(near[rows >= 0]), rows[rows >= 0], self.segments.data, flows, sides
+        )
+        numbers, early = flows["number"].copy(), self._take_early(flows["number"])
+        return lambda: _with_early(read_openings(openings), numbers, early)
+
+    def keep_only(self, flows: np.ndarray, sides: np.ndarray, slots: np.ndarray, is_open: np.ndarray) -> None:
+        """The flows in `slots` are about to move to the front. Only the open ones still need their bytes."""
+        rows = _rows_by_slot(slots, len(flows))
+        rows[slots[~is_open]] = -1
+        crowded = self._crowded_out(flows, sides, slots[is_open])
+        for start in range(0, len(crowded), MAX_FLOWS):
+            batch = crowded[start : start + MAX_FLOWS]
+            columns = self.reader(batch, flows.take(batch), sides.take(batch, axis=0))()
+            self._early.append(_ReadEarly(flows["number"][batch], columns))
+        flows["segments"][crowded], rows[crowded] = MAX_SEGMENTS, -1
+        _compact(self.segments, rows)
+
+    @property
+    def _records(self) -> np.ndarray:
+        return self.segments.records[: self.segments.used[0]]
+
+    def _crowded_out(self, flows: np.ndarray, sides: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """The slots that must give way, ascending: closed connections first, then the longest silent."""
+        records = self._records
+        shares = np.maximum(records["kept"] / HELD_BYTES, 1 / HELD_SEGMENTS)
+        held = np.bincount(records["slot"], shares, len(flows))[slots]
+        if held.sum() <= 1 / 2:
+            return slots[:0]
+        slots, held = slots[held > 0], held[held > 0]
+        still_open = (sides["flags"][slots, 0] | sides["flags"][slots, 1]) & (FIN | RST) == 0
+        order = np.lexsort((flows["end"][slots], still_open))
+        return np.sort(slots[order][np.cumsum(held[order][::-1])[::-1] > 1 / 2])
+
+    def _take_early(self, numbers: np.ndarray) -> list[_ReadEarly]:
+        taken = []
+        for early in self._early:
+            if early.numbers[0] > numbers[-1] or early.numbers[-1] < numbers[0]:
+                continue
+            if (wanted := np.isin(early.numbers, numbers)).any():
+                taken.append(_ReadEarly(early.numbers[wanted], early.columns.filter(wanted)))
+                early.numbers, early.columns = early.numbers[~wanted], early.columns.filter(~wanted)
+        self._early = [early for early in self._early if len(early.numbers)]
+        return taken
+
+
+def _rows_by_slot(slots: np.ndarray, count: int) -> np.ndarray:
+    rows = np.full(count, -1)
+    rows[slots] = np.arange(len(slots))
+    return rows
+
+
+def _with_early(columns: pa.Table, numbers: np.ndarray, early: list[_ReadEarly]) -> pa.Table:
+    if not early:
+        return columns
+    every = pa.concat_tables([*(one.columns for one in early), columns], promote_options="default")
+    return every.take(
+        pc.index_in(numbers, pa.array(np.concatenate([*(one.numbers for one in early), numbers])))
+    )
+
+
+@checked_kernel
+def _compact(segments: Segments, new_slots: np.ndarray) -> None:
+    """Move the segments of the flows that have a new slot to the front."""
+    count = used = 0
+    for record in segments.records[: segments.used[0]]:
+        if new_slots[record.slot] >= 0:
+            copy_bytes(segments.data[used:], segments.data[record.at : record.at + record.kept])
+            record.slot, record.at = new_slots[record.slot], used
+            segments.records[count] = record
+            count, used = count + 1, used + record.kept
+    segments.used[0], segments.used[1] = count, used
