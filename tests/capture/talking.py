@@ -6,7 +6,7 @@ from tests.capture.framing import CLIENT, SERVER
 
 
 def conversation(messages, size=1400, first=(7, 2**32 - 900), client=CLIENT, server=SERVER):
-    """A handshake's packets, then each message's. The client speaks first, and the sides take turns; b"" passes."""
+    """A handshake's packets, then each message's. The sides take turns, the client first; b"" passes."""
     ends, sequence = (client, server), [first[0] + 1, first[1] + 1]
     packets = [[tcp(*ends, SYN, b"", first[0]), tcp(*ends[::-1], SYN | ACK, b"", first[1])]]
     for number, message in enumerate(messages):
