@@ -18,6 +18,7 @@ PRIVATE_NETWORKS: tuple[Network, ...] = tuple(
         "10.0.0.0/8",
         "172.16.0.0/12",
         "192.168.0.0/16",
+        "100.64.0.0/10",  # carriers' NAT, and overlay networks
         "127.0.0.0/8",
         "169.254.0.0/16",
         "::1/128",

@@ -58,7 +58,7 @@ HomeNetOption = Annotated[
         "--home-net",
         metavar="CIDR",
         help="Your own addresses. Repeatable.",
-        show_default="the private ranges",
+        show_default="the private ranges, and those that the traffic shows",
     ),
 ]
 DeviceOption = Annotated[

@@ -33,14 +33,9 @@ NameApplications = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 class Collector:
     """Give it whole hours at a time, in order, and the findings do not depend on how they were batched."""
 
-    def __init__(
-        self,
-        allow: AllowList | None = None,
-        keep_all: bool = False,
-        home: Sequence[Network] = PRIVATE_NETWORKS,
-    ) -> None:
+    def __init__(self, allow: AllowList | None = None, keep_all: bool = False) -> None:
         self._allow = allow or AllowList(())
-        self._home = home
+        self._homes: dict[int, Sequence[Network]] = {}  # by timeline
         self._kept = KeptFlows(keep_all)
         self._histogram = FlowHistogram()
         self._flows: Counter[int] = Counter()
@@ -51,10 +46,17 @@ class Collector:
         self._group_count = 0
         self._explainers: dict[int, Explainer] = {}  # by model
 
-    def add(self, scored: pa.Table, inputs: ModelInputs | None = None, timeline: int = 0) -> None:
+    def add(
+        self,
+        scored: pa.Table,
+        inputs: ModelInputs | None = None,
+        timeline: int = 0,
+        home: Sequence[Network] = PRIVATE_NETWORKS,
+    ) -> None:
         """Take a flow table with `verdict` and `score`, benign flows included."""
         if not len(scored):
             return
+        self._homes[timeline] = home
         flows = self._apply_allow_list(_kept_columns(scored))
         flagged = np.asarray(pc.not_equal(flows["verdict"], BENIGN))
         self._count(flows, flagged, timeline)
@@ -155,7 +157,7 @@ class Collector:
                 selection=selections[at][0],
                 filter_exact=selections[at][1],
                 verdicts={name: flows for name, flows in own.most_common() if flows},
-                direction=direction_of(profile, self._home),
+                direction=direction_of(profile, self._homes[int(timelines[at])]),
                 applications=list(dict.fromkeys([*profile.applications.top, *named_late[at]])),
                 profile=profile,
                 number=at,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.errors import InputError
 from flowguard.incidents.allow import AllowList, load_allow_list
 from flowguard.incidents.attribution import ModelInputs
@@ -29,7 +30,7 @@ from flowguard.reports.result import Result
 from flowguard.runtime.memory import releasing_memory
 from flowguard.runtime.parallel import single_threaded_torch
 
-SHOWN_ERRORS = 5
+SHOWN_ERRORS, SHOWN_RANGES = 5, 8
 
 Batches = Iterable[tuple[InputSet, pa.Table]]
 
@@ -40,22 +41,28 @@ def analyse(
     """`batches` holds one set's flows after another's. Without a model, each input gets its own."""
     sources = sorted((source for one in input_sets for source in one.sources), key=attrgetter("index"))
     reports = [source.report for source in sources]
-    collector = Collector(_allow_list(settings.allow, model), settings.keep_all, settings.home)
+    collector = Collector(_allow_list(settings.allow, model), settings.keep_all)
     # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
     scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
-    slices = _slices(batches, Router(model, sources), scoring_watcher)
+    slices = _slices(batches, Router(model, sources, settings.home), scoring_watcher)
     score = score_on_cluster if settings.cluster else score_locally
 
     with single_threaded_torch(), releasing_memory():
         with closing(score(slices, settings, scoring_watcher.advance)) as started:
-            notices = _collect(started, collector)
+            timelines = _collect(started, collector)
         watcher.stage("Grouping into incidents")
         findings = collector.finish(lambda flows: _applications(input_sets, flows))
     if not findings.flows:
         raise InputError(_why_nothing(reports))
+    inferred = {routed: [] if settings.home else _public(routed.home) for routed in timelines}
+    notices = [
+        shared
+        for routed, own in timelines.items()
+        for shared in _file_notices([*_home_notices(inferred[routed]), *own], routed)
+    ]
     if settings.evidence:
         notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
-    return Result(findings, reports, _described(settings), notices)
+    return Result(findings, reports, _described(settings, chain(*inferred.values())), notices)
 
 
 def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
@@ -73,8 +80,8 @@ def _slices(batches: Batches, router: Router, watcher: Watcher) -> Iterator[Rout
             yield from ((routed, piece) for piece in routed.slices())
 
 
-def _collect(started: Iterator[StartedSlice], collector: Collector) -> list[str]:
-    """Hand each slice's verdicts to the collector. Returns the notices that concern several inputs."""
+def _collect(started: Iterator[StartedSlice], collector: Collector) -> dict[RoutedFlows, list[str]]:
+    """Hand each slice's verdicts to the collector. Returns each timeline's notices."""
     largest: dict[RoutedFlows, tuple[int, list[str]]] = {}  # the size and notices of each one's largest slice
     for routed, flows, wait in started:
         seen, verdicts, scores = wait()
@@ -82,9 +89,23 @@ def _collect(started: Iterator[StartedSlice], collector: Collector) -> list[str]
         flows = routed.input_set.namer.apply(flows)
         flows = flows.append_column("verdict", verdicts).append_column("score", [scores])
         timeline = len(largest) - 1
-        collector.add(flows, ModelInputs(routed.model, seen.features, seen.windows), timeline)
+        collector.add(flows, ModelInputs(routed.model, seen.features, seen.windows), timeline, routed.home)
         del flows, wait, seen, verdicts, scores  # or they would be held while the next slice is described
-    return [shared for routed, (_, notices) in largest.items() for shared in _file_notices(notices, routed)]
+    return {routed: notices for routed, (_, notices) in largest.items()}
+
+
+def _public(home: Iterable[Network]) -> list[str]:
+    return [str(network) for network in home if network not in PRIVATE_NETWORKS]
+
+
+def _home_notices(inferred: list[str]) -> list[str]:
+    if not inferred:
+        return []
+    more = f" and {len(inferred) - SHOWN_RANGES:,} more" if len(inferred) > SHOWN_RANGES else ""
+    return [
+        f"the traffic shows {', '.join(inferred[:SHOWN_RANGES])}{more} to be part of the home network; "
+        "if that is wrong, give --home-net"
+    ]
 
 
 def _file_notices(notices: list[str], routed: RoutedFlows) -> list[str]:
@@ -138,17 +159,19 @@ def _write_evidence(
     return []
 
 
-def _described(settings: Settings) -> dict[str, Any]:
+def _described(settings: Settings, inferred: Iterable[str]) -> dict[str, Any]:
     """The settings that shape the result, for its record."""
+    inferred = list(dict.fromkeys(inferred))
     return {
         "model": str(settings.model),
         "device": settings.device if settings.cluster else choose_device(settings.device).type,
         "meter": settings.reading.meter,
         "sensitivity": settings.sensitivity,
-        "home_net": [str(network) for network in settings.home],
+        "home_net": [*map(str, settings.home or PRIVATE_NETWORKS), *inferred],
         "timezone": settings.reading.timezone,
         "mapping": settings.reading.mapping and str(settings.reading.mapping),
         "allow": settings.allow and str(settings.allow),
         "all": settings.keep_all,
         "each": settings.each,
+        "home_net_inferred": inferred,
     }

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
+from flowguard.addresses import Network
 from flowguard.errors import ClusterError, UsageError
 from flowguard.inference.devices import choose_device
 from flowguard.inference.scorer import Scorer
@@ -33,11 +34,11 @@ def score_on_cluster(
 
     def start(routed_slice: RoutedSlice) -> StartedSlice:
         routed, piece = routed_slice
-        task = (routed.model, bytes(table_to_bytes(piece.flows)), piece.first, piece.count, settings)
+        task = (routed.model, bytes(table_to_bytes(piece.flows)), piece.first, piece.count, routed.home)
         with warnings.catch_warnings():
             # Dask advises scattering large arguments, but scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = client.submit(_score_on_worker, *task, pure=False)
+            future = client.submit(_score_on_worker, *task, settings, pure=False)
 
         def wait() -> SliceVerdicts:
             verdicts = _result(client, future)
@@ -51,8 +52,10 @@ def score_on_cluster(
         yield from look_ahead(start, slices, lambda: sum(client.nthreads().values()))
 
 
-def _score_on_worker(model: Model, flows: bytes, first: int, count: int, settings: Settings) -> SliceVerdicts:
-    seen = slice_features(model, Slice(table_from_bytes(flows), first, count), settings)
+def _score_on_worker(
+    model: Model, flows: bytes, first: int, count: int, home: tuple[Network, ...], settings: Settings
+) -> SliceVerdicts:
+    seen = slice_features(model, Slice(table_from_bytes(flows), first, count), home)
     return slice_verdicts(Scorer(model, choose_device(settings.device)), seen, settings)
 
 

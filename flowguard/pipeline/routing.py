@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from flowguard.addresses import Network
 from flowguard.errors import ModelError
 from flowguard.features.fields import field_features
 from flowguard.flows import SCHEMA, numbers
 from flowguard.model.catalog import auto_choice, open_model
 from flowguard.model.folder import Model
 from flowguard.pipeline import slices
+from flowguard.pipeline.home import Links
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.slices import Slice
 from flowguard.pipeline.store import FlowStore
@@ -26,6 +28,7 @@ class RoutedFlows:
     model: Model
     store: FlowStore
     sources: dict[int, Source] = field(default_factory=dict)
+    home: tuple[Network, ...] = ()  # set once the whole input set is read
 
     def slices(self) -> Iterator[Slice]:
         if self.store.order is slices.BY_TIME:
@@ -37,8 +40,10 @@ class RoutedFlows:
 class Router:
     """Gives every input the named model, or if there is none, the shipped model that suits it."""
 
-    def __init__(self, named: Model | None, sources: Sequence[Source]) -> None:
-        self._named = named
+    def __init__(
+        self, named: Model | None, sources: Sequence[Source], home: tuple[Network, ...] | None
+    ) -> None:
+        self._named, self._home = named, home
         self._sources = {source.index: source for source in sources}
         self._shipped: dict[str, Model] = {}
         self._chosen: dict[int, Model | None] = {}  # by input; None if its model cannot judge it
@@ -46,7 +51,10 @@ class Router:
     def route(self, input_set: InputSet, batches: Iterable[pa.Table]) -> list[RoutedFlows]:
         """Take in all of an input set's flows. Those in time order come first in the result."""
         routes: dict[tuple[bool, str], RoutedFlows] = {}
+        links = Links()
         for batch in batches:
+            if self._home is None:
+                links.add(batch)
             for model, inputs, flows in self._by_model(batch):
                 timed = np.asarray(flows["start"].is_valid()) & (model.window_order != "input")
                 for by_row, part in ((False, timed), (True, ~timed)):
@@ -55,6 +63,9 @@ class Router:
                         routed = routes.setdefault((by_row, model.name), RoutedFlows(input_set, model, store))
                         routed.store.add(_where(flows, part))
                         routed.sources.update({index: self._sources[index] for index in inputs})
+        home = self._home or links.home()
+        for routed in routes.values():
+            routed.home = home
         return [routes[key] for key in sorted(routes)]
 
     def _by_model(self, batch: pa.Table) -> Iterator[tuple[Model, list[int], pa.Table]]:

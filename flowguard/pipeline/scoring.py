@@ -48,8 +48,8 @@ def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[F
     return field_features(piece.flows, model.preprocessing), windows[rows]
 
 
-def slice_features(model: Model, piece: Slice, settings: Settings) -> SliceFeatures:
-    features, windows = model_inputs(model, piece, settings.home)
+def slice_features(model: Model, piece: Slice, home: Sequence[Network]) -> SliceFeatures:
+    features, windows = model_inputs(model, piece, home)
     return SliceFeatures(features, windows, notices(model, features, piece.without_margins))
 
 
@@ -71,7 +71,7 @@ def score_locally(
         model = routed.model
         if model.name not in scorers:
             scorers[model.name] = Scorer(model, device)
-        future = pool.submit(score, scorers[model.name], slice_features(model, piece, settings))
+        future = pool.submit(score, scorers[model.name], slice_features(model, piece, routed.home))
         return routed, piece.without_margins, future.result
 
     def needs_room(routed_slice: RoutedSlice) -> bool:

@@ -19,7 +19,7 @@ class Settings:
     model: str | Path = AUTO
     device: str = AUTO
     sensitivity: str = "normal"
-    home: tuple[Network, ...] = PRIVATE_NETWORKS
+    home: tuple[Network, ...] | None = None  # by default, each timeline's is inferred
     keep_all: bool = False  # report benign flows too
     each: bool = False  # the inputs are unrelated recordings
     allow: Path | None = None

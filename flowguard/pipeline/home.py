@@ -1,0 +1,125 @@
+"""Which addresses are the site's own, told from its traffic.
+
+A sensor sees all that its own site does, but of anyone else only what they do with that site. So a
+subnet is the site's if its hosts talk to each other, or if it talks to many unrelated networks.
+What a sender can fake, a packet that gets no answer, never makes that sender home.
+"""
+
+import ipaddress
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from flowguard.addresses import PRIVATE_NETWORKS, Network, halves, is_ipv4, within
+from flowguard.flows import numbers
+from flowguard.incidents.keys import first_rows, group
+from flowguard.incidents.profiles import carried_data
+from flowguard.runtime.hashing import combine
+
+MOST_LINKS = 1 << 17
+# Prefix lengths by IP version: of one LAN, of one organisation, and of networks that are surely unrelated.
+SUBNET, SITE, REGION = {4: 24, 6: 64}, {4: 16, 6: 48}, {4: 8, 6: 32}
+CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called from
+PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
+NO_HOSTS = tuple(map(ipaddress.ip_network, ("0.0.0.0/8", "224.0.0.0/3", "::/128", "ff00::/8")))
+
+TALKED, ANSWERED, UNANSWERED = range(3)  # how far a flow got; the first is the best evidence
+
+
+def infer_home(flows: pa.Table) -> tuple[Network, ...]:
+    """The home network of one recording: the private ranges, then any others that its flows show."""
+    links = Links()
+    links.add(flows)
+    return links.home()
+
+
+class Links:
+    """Which hosts called which, from flows in any order and any batches.
+
+    Past MOST_LINKS it keeps a sample, chosen by hash and answered ones first, so a flood displaces nothing.
+    """
+
+    def __init__(self) -> None:
+        self._keys = np.empty(0, np.uint64)  # sorted, with the outcome in the top two bits
+        self._ends = np.empty((0, 4), np.uint64)  # the client's halves, then the server's
+
+    def add(self, flows: pa.Table) -> None:
+        answered = (numbers(flows, "src_packets", 0) > 0) & (numbers(flows, "dst_packets", 0) > 0)
+        outcome = np.select([answered & carried_data(flows), answered], [TALKED, ANSWERED], UNANSWERED)
+        ends = np.hstack([halves(flows["src_ip"]), halves(flows["dst_ip"])])
+        keys = outcome.astype(np.uint64) << 62 | combine(*ends.T) >> 2
+        rows = first_rows(pd.factorize(keys)[0])
+        if len(self._keys) == MOST_LINKS:
+            rows = rows[keys[rows] < self._keys[-1]]
+        keys, kept = np.unique(np.concatenate([self._keys, keys[rows]]), return_index=True)
+        self._keys = keys[:MOST_LINKS]
+        self._ends = np.concatenate([self._ends, ends[rows]])[kept[:MOST_LINKS]]
+
+    def home(self) -> tuple[Network, ...]:
+        clients, servers, outcome = self._ends[:, :2], self._ends[:, 2:], self._keys >> 62
+        unicast = ~within(clients, NO_HOSTS) & ~within(servers, NO_HOSTS)
+        private = within(clients, PRIVATE_NETWORKS) | within(servers, PRIVATE_NETWORKS)
+        found: list[Network] = []
+        # One site often has private IPv4 addresses and public IPv6 ones.
+        for version in (4, 6):
+            own = unicast & (is_ipv4(clients) == (version == 4)) & (is_ipv4(servers) == (version == 4))
+            answered = own & (outcome != UNANSWERED)
+            telling = answered if answered.any() else own
+            if telling.any() and private[telling].mean() < PRIVATE_SHARE:
+                public = own & ~private
+                ends = _number(clients[public], version), _number(servers[public], version)
+                found += _ranges(_own_subnets(*ends, outcome[public], version), version)
+        return (*PRIVATE_NETWORKS, *found)
+
+
+def _number(words: np.ndarray, version: int) -> np.ndarray:
+    """The first 64 bits of each address, with an IPv4 address at their start."""
+    return words[:, 1] << 32 if version == 4 else words[:, 0]
+
+
+def _prefix(addresses: np.ndarray, length: int) -> np.ndarray:
+    return addresses >> (64 - length) << (64 - length)
+
+
+def _own_subnets(clients: np.ndarray, servers: np.ndarray, outcome: np.ndarray, version: int) -> np.ndarray:
+    client_nets, server_nets = _prefix(clients, SUBNET[version]), _prefix(servers, SUBNET[version])
+    answered = outcome != UNANSWERED
+    internal = answered & (client_nets == server_nets)
+    # A neighbour at a hosting provider is a stranger, so a wider range counts only if most links stay in it.
+    in_site = _prefix(clients, SITE[version]) == _prefix(servers, SITE[version])
+    if in_site.mean() > 0.5:
+        internal |= in_site
+    hubs = _hubs(client_nets[answered], server_nets[answered], outcome[answered] == TALKED, REGION[version])
+    return np.unique(np.concatenate([client_nets[internal], server_nets[internal], hubs]))
+
+
+def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: int) -> np.ndarray:
+    """The subnets with peers in many regions. A link counts for the end that has more, not for both."""
+    subnets, subnet = np.unique(np.concatenate([clients, servers]), return_inverse=True)
+    peer = np.roll(subnet, len(clients))
+    peer_region = _prefix(subnets[peer], region)
+
+    def regions(counted: np.ndarray) -> np.ndarray:
+        distinct = first_rows(group(subnet[counted], peer_region[counted]))
+        return np.bincount(subnet[counted][distinct], minlength=len(subnets))
+
+    nothing = np.zeros(len(clients), bool)
+    calls, is_called = np.concatenate([talked, nothing]), np.concatenate([nothing, ~nothing])
+    reach = regions(calls | is_called)
+    leads = reach[subnet] > reach[peer]
+    own = (regions(calls & leads) >= CLIENT_REGIONS) | (regions(is_called & leads) >= SERVER_REGIONS)
+    return subnets[own]
+
+
+def _ranges(subnets: np.ndarray, version: int) -> Iterator[Network]:
+    """For each site, the smallest range that holds its subnets, and so the quiet ones between them."""
+    for _, together in groupby(subnets.tolist(), lambda subnet: subnet >> (64 - SITE[version])):
+        own = list(together)
+        length = min(64 - (own[0] ^ own[-1]).bit_length(), SUBNET[version])
+        if version == 4:
+            yield ipaddress.IPv4Network((own[0] >> 32, length), strict=False)
+        else:
+            yield ipaddress.IPv6Network((own[0] << 64, length), strict=False)

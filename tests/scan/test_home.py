@@ -1,0 +1,96 @@
+"""The home network is told from the traffic, and no outsider can make itself part of it."""
+
+import ipaddress
+import re
+
+import numpy as np
+import pytest
+
+from flowguard.addresses import PRIVATE_NETWORKS, from_halves
+from flowguard.pipeline import home
+from flowguard.pipeline.home import Links, infer_home
+from flowguard.simulation.site import ipv4
+from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, together
+
+ADDRESS = re.compile(r"\b\d+\.\d+\.\d+\.\d+\b")
+
+
+def into_public(match):
+    return match[0].replace("192.168.", "131.7.")
+
+
+def into_carrier_nat(match):
+    return match[0].replace("192.168.", "100.77.")
+
+
+def into_ipv6(match):
+    address = ipaddress.ip_address(match[0])
+    if match[0].startswith("192.168."):
+        return f"2001:db8:5:1::{address.packed[3]:x}"
+    return "ff02::fb" if address.is_multicast else str(ipaddress.ip_address(0x2A << 120 | int(address) << 88))
+
+
+def renumbered(examples, path, renumber):
+    path.write_text(ADDRESS.sub(renumber, (examples / "office-netflow.csv").read_text()))
+    return path
+
+
+def incidents(document):
+    return [(one["verdict"], one["direction"], one["technique"]) for one in document["incidents"]]
+
+
+@pytest.mark.parametrize(
+    ("renumber", "inferred"),
+    [(into_public, ["131.7.1.0/24"]), (into_ipv6, ["2001:db8:5:1::/64"]), (into_carrier_nat, [])],
+)
+def test_a_renumbered_site_has_the_same_incidents(cli, examples, tmp_path, renumber, inferred):
+    private = cli("scan", examples / "office-netflow.csv", "--format", "json").json()
+    outcome = cli("scan", renumbered(examples, tmp_path / "flows.csv", renumber), "--format", "json")
+    assert incidents(outcome.json()) == incidents(private)
+    assert private["settings"]["home_net_inferred"] == []
+    assert outcome.json()["settings"]["home_net_inferred"] == inferred
+    assert outcome.json()["settings"]["home_net"] == private["settings"]["home_net"] + inferred
+    assert all(network in outcome.stderr for network in inferred)
+
+
+def test_each_recording_has_its_own_home_and_the_option_overrules_it(cli, examples, tmp_path):
+    paths = [renumbered(examples, tmp_path / f"{one.__name__}.csv", one) for one in (into_public, into_ipv6)]
+    first, second = cli("scan", *paths, "--each", "--format", "json").json()["inputs"]
+    assert "shows 131.7.1.0/24 to" in first["notices"][0]
+    assert "shows 2001:db8:5:1::/64 to" in second["notices"][0]
+    assert "131.7.1.0/24" in cli("scan", paths[0], "--format", "html").stdout
+    told = cli("scan", paths[0], "--home-net", "203.0.113.0/24", "--format", "json").json()
+    assert told["settings"]["home_net"] == ["203.0.113.0/24"]
+    assert {one["direction"] for one in told["incidents"]} == {"outbound", "external"}
+
+
+def anywhere(count, seed):
+    return from_halves(ipv4(np.random.default_rng(seed).integers(11 << 24, 100 << 24, count)))
+
+
+def site_under_attack(first_host, seed):
+    return together(
+        flows(40, "benign", hosts(first_host, 40), anywhere(40, seed), 443),
+        flows(200, "benign", hosts(first_host, 200), "8.8.8.8", 53),
+        flows(5000, "scan", "185.1.1.1", hosts(first_host, 5000), 22, **REFUSED),
+        flows(200, "bruteforce", "186.1.1.1", hosts(first_host, 200), 22),
+        flows(5000, "dos", anywhere(5000, seed + 1), first_host, 80, **REFUSED),
+        flows(9000, "dos", anywhere(9000, seed + 2), "187.1.1.1", 80, **UNANSWERED),
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scanners_spoofed_sources_and_popular_servers_stay_outside(seed):
+    assert infer_home(site_under_attack("10.7.0.1", seed)) == PRIVATE_NETWORKS
+    public = infer_home(site_under_attack("131.7.0.1", seed))
+    assert public == (*PRIVATE_NETWORKS, ipaddress.ip_network("131.7.0.0/24"))
+
+
+def test_a_sample_of_the_links_gives_the_same_home_in_any_order(monkeypatch):
+    traffic = site_under_attack("131.7.0.1", 0)
+    whole = infer_home(traffic)
+    monkeypatch.setattr(home, "MOST_LINKS", 600)
+    links = Links()
+    for rows in np.array_split(np.random.default_rng(0).permutation(len(traffic)), 9):
+        links.add(traffic.take(rows))
+    assert links.home() == whole
