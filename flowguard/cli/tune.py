@@ -25,7 +25,7 @@ def tune(
         list[str],
         typer.Argument(
             metavar="NORMAL_TRAFFIC...",
-            help="Captures or flow exports that hold no attack.",
+            help="Captures or flow exports of your ordinary traffic.",
             show_default=False,
         ),
     ],
@@ -33,6 +33,10 @@ def tune(
     model: Annotated[str, typer.Option(metavar="NAME|DIR", help="The model to start from.")] = "general",
     attacks: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Recordings of your own attacks, with a labels.csv.")
+    ] = None,
+    allow: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Rules for what is normal even where the model is sure it is not."),
     ] = None,
     epochs: Annotated[int | None, typer.Option(min=1, metavar="N", show_default="10")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = 0,
@@ -44,6 +48,7 @@ def tune(
     """Fit a model to your network, so that its ordinary traffic stops raising alerts."""
     from flowguard.evaluation.metrics import save_metrics
     from flowguard.evaluation.recordings import read_labels
+    from flowguard.incidents.allow import load_allow_list
     from flowguard.inference.devices import choose_device
     from flowguard.model.catalog import model_folder
     from flowguard.model.folder import load_model, make_folder, save_model
@@ -57,6 +62,7 @@ def tune(
     if out.resolve() == source.resolve():
         raise UsageError(f"--out would overwrite the model being tuned, in {source}; choose another folder")
     base, options = load_model(source), read_options(Meter.builtin, timezone, mapping)
+    named_normal = load_allow_list(allow, base.classes) if allow else None
     with progress_display() as display:
         display.stage("Reading")
         normal, reports = read_table(inputs, options)
@@ -66,7 +72,7 @@ def tune(
         recordings = read_labels(attacks) if attacks else []
         labelled = [recording.read(options) for recording in recordings]
         make_folder(out)
-        tuned, counts = tuning.tune(base, normal, labelled, home, epochs, seed, chosen, display)
+        tuned, counts = tuning.tune(base, normal, labelled, home, epochs, seed, chosen, display, named_normal)
     # What the model has now seen, so that `evaluate` does not score it on that.
     seen = training_record(source, base)["data"]
     files = [*(Path(report.path).name for report in reports), *(one.path.name for one in recordings)]

@@ -1,9 +1,15 @@
 """A folder of recordings with a labels.csv, and the rule that gives each flow its class."""
 
 import csv
+import io
 import ipaddress
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +20,7 @@ from flowguard.classes import LABELS
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, numbers
 from flowguard.protocols.ip import TCP
+from flowguard.readers.exports.parsing.header import HEADER_WITHIN
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
@@ -21,7 +28,10 @@ from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
 LABELS_FILE = "labels.csv"
 ORDINARY_KINDS = ("benign", "background")
 IN_FILE = "in-file"
-TEXT_COLUMNS = ("format", "attacker", "victim", "port", "rest", "ignore")
+TEXT_COLUMNS = ("format", "attacker", "victim", "port", "ignore")
+SEPARATORS = ",;\t|"
+REST = {"": "unknown", "unknown": "unknown", "benign": "benign"}
+SCORED = dict.fromkeys(("", "yes", "true", "1"), True) | dict.fromkeys(("no", "false", "0"), False)
 PUBLISHERS_LABELS = {r"^\W*benign": BENIGN, "c&c": BOTNET, "ddos": DOS, "portscan": SCAN}
 
 
@@ -98,23 +108,41 @@ def read_labels(given: Path) -> list[Recording]:
     if not (folder := labels_folder(given)):
         raise InputError(f"{given} holds no {LABELS_FILE}, which gives each recording's file and class")
     path = folder / LABELS_FILE
-    with path.open(newline="", encoding="utf-8-sig", errors="replace") as stream:
-        lines = csv.DictReader(stream, restval="", restkey="")
-        recordings = []
-        for line in lines:
-            row = {name.strip().lower(): value.strip() for name, value in line.items() if name}
-            try:
-                recordings += [_recording(folder, row)] if any(row.values()) else []
-            except ValueError as error:
-                raise InputError(f"{path} line {lines.line_num}: {error}") from None
+    recordings = []
+    for number, row in _rows(path):
+        try:
+            recordings.append(_recording(folder, row))
+        except ValueError as error:
+            raise InputError(f"{path} line {number}: {error}") from None
     if not recordings:
         raise InputError(f"{path} lists no recording")
     return recordings
 
 
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows that are not empty, with their lines' numbers. The header is the line that names both."""
+    content = path.read_bytes()
+    text = content.decode(json.detect_encoding(content), "replace")
+    for separator in SEPARATORS:
+        lines = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        try:
+            headers = ([cell.strip().lower() for cell in cells] for cells in islice(lines, HEADER_WITHIN))
+            if names := next((names for names in headers if {"file", "class"} <= set(names)), None):
+                for cells in lines:
+                    if any(cells := [cell.strip() for cell in cells]):
+                        yield lines.line_num, dict(zip(names, cells, strict=False))
+                return
+        except csv.Error as error:
+            raise InputError(f"{path} line {lines.line_num}: {error}") from None
+    raise InputError(f"{path} has no header with the columns `file` and `class`")
+
+
 def _recording(folder: Path, row: dict[str, str]) -> Recording:
     if not row.get("file") or not row.get("class"):
-        raise ValueError("it needs a `file` and a `class`, in comma-separated columns of those names")
+        raise ValueError("it needs a `file` and a `class`")
+    row |= {name: _plain_number(row.get(name, "")) for name in ("fold", "port", "scored")}
+    if row["fold"] and not row["fold"].isdecimal():
+        raise ValueError(f"the fold {row['fold']!r} is not a whole number")
     kinds = (*LABELS, "background", IN_FILE)
     if row["class"].lower() not in kinds:
         raise ValueError(f"the class {row['class']!r} is none of {', '.join(kinds)}")
@@ -127,10 +155,27 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
         row["class"].lower(),
         row.get("publisher") or row["file"],
         int(row["fold"]) if row.get("fold") else None,
-        row.get("scored", "").lower() != "no",
+        _choice(row, "scored", SCORED),
+        rest=_choice(row, "rest", REST),
         **{name: row.get(name, "").lower() for name in TEXT_COLUMNS},
         origin=f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",
     )
+
+
+def _plain_number(text: str) -> str:
+    """A spreadsheet may write a whole number as 1.0, 1,0 or 1E+00."""
+    with suppress(ValueError):
+        if (number := float(text.replace(",0", ".0"))).is_integer():
+            return str(int(number))
+    return text
+
+
+def _choice(row: dict[str, str], column: str, meanings: dict[str, Any]) -> Any:
+    if (word := row.get(column, "").lower()) not in meanings:
+        raise ValueError(
+            f"`{column}` is {row[column]!r}, which is none of {', '.join(filter(None, meanings))}"
+        )
+    return meanings[word]
 
 
 def _among(hosts: np.ndarray, listed: str) -> np.ndarray:

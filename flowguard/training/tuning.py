@@ -19,12 +19,13 @@ from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.classes import LABELS
 from flowguard.errors import InputError, ModelError
 from flowguard.flows import SCHEMA
-from flowguard.incidents.collector import incidents_of
+from flowguard.incidents.allow import AllowList
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import attack_odds, judge, score_of
 from flowguard.pipeline.watcher import Watcher
-from flowguard.simulation.rows import BENIGN, from_table
+from flowguard.simulation.rows import BENIGN, UNKNOWN, from_table
 from flowguard.simulation.scenes import SceneSources
+from flowguard.training.baseline import Review, review_baseline
 from flowguard.training.batches import Batch
 from flowguard.training.calibration import FALSE_ALARMS
 from flowguard.training.examples import Examples
@@ -38,7 +39,7 @@ TUNING = {"learning_rate": 4e-4, "weight_decay": 0, "averaging": 0, "input_noise
 BELOW, ABOVE = 5.0, 2.0  # how far past the threshold, in log-odds, a corrected flow is put
 RECALL_SPENT = 0.01  # the share of replayed attacks that raising a threshold may lose
 LEAST_FLOWS = 20
-LISTED_INCIDENTS = 5
+LISTED_INCIDENTS = 20
 
 
 def tune(
@@ -50,10 +51,12 @@ def tune(
     seed: int,
     device: torch.device,
     watcher: Watcher,
+    named_normal: AllowList | None = None,
 ) -> tuple[Model, dict[str, Any]]:
     """The tuned model, and how many of the normal `flows` it and the old one flag.
 
-    `attacks` are recordings, with each flow's position in LABELS.
+    `attacks` are recordings, with each flow's position in LABELS. What the model is sure is an attack
+    stays one, unless `named_normal` matches it.
     """
     if model.classes != LABELS[: len(model.classes)] or not model.calibration.thresholds:
         raise ModelError(f"only general, or a model made from it, can be tuned; {model.name} is neither")
@@ -62,21 +65,28 @@ def tune(
     epochs, window = epochs or DEFAULT_EPOCHS, model.network.config.window
     steps, scenes = STEPS_PER_EPOCH * epochs, SCENES_PER_EPOCH * epochs
     watcher.stage("Scanning the normal traffic")
-    normal = Examples.of_flows(flows, np.full(len(flows), BENIGN), home, window)
-    before = normal.logits(model, device)
-    flagged_before = _warn_of_attacks(model, flows, before, watcher)
+    every = Examples.of_flows(flows, np.full(len(flows), BENIGN), home, window)
+    before = every.logits(model, device)
+    review = review_baseline(model, flows, before, named_normal)
+    _tell(review, watcher)
+    normal, before = every.take(~review.left_out), before[~review.left_out]
+    if len(normal) < LEAST_FLOWS:
+        raise InputError(
+            f"without those attacks, only {len(normal)} flows are left, and tuning needs {LEAST_FLOWS}"
+        )
 
     watcher.stage("Simulating attacks to replay")
     replay = sample_scenes(SceneSources(), [seed], scenes, window)
     mistaken = attack_odds(before, model.classes, model.calibration) > _threshold_odds(model) - BELOW
     # Each part: its examples, its share of the batches, and whether the frozen model is corrected on it.
     parts = [(replay, 0.4, False), (normal, 0.08, True), (normal.take(mistaken), 0.08, True)]
+    parts.append((every.take(review.left_out), 0.08, False))
     # The attacks that the user's traffic was taken for are the ones most easily forgotten.
     if resembled := tuple(np.unique(before[mistaken, 1:].argmax(axis=1) + 1).tolist()):
         alike = sample_scenes(SceneSources(simulated=resembled), [seed, 2], scenes, window)
         parts.append((alike.take(alike.labels != BENIGN), 0.3, False))
     # The user's traffic varied as another day would vary it, and simulated attacks among its hosts.
-    rows = from_table(flows.select(SCHEMA.names), normal.labels)
+    rows = from_table(flows.select(SCHEMA.names), np.where(review.left_out, UNKNOWN, BENIGN))
     own = sample_scenes(
         SceneSources([(rows, 1)], home=(*PRIVATE_NETWORKS, *home)), [seed, 1], scenes // 5, window
     )
@@ -99,7 +109,12 @@ def tune(
     tuned = with_decoder(recipe, tuned, examples, 2 * steps)
     scores = judge(after, model.classes, tuned.calibration)[1]
     flagged_after = int(np.count_nonzero(scores > tuned.calibration.thresholds["normal"]))
-    return tuned, {"flows": len(flows), "flagged_before": flagged_before, "flagged_after": flagged_after}
+    return tuned, {
+        "flows": len(normal),
+        "flagged_before": int(np.count_nonzero(review.flagged & ~review.left_out)),
+        "flagged_after": flagged_after,
+        "left_out": int(np.count_nonzero(review.left_out)),
+    }
 
 
 def _threshold_odds(model: Model) -> float:
@@ -159,17 +174,13 @@ def _recalibrated(model: Model, normal: np.ndarray, attacks: np.ndarray) -> Mode
     return replace(model, calibration=replace(calibration, thresholds=raised))
 
 
-def _warn_of_attacks(model: Model, flows: pa.Table, logits: np.ndarray, watcher: Watcher) -> int:
-    """Says what the normal traffic holds that looks like an attack, and gives the number of those flows."""
-    verdicts, scores = judge(logits, model.classes, model.calibration)
-    incidents = incidents_of(
-        flows.append_column("verdict", verdicts).append_column("score", pa.array(scores))
-    )
-    for incident in incidents[:LISTED_INCIDENTS]:
-        watcher.notice(f"warning: the normal traffic holds what looks like an attack: {incident.summary}")
-    if incidents:
-        watcher.notice(
-            f"warning: the model is learning {len(incidents):,} such incident(s) as normal; "
-            "if any is a real attack, tune again on traffic without it"
-        )
-    return sum(incident.flows for incident in incidents)
+def _tell(review: Review, watcher: Watcher) -> None:
+    for what, incidents in (("left out, as an attack", review.sure), ("learning as normal", review.doubtful)):
+        for incident in incidents[:LISTED_INCIDENTS]:
+            watcher.notice(f"warning: {what}: {incident.summary}")
+        if len(incidents) > LISTED_INCIDENTS:
+            watcher.notice(f"warning: {what}: {len(incidents) - LISTED_INCIDENTS:,} more, which `scan` lists")
+    if review.sure:
+        watcher.notice("if any that was left out is normal, name it in a file for --allow, and tune again")
+    if review.doubtful:
+        watcher.notice("if any that is being learnt is a real attack, tune again on traffic without it")

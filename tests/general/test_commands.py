@@ -175,6 +175,8 @@ def test_recordings_of_new_publishers_are_scored_by_the_model_as_it_is(cli, reco
         ("lab1,1", "lab0,1", "two folds"),
         ("lab1,1", "lab1,0", "at least two folds need scored attacks"),
         ("0,scan", "0,skan", "line 2"),
+        ("*,unknown", "*,bening", "`rest` is 'bening'"),
+        ("lab1,1", "lab1,1.5", "not a whole number"),
         ("scan,*", "scan,10.0.0.300", "line 2"),
         ("attack1.parquet", "gone.pcap", "gone.pcap"),
     ],
@@ -232,9 +234,9 @@ def test_tuning_quiets_a_local_job_and_keeps_the_attacks(cli, tmp_path):
         return made.save(tmp_path / f"day{seed}.parquet", job, made.ordinary(seed)["NAT gateway"])
 
     out = tmp_path / "site"
-    outcome = cli("tune", day(1), "--out", out, "--epochs", 2)
-    assert outcome.status == 0
-    assert "looks like an attack" in outcome.stderr and "10.3.2.1" in outcome.stderr
+    (tmp_path / "normal.txt").write_text("from 10.3.2.1 to 10.3.2.2 port 21\n")
+    outcome = cli("tune", day(1), "--out", out, "--epochs", 2, "--allow", tmp_path / "normal.txt")
+    assert outcome.status == 0 and "left out" not in outcome.stderr
     assert json.loads((out / "config.json").read_text())["name"] == "site"
     assert flagged(cli, day(2)) > 250
     assert flagged(cli, day(2), "--model", out) < 10
@@ -245,6 +247,29 @@ def test_tuning_quiets_a_local_job_and_keeps_the_attacks(cli, tmp_path):
         ), name
 
 
+def test_tuning_leaves_out_what_the_model_is_sure_of(cli, examples, tmp_path):
+    capture, out = examples / "office.pcap", tmp_path / "site"
+    outcome = cli("tune", capture, "--out", out, "--epochs", 2)
+    assert outcome.status == 0 and outcome.stderr.count("left out, as an attack") == 2
+    assert flagged(cli, capture, "--model", out) == flagged(cli, capture) == 1064
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: text.replace(",", ";").replace(";1;", ";1,0;"),
+        lambda text: text.replace(",", "\t").replace("\n", "\r"),
+        lambda text: "Our recordings\n\n" + text.replace(",1,", ",1.0,").replace("\n", "\n,,\n"),
+        lambda text: text.replace("class,", " Class ,").replace("unknown", "Unknown"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_labels_read_the_same_however_they_were_saved(recordings, respell, encoding):
+    labels, clean = recordings / "labels.csv", read_labels(recordings)
+    labels.write_text(respell(labels.read_text()), encoding)
+    assert read_labels(recordings) == clean
+
+
 def test_tuning_learns_a_labelled_attack(cli, tmp_path):
     beacon = made.table(
         np.arange(40) * 300.0, "10.3.2.3", "192.0.2.200", 443, (9, 8), (1400, 4800), 0.4, **made.CLOSED
@@ -253,7 +278,7 @@ def test_tuning_learns_a_labelled_attack(cli, tmp_path):
     (tmp_path / "labels.csv").write_text("file,class\nbeacon.parquet,botnet\n")
     normal = made.save(tmp_path / "normal.parquet", ORDINARY["NAT gateway"])
     outcome = cli("tune", normal, "--attacks", tmp_path, "--out", tmp_path / "site", "--epochs", 2)
-    assert "looks like an attack" not in outcome.stderr
+    assert "warning" not in outcome.stderr
     assert flagged(cli, path) == 0
     assert flagged(cli, path, "--model", tmp_path / "site") > 30
 
