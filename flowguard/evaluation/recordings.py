@@ -5,8 +5,8 @@ import io
 import ipaddress
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
