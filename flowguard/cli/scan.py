@@ -101,7 +101,7 @@ def scan(
         model=model,
         device=device.value,
         sensitivity=sensitivity.value,
-        home=home_networks(home_net) if home_net else None,
+        home=home_networks(home_net) or None,
         keep_all=keep_all,
         each=each,
         allow=allow,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from flowguard.addresses import Network, within
+from flowguard.addresses import PRIVATE_NETWORKS, Network, within
 from flowguard.evaluation.folds import RecordedFlows
 from flowguard.evaluation.recall import flow_weights
 from flowguard.simulation import variation
@@ -79,7 +79,7 @@ def _from_public(rows: np.ndarray, home: Sequence[Network]) -> np.ndarray:
     rows = rows.copy()
     loud = np.isin(rows["label"], LOUD)
     clients, counts = np.unique(rows["src_ip"][loud], axis=0, return_counts=True)
-    attackers = clients[within(clients, home) & (counts >= loud.sum() / 10)]
+    attackers = clients[within(clients, home or PRIVATE_NETWORKS) & (counts >= loud.sum() / 10)]
     for number, attacker in enumerate(attackers):
         variation.move_host(rows, attacker, ipv4(PUBLIC_ADDRESS + number))
     rows["label"][~loud] = UNKNOWN

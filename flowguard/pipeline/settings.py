@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flowguard.addresses import PRIVATE_NETWORKS, Network
+from flowguard.addresses import Network
 from flowguard.errors import UsageError
 from flowguard.model.calibration import SENSITIVITIES
 from flowguard.readers.inputs import ReadOptions
@@ -39,9 +39,9 @@ class Settings:
 
 
 def home_networks(texts: Sequence[str] | None) -> tuple[Network, ...]:
-    """The ranges given to --home-net, each perhaps a list with commas. By default, the private ranges."""
+    """The ranges given to --home-net, each perhaps a list with commas. None given means: infer them."""
     if not texts:
-        return PRIVATE_NETWORKS
+        return ()
     try:
         return tuple(ipaddress.ip_network(part.strip(), False) for text in texts for part in text.split(","))
     except ValueError as error:

@@ -37,7 +37,7 @@ PACKAGE = Path(__file__).parents[1]
 # The code that cached features, and cached networks, depend on.
 FEATURE_CODE = (
     *("features/*.py", "protocols/*.py", "simulation/*.py", "scales.py", "readers/orientation.py"),
-    *("addresses.py", "classes.py", "runtime/hashing.py"),
+    *("addresses.py", "pipeline/home.py", "classes.py", "runtime/hashing.py"),
     *("evaluation/trials.py", "evaluation/recall.py", "training/examples.py", "training/scenes.py"),
 )
 NETWORK_CODE = (

@@ -14,6 +14,7 @@ from flowguard.features.table import Features
 from flowguard.features.windows import PADDING, compact
 from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
+from flowguard.pipeline.home import infer_home
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Examples:
     def of_flows(
         cls, flows: pa.Table, labels: np.ndarray, home: Sequence[Network], window: int
     ) -> "Examples":
-        """One for each flow that has a label. The others are context."""
+        """One for each flow that has a label. The others are context. An empty `home` is inferred."""
         judged = np.flatnonzero(labels >= 0)
-        features, windows = describe(flows, home, judged, window)
+        features, windows = describe(flows, home or infer_home(flows), judged, window)
         return cls(features, windows, labels[judged].astype(np.int64), np.ones(len(judged)))
 
     @classmethod

@@ -30,6 +30,7 @@ from flowguard.features.windows import PADDING
 from flowguard.flows import FIELD_PREFIX, SCHEMA, numbers
 from flowguard.model.catalog import has_context
 from flowguard.model.folder import Inputs
+from flowguard.pipeline.home import infer_home
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.reading import read_flows
 from flowguard.readers.sources import open_sources
@@ -122,7 +123,7 @@ def read_labelled(
     if (np.diff(order) != 1).any():
         table = table.take(order)
     if categories is None:
-        features = behaviour.describe(table, request.home)[0]
+        features = behaviour.describe(table, request.home or infer_home(table))[0]
     else:
         named = dict.fromkeys((name for name, is_category in categories.items() if is_category), ())
         features = features_from({name: table[FIELD_PREFIX + name] for name in categories}, named, len(table))
@@ -204,7 +205,7 @@ def _read_recordings(path: Path, request: ReadRequest) -> LabelledFlows:
     codes, labels, timelines = [], [], []
     for recording in recordings:
         flows, own_labels = recording.read(request.options)
-        codes.append(behaviour.describe(flows, request.home)[0].values)
+        codes.append(behaviour.describe(flows, request.home or infer_home(flows))[0].values)
         labels.append(own_labels)
         timelines.append(flows.select(TIMELINE))
     positions = np.concatenate(labels)

@@ -22,6 +22,7 @@ from flowguard.flows import SCHEMA
 from flowguard.incidents.allow import AllowList
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import attack_odds, judge, score_of
+from flowguard.pipeline.home import infer_home
 from flowguard.pipeline.watcher import Watcher
 from flowguard.simulation.rows import BENIGN, UNKNOWN, from_table
 from flowguard.simulation.scenes import SceneSources
@@ -64,6 +65,7 @@ def tune(
         raise InputError(f"tuning needs at least {LEAST_FLOWS} flows of normal traffic, and got {len(flows)}")
     epochs, window = epochs or DEFAULT_EPOCHS, model.network.config.window
     steps, scenes = STEPS_PER_EPOCH * epochs, SCENES_PER_EPOCH * epochs
+    home = home or infer_home(flows)
     watcher.stage("Scanning the normal traffic")
     every = Examples.of_flows(flows, np.full(len(flows), BENIGN), home, window)
     before = every.logits(model, device)
