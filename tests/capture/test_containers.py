@@ -58,7 +58,8 @@ def test_pcap_in_every_byte_order_and_resolution_past_2038(load, order, magic, f
 def test_pcapng_sections_and_interfaces_each_keep_their_own_settings(load):
     first = Pcapng("<").interface(1, 3, offset=T0).packet(1500, FRAME).interface(101, 9)
     first.block(0x0BAD, b"custom").packet((T0 + 2) * 10**9, PACKET, interface=1)
-    first.block(3, struct.pack("<I", len(FRAME)) + FRAME)
+    another = ethernet(udp(CLIENT, SERVER, b"not a duplicate"))
+    first.block(3, struct.pack("<I", len(another)) + another)
     second = Pcapng(">").interface(101, 0x80 | 10).packet((T0 + 4) * 1024 + 256, PACKET)
     (flow,), report = load(first.data + second.data)
     assert (flow["start"], flow["duration"], flow["src_packets"]) == (at(T0 + 1.5), 2.75, 4)

@@ -1,5 +1,6 @@
 import csv
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +33,7 @@ HANDSHAKES = [
 ]
 EXPECTED = [(*CLIENT, *SERVER, 1, 40, 1, 45), (*CLIENT6, *SERVER6, 1, 60, 1, 65)]
 COLUMNS = ("src_ip", "src_port", "dst_ip", "dst_port", "src_packets", "src_bytes", "dst_packets", "dst_bytes")
+WITH_DUPLICATES = ("ssh-dups", "vlan-collisions", "big-endian-pptp", "q-in-q")
 
 
 @pytest.fixture
@@ -174,7 +176,9 @@ def test_public_captures_use_every_ip_packet(shared_data):
     for row in rows:
         flows, (report,) = read(shared_data / "formats" / row["file"])
         metered = sum(flow["src_packets"] + flow["dst_packets"] for flow in flows)
-        assert report.records_used == metered == int(row["ip_packets"]), row["file"]
+        duplicates = report.skipped.get("duplicate", 0)
+        assert report.records_used == metered == int(row["ip_packets"]) - duplicates, row["file"]
+        assert bool(duplicates) == (Path(row["file"]).stem in WITH_DUPLICATES), row["file"]
         assert report.partial == (row["tshark_exit"] == "2"), row["file"]
         assert report.records_read == int(row["records"]) or "custom blocks" in row["exercises"], row["file"]
 

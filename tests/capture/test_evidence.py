@@ -44,8 +44,8 @@ def tangled_traffic():
         router, unreachable, echo = ("fd00::9", 1, 128) if ":" in src else ("10.9.9.9", 3, 8)
         packets += chance.choice(
             [
-                [tcp(*ends, ACK)],
-                [vxlan(tcp(*ends, ACK))],
+                [tcp(*ends, ACK, seq=identity)],
+                [vxlan(tcp(*ends, ACK, seq=identity))],
                 [udp(*ends, b"x")],
                 fragments(udp(*ends, bytes(40)), 24, identity),
                 [icmp(src, dst, echo), icmp(dst, src, 129 if ":" in src else 0)],

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from flowguard.readers.capture.internet import decode_ip
-from flowguard.readers.capture.links import ANY_IP, ETHERNET, IPV4, IPV6, first_layer, next_layer
+from flowguard.readers.capture.links import ANY_IP, ETHERNET, IPV4, IPV6, first_layer, link_mark, next_layer
 from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, STATUSES, TOO_DEEP, USED
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.hashing import mix
 from flowguard.runtime.words import be64, u8
 
 MAX_TUNNELS = 8
@@ -43,6 +44,7 @@ def _decode_frame(frame: np.ndarray, packet: Any) -> int:
     packet.depth = packet.datagram = packet.outer_datagram = 0
     layer, at = first_layer(np.int64(packet.link)), 0
     source_mac = np.int64(0)
+    place = mix(packet.place, packet.link)
     for _ in range(MAX_HEADERS):
         if layer < 0:  # a tunnel with no IP inside is itself the flow
             return USED if packet.depth else layer
@@ -52,8 +54,12 @@ def _decode_frame(frame: np.ndarray, packet: Any) -> int:
                 break
             if layer == USED:
                 packet.sender_mac, source_mac = source_mac * _is_unrouted(frame, at), np.int64(0)
+                packet.place = place
                 layer, at = open_tunnel(frame, packet)
+                if layer >= 0:
+                    place = mix(mix(place, packet.src_low), packet.dst_low)
         else:
+            place = mix(place, link_mark(frame, layer, at))
             if layer == ETHERNET and at + 12 <= len(frame):
                 source_mac = np.int64(be64(frame, at + 4)) & _MAC_MASK
             layer, at = next_layer(frame, layer, at)

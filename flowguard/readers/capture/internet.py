@@ -23,6 +23,7 @@ _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER, _DESTINATION
 _EXTENSIONS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _DESTINATION)
 _MORE_FRAGMENTS, _FRAGMENT_OFFSET = 0x2000, 0x1FFF
 _TCP_FLAGS_AT = 13
+_IDENTIFYING_BYTES = 16  # within any usual snap length, and short of TCP's checksum, which cards fill in late
 _ICMP_PAIRS = np.array(
     [[ICMP_PARTNERS[icmp].get(kind, -1) for kind in range(256)] for icmp in (ICMP, ICMPV6)]
 )
@@ -91,6 +92,7 @@ def _ipv4(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
         return MALFORMED, 0, 0
     _begin(frame, at, size, packet)
     packet.src_high = packet.dst_high = 0
+    packet.ip_id = be16(frame, at + 4)
     packet.src_low = IPV4_MAPPED | be32(frame, at + 12)
     packet.dst_low = IPV4_MAPPED | be32(frame, at + 16)
     protocol, bits = u8(frame, at + 9), be16(frame, at + 6)
@@ -108,6 +110,7 @@ def _ipv6(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
     if size == IPV6_HEADER and protocol != _NO_NEXT_HEADER:  # offloaded, or a jumbogram
         size = packet.wire - at
     _begin(frame, at, size, packet)
+    packet.ip_id = 0
     packet.src_high, packet.src_low = be64(frame, at + 8), be64(frame, at + 16)
     packet.dst_high, packet.dst_low = be64(frame, at + 24), be64(frame, at + 32)
     at += IPV6_HEADER
@@ -124,6 +127,21 @@ def _ipv6(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
 
 
 @checked_part
+def _identity(frame: np.ndarray, at: int, offset: int, packet: Any) -> np.uint64:
+    """Leaves out what routers change: the hop limit, the traffic class and IP's checksum."""
+    early = late = np.uint64(0)
+    if at + _IDENTIFYING_BYTES <= packet.ip_end:
+        early, late = np.uint64(be64(frame, at)), np.uint64(be64(frame, at + 8))
+    else:
+        for place in range(at, packet.ip_end):
+            early = mix(early, u8(frame, place))
+    header = packet.size << 40 | offset << 24 | np.int64(packet.ip_id) << 8 | np.int64(packet.protocol)
+    source = mix(mix(packet.src_high, early), packet.src_low)
+    target = mix(mix(packet.dst_high, late), packet.dst_low)
+    return mix(mix(source, header), target + packet.datagram)
+
+
+@checked_part
 def decode_ip(frame: np.ndarray, at: int, packet: Any) -> int:
     """Fill the record from the IP packet at `at`. Gives USED, or the reason why there is none."""
     if at >= len(frame):
@@ -135,4 +153,6 @@ def decode_ip(frame: np.ndarray, at: int, packet: Any) -> int:
     if at < 0:
         return at
     _transport(frame, at, protocol, offset, packet)
+    packet.transport_at = min(at, packet.ip_end)
+    packet.identity = _identity(frame, at, offset, packet)
     return USED

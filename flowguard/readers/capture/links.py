@@ -7,7 +7,7 @@ import numpy as np
 
 from flowguard.readers.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NOT_IP, UNSUPPORTED_LINK
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.words import be16, be32, le16, le32, u8
+from flowguard.runtime.words import be16, be32, be64, le16, le32, u8
 
 IPV4, IPV6, ETHERNET = 0x0800, 0x86DD, 0x6558
 PPP, PPPOE, MPLS, MPLS_MULTICAST = 0x880B, 0x8864, 0x8847, 0x8848
@@ -47,6 +47,7 @@ _IP_FAMILIES = (2, 10, 23, 24, 28, 30)  # AF_INET, then AF_INET6 on each system
 _PPP_IPV4, _PPP_IPV6, _PPP_MPLS, _PPP_ADDRESS, _CISCO_ADDRESS = 0x21, 0x57, 0x281, 0xFF03, 0x0F00
 _SNAP, _LLC_IP = 0xAAAA, 0x0606
 _NFLOG_PAYLOAD = 9
+_VLAN_ID, _MAC_SIZE = 0x0FFF, 6
 _WIFI_DATA, _WIFI_QOS, _WIFI_BOTH_WAYS, _WIFI_PROTECTED, _WIFI_ORDER = 0x08, 0x80, 0x0300, 0x4000, 0x8000
 
 
@@ -149,6 +150,24 @@ def _wifi(frame: np.ndarray, at: int) -> tuple[int, int]:
         if be32(frame, start) == 0xAAAA0300:
             return LLC, start
     return (ENCRYPTED if control & _WIFI_PROTECTED else NOT_IP), at
+
+
+@checked_part
+def link_mark(frame: np.ndarray, layer: int, at: int) -> int:
+    """What tells this link from others, and is alike in all that one sender sends over it."""
+    if at + 20 > len(frame):
+        return 0
+    if layer == ETHERNET:
+        return np.int64(be64(frame, at)) ^ be32(frame, at + 8) << 16
+    if layer in VLAN_TAGS:
+        return be16(frame, at) & _VLAN_ID
+    if layer == SLL:  # the direction, and the sender's address if there is one
+        return be16(frame, at) << 32 | (be32(frame, at + 8) if be16(frame, at + 4) >= _MAC_SIZE else 0)
+    if layer == SLL2:  # the direction and the interface
+        return u8(frame, at + 10) << 32 | be32(frame, at + 4)
+    if layer == WIFI:  # the receiver and the transmitter
+        return np.int64(be64(frame, at + 4)) ^ be32(frame, at + 12) << 16
+    return 0
 
 
 @checked_part

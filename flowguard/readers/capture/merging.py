@@ -40,10 +40,13 @@ def merge(captures: Iterable[tuple[int, Iterator[Block]]]) -> Iterator[Block]:
     """Each capture comes with the time of its first packet, and is not opened before then."""
     waiting = deque(sorted(captures, key=lambda capture: capture[0]))
     cursors: list[_Cursor] = []
+    latest_start = None
     while (cursors := [cursor for cursor in cursors if cursor.is_ready()]) or waiting:
         until = min((cursor.clock[-1] for cursor in cursors), default=None)
-        if until is None or (waiting and waiting[0][0] < until and len(cursors) < MAX_OPEN):
-            cursors.append(_Cursor(waiting.popleft()[1]))
+        overlaps = until is not None and waiting and (waiting[0][0] < until or waiting[0][0] == latest_start)
+        if until is None or (overlaps and len(cursors) < MAX_OPEN):
+            latest_start, blocks = waiting.popleft()
+            cursors.append(_Cursor(blocks))
             continue
         parts = [cursor.take(until) for cursor in cursors if cursor.clock[0] <= until]
         yield parts[0][0] if len(parts) == 1 else _interleaved(*zip(*parts, strict=True))

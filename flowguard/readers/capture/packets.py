@@ -6,8 +6,10 @@ import numpy as np
 
 NANOSECONDS = 1_000_000_000
 
-STATUSES = 8
-USED, NOT_IP, UNSUPPORTED_LINK, ENCRYPTED, CUT_SHORT, MALFORMED, TOO_DEEP, BAD_TIME = range(0, -STATUSES, -1)
+STATUSES = 9
+USED, NOT_IP, UNSUPPORTED_LINK, ENCRYPTED, CUT_SHORT, MALFORMED, TOO_DEEP, BAD_TIME, DUPLICATE = range(
+    0, -STATUSES, -1
+)
 
 SKIP_REASONS = {
     NOT_IP: "not IP",
@@ -17,6 +19,7 @@ SKIP_REASONS = {
     MALFORMED: "malformed header",
     TOO_DEEP: "nested too deeply",
     BAD_TIME: "impossible time",
+    DUPLICATE: "duplicate",
 }
 
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = range(3)
@@ -43,12 +46,16 @@ PACKET = np.dtype(
         ("datagram", np.uint64),  # what a fragment shares with its siblings; 0 if whole
         ("outer_datagram", np.uint64),  # the same for a tunnel that carries it
         ("sender_mac", np.int64),  # the sender's own hardware address; 0 if unknown, or it may be a router's
+        ("identity", np.uint64),  # a hash of what stays the same along its way
         ("size", np.int64),  # bytes at the IP layer
         ("sequence", np.uint32),
-        ("ip_at", np.int32),  # these three count from the frame's start
+        ("ip_at", np.int32),  # these four count from the frame's start
+        ("transport_at", np.int32),
         ("payload_at", np.int32),
         ("ip_end", np.int32),
         ("fragment_size", np.int32),  # a fragment's bytes after its IP headers
+        ("place", np.uint32),  # its interface, which the decoder hashes with its link addresses and tunnels
+        ("ip_id", np.uint16),  # 0 in IPv6
         ("fragment", np.int8),
         ("depth", np.int8),  # IP headers found
         # From the container.

@@ -41,6 +41,7 @@ def _is_pcap_header(data: np.ndarray, at: int) -> bool:
 def _fill_record(packet: Any, link: int, at: int, captured: int, wire: int, time: int) -> None:
     packet.status = USED if time >= 0 else BAD_TIME
     packet.link = link
+    packet.place = 0
     packet.at = at
     packet.captured = captured
     packet.wire = max(wire, captured)
@@ -118,6 +119,7 @@ def walk_pcapng(
             _fill_record(
                 packets[count], interfaces[number].link, at + 28, captured, _word(data, at + 24, big), time
             )
+            packets[count].place = number
             count += 1
         elif kind == SIMPLE_PACKET_BLOCK:
             if size < 16 or len(interfaces) == 0:

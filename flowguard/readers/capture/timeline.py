@@ -8,11 +8,14 @@ from contextlib import suppress
 import numpy as np
 
 from flowguard.errors import InputError
+from flowguard.readers.capture.clocks import Clock, set_clocks
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.decoder import Decoder
+from flowguard.readers.capture.duplicates import Duplicates
 from flowguard.readers.capture.link_names import link_name
-from flowguard.readers.capture.merging import merge
+from flowguard.readers.capture.merging import MAX_OPEN, merge
 from flowguard.readers.capture.packets import (
+    DUPLICATE,
     ENCRYPTED,
     NOT_IP,
     SKIP_REASONS,
@@ -31,10 +34,16 @@ def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> 
 
     Files are taken by time, not by name: tcpdump's `trace10` follows `trace9`, and a ring wraps round.
     """
-    decoder = Decoder()
+    timeline = _Timeline(sources, progress)
     if len(sources) == 1:
-        return _blocks(sources[0], decoder, progress)
-    return merge((_first_time(source), _blocks(source, decoder, progress)) for source in sources)
+        blocks = timeline.blocks(sources[0], shift=0)
+    else:
+        clocks = [Clock(source, _first_time(source)) for source in sources]
+        set_clocks(clocks)
+        blocks = merge((each.first + each.shift, timeline.blocks(each.source, each.shift)) for each in clocks)
+    for block in blocks:
+        timeline.duplicates.mark(block.packets)
+        yield block
 
 
 def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
@@ -47,25 +56,41 @@ def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -
     return read_blocks(captures, progress)
 
 
-def _blocks(source: Source, decoder: Decoder, progress: Progress | None) -> Iterator[Block]:
-    report = source.report
-    report.format = container_format(source.head)
-    counts, links = np.zeros(STATUSES, np.int64), Counter[int]()
-    try:
-        with source.open(progress) as stream:
-            for data, packets in read_frames(stream, source.head):
-                found = decoder.decode(data, packets, source.index)
-                counts += found
-                if found[-UNSUPPORTED_LINK]:
-                    links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
-                yield Block(data, packets)
-    except InputError as error:
-        if not counts.any():
-            report.error = str(error)
-        elif not report.partial:  # else the decompressor has told the cause
-            report.partial = True
-            report.notice(f"read only in part: {error}")
-    _account(report, counts, links)
+class _Timeline:
+    """Files that are open together have different lanes. A file takes over the lane that was last left."""
+
+    def __init__(self, sources: Sequence[Source], progress: Progress | None) -> None:
+        self._progress = progress
+        self._decoder = Decoder()
+        self._lanes = np.zeros(max((source.index for source in sources), default=0) + 1, np.uint8)
+        self._free_lanes = list(range(MAX_OPEN))
+        self.duplicates = Duplicates(self._lanes)
+
+    def blocks(self, source: Source, shift: int) -> Iterator[Block]:
+        report = source.report
+        report.format = container_format(source.head)
+        counts, links = np.zeros(STATUSES, np.int64), Counter[int]()
+        self._lanes[source.index] = lane = self._free_lanes.pop()
+        try:
+            with source.open(self._progress) as stream:
+                for data, packets in read_frames(stream, source.head):
+                    if shift:
+                        packets["time"] = np.maximum(packets["time"] + shift, 0)
+                    found = self._decoder.decode(data, packets, source.index)
+                    counts += found
+                    if found[-UNSUPPORTED_LINK]:
+                        links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
+                    yield Block(data, packets)
+        except InputError as error:
+            if not counts.any():
+                report.error = str(error)
+            elif not report.partial:  # else the decompressor has told the cause
+                report.partial = True
+                report.notice(f"read only in part: {error}")
+        self._free_lanes.append(lane)
+        counts[-DUPLICATE] = self.duplicates.counts[source.index]
+        counts[USED] -= counts[-DUPLICATE]
+        _account(report, counts, links)
 
 
 def _first_time(source: Source) -> int:
@@ -86,9 +111,10 @@ def _account(report: InputReport, counts: np.ndarray, links: Counter[int]) -> No
     for link, count in sorted(links.items()):
         report.skip(f"{SKIP_REASONS[UNSUPPORTED_LINK]} {link_name(link)}", count)
 
-    unread = {reason: count for reason, count in report.skipped.items() if reason != SKIP_REASONS[NOT_IP]}
+    harmless = (SKIP_REASONS[NOT_IP], SKIP_REASONS[DUPLICATE])
+    unread = {reason: count for reason, count in report.skipped.items() if reason not in harmless}
     reasons = ", ".join(f"{reason}: {count:,}" for reason, count in unread.items())
-    if report.records_used:
+    if report.records_used or counts[-DUPLICATE]:
         if links or counts[-ENCRYPTED]:
             report.notice(f"some packets could not be examined ({reasons})")
     elif unread:
