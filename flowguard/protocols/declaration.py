@@ -28,6 +28,8 @@ class Column:
         return bool(pa.types.is_string(self.type))
 
 
+APP_PROTOCOL = Column("app_protocol", pa.string(), reported=True, since=2)  # told from content
+
 # The rows of a flow table that show a protocol, and their measures by name.
 Measures = tuple[np.ndarray, Mapping[str, np.ndarray]]
 

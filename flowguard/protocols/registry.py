@@ -9,18 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import Announcements, Outbox
-from flowguard.protocols.declaration import Column
+from flowguard.protocols.declaration import APP_PROTOCOL, Protocol
 from flowguard.protocols.dns import DNS
+from flowguard.protocols.exchanges import EXCHANGES
+from flowguard.protocols.first_bytes import FIRST_BYTES
 from flowguard.protocols.http import HTTP
 from flowguard.protocols.logs import SideLog
 from flowguard.protocols.texts import Texts
 from flowguard.protocols.tls import TLS
+from flowguard.protocols.transfers import TRANSFERS
 from flowguard.runtime.compiling import checked_part
 
-PROTOCOLS = (DNS, HTTP, TLS)  # in order of precedence
+PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, TLS)  # in order of precedence
+# These need no protocol to be recognised, and give way to those that are.
+PROTOCOLS += (FIRST_BYTES, TRANSFERS, EXCHANGES)
 PACKET_PARSERS = {protocol.name: protocol.packets for protocol in PROTOCOLS if protocol.packets}
-
-APP_PROTOCOL = Column("app_protocol", pa.string(), reported=True, since=2)  # told from content
 
 _BY_NAME = {column.name: column for protocol in PROTOCOLS for column in (APP_PROTOCOL, *protocol.columns)}
 COLUMNS = tuple(sorted(_BY_NAME.values(), key=lambda column: column.since))

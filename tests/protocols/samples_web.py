@@ -57,3 +57,14 @@ TALKS = {
     "tunnel": [request("CONNECT ann:urlsecret@shop.example:443"), response(200), b"\1\2\3" * 9],
 }
 SAMPLES = {f"http {name}": connection(*talk) for name, talk in TALKS.items()}
+
+OTHER_TALKS = {
+    "shell": [b"Microsoft Windows [Version 10.0.1]\r\n\r\nC:\\Users\\ann>", b"net user ann bodysecret\n"],
+    "miner": [
+        b'{"id":1,"method":"login","params":{"login":"cookiesecret","pass":"bodysecret"}}\n',
+        b'{"id":1,"result":{"job":{"blob":"%s"}}}\n' % (b"0a" * 76),
+    ],
+    "bare file": [b"", PROGRAM + b"bodysecret"],
+    "mqtt": [b"\x10\x20\0\4MQTT\4\xc2\0\x3c\0\1a\0\3ann\0\x0abodysecret", b"\x20\2\0\0"],
+}
+SAMPLES |= {name: connection(*talk) for name, talk in OTHER_TALKS.items()}

@@ -10,7 +10,7 @@ import pytest
 from flowguard.protocols.http_columns import Header, Sign, Target
 from flowguard.protocols.injections import Injection
 from tests.capture.framing import CLIENT, SERVER, T0
-from tests.capture.talking import connection, flat
+from tests.capture.talking import flat
 from tests.protocols.samples_web import (
     BROWSER,
     LOGIN,
@@ -22,25 +22,12 @@ from tests.protocols.samples_web import (
     request,
     response,
 )
-
-
-@pytest.fixture
-def flows_of(converted):
-    def flows_of(talks, **options):
-        clients = [(CLIENT[0], 20000 + number) for number in range(len(talks))]
-        pairs = zip(talks, clients, strict=True)
-        return converted(flat(connection(*talk, client=client, **options) for talk, client in pairs))
-
-    return flows_of
-
-
-def has(flow, **expected):
-    assert {name: flow[name] for name in expected} == expected
+from tests.protocols.talks import flows_of, has
 
 
 @pytest.mark.parametrize("size", [11, 1400])
-def test_the_first_request_in_detail_and_counts_of_all(flows_of, size):
-    flows = dict(zip(TALKS, flows_of(TALKS.values(), size=size), strict=True))
+def test_the_first_request_in_detail_and_counts_of_all(converted, size):
+    flows = dict(zip(TALKS, flows_of(converted, TALKS.values(), size=size), strict=True))
     has(flows["browsing"], app_protocol="http", hostname="shop.example", http_method="GET", http_status=302)
     has(flows["browsing"], http_path="/a/cart.php", http_target_shape=Target.SERVER_PAGE, http_query_size=15)
     has(flows["browsing"], http_user_agent=BROWSER, http_agent_kind="browser", http_header_count=4)
@@ -65,7 +52,7 @@ def test_no_secret_reaches_the_table(converted, name):
     assert not [secret for secret in SECRETS if secret in table]
 
 
-def test_signs(flows_of):
+def test_signs(converted):
     challenge = [request("GET /", "Authorization: NTLM TlRMTVNTUAABAAAA"), response(401)]
     cases = [
         (Sign.LOGIN, [*challenge, request("GET /", LOGIN), response(200)]),
@@ -85,7 +72,7 @@ def test_signs(flows_of):
         (0, [request(), response(206, "Content-Type: image/gif", "Content-Range: bytes 9-", body=bytes(99))]),
     ]
     signs, talks = zip(*cases, strict=True)
-    assert tuple(flow["http_signs"] for flow in flows_of(talks)) == signs
+    assert tuple(flow["http_signs"] for flow in flows_of(converted, talks)) == signs
 
 
 INJECTIONS = {
@@ -105,21 +92,23 @@ INJECTIONS = {
 }
 
 
-def test_injections_in_a_later_request_s_target_headers_or_body(flows_of):
+def test_injections_in_a_later_request_s_target_headers_or_body(converted):
     def carriers(text):
         yield request(f"GET /?q={quote(text)}")
         yield request(f"GET /?q={quote(quote(text))}")
         yield request("GET /", f"X-Note: {quote(text)}")
         yield request("POST /", body=text.encode())
 
-    flows = flows_of([[request(), response(), sent] for text in INJECTIONS for sent in carriers(text)])
+    flows = flows_of(
+        converted, [[request(), response(), sent] for text in INJECTIONS for sent in carriers(text)]
+    )
     found = [flow["http_injections"] for flow in flows]
     assert {text: set(found[4 * at : 4 * at + 4]) for at, text in enumerate(INJECTIONS)} == {
         text: {kind} for text, kind in INJECTIONS.items()
     }
 
 
-def test_kinds_of_user_agent(flows_of):
+def test_kinds_of_user_agent(converted):
     kinds = {
         "Mozilla/4.0 (compatible; MSIE 7.0; Windows NT 6.1)": "old_browser",
         "curl/8.5.0": "script",
@@ -130,20 +119,21 @@ def test_kinds_of_user_agent(flows_of):
         "Player/2.1": "application",
         "hello": "other",
     }
-    flows = flows_of([[request("GET /", f"User-Agent: {agent}")] for agent in kinds])
+    flows = flows_of(converted, [[request("GET /", f"User-Agent: {agent}")] for agent in kinds])
     assert {flow["http_user_agent"]: flow["http_agent_kind"] for flow in flows} == kinds
 
 
-def test_one_direction_a_late_start_and_other_protocols(flows_of):
+def test_one_direction_a_late_start_and_other_protocols(converted):
     talk = TALKS["browsing"]
     asked, answered, late, rtsp, redis = flows_of(
+        converted,
         [
             [talk[0] + talk[2] + talk[0]],
             [b"", talk[1] + talk[3] + response(404)],
             [b"", response(500), request(), response(204)],
             [b"OPTIONS / RTSP/1.0\r\n\r\n"],
             [b"GET key\r\n"],
-        ]
+        ],
     )
     has(asked, http_requests=3, http_status=None, http_2xx=None)
     has(answered, http_requests=None, http_status=302, http_2xx=1, http_4xx=1, http_agent_kind=None)
@@ -151,9 +141,9 @@ def test_one_direction_a_late_start_and_other_protocols(flows_of):
     assert rtsp["http_signs"] is redis["http_signs"] is None
 
 
-def test_a_value_that_was_cut_is_null(flows_of):
+def test_a_value_that_was_cut_is_null(converted):
     whole = TALKS["browsing"][0]
-    *cut, full = flows_of([[whole[:size]] for size in range(1, len(whole) + 1)])
+    *cut, full = flows_of(converted, [[whole[:size]] for size in range(1, len(whole) + 1)])
     for name in (
         "hostname",
         "http_path",
@@ -165,7 +155,7 @@ def test_a_value_that_was_cut_is_null(flows_of):
         assert {flow[name] for flow in cut} - {None} <= {full[name]}, name
 
 
-def test_mutated_messages_give_printable_text(flows_of):
+def test_mutated_messages_give_printable_text(converted):
     chance = random.Random(0)
 
     def mutated(data):
@@ -174,7 +164,7 @@ def test_mutated_messages_give_printable_text(flows_of):
             data[chance.randrange(len(data))] = chance.choice(b"\0\r\n :%9\xff")
         return bytes(data)
 
-    flows = flows_of([list(map(mutated, talk)) for talk in TALKS.values() for _ in range(60)])
+    flows = flows_of(converted, [list(map(mutated, talk)) for talk in TALKS.values() for _ in range(60)])
     texts = [value for flow in flows for value in flow.values() if isinstance(value, str)]
     assert len(flows) == 60 * len(TALKS)
     assert all(text.isascii() and text.isprintable() for text in texts)
@@ -195,12 +185,12 @@ def logged(cli, tmp_path, files):
 
 
 @pytest.fixture
-def from_packets(flows_of):
+def from_packets(converted):
     turns = [
         (request(f"GET {target}", LOGIN, host="192.0.2.9:81"), response(status, body=PROGRAM))
         for target, status in REQUESTS
     ]
-    return flows_of([flat(turns)])[0]
+    return flows_of(converted, [flat(turns)])[0]
 
 
 def test_zeek_s_log_gives_what_the_packets_give(cli, tmp_path, from_packets):

@@ -1,0 +1,37 @@
+"""A file sent bare on a connection of its own, as FTP's data and an exploit's second stage are."""
+
+from typing import Any
+
+from flowguard.protocols.declaration import OpeningParser, Protocol
+from flowguard.protocols.files import FILE_TYPE, FileKind, file_kind, keep_file_type, marked_kind
+from flowguard.protocols.ip import TCP
+from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
+from flowguard.protocols.texts import Texts
+from flowguard.runtime.words import u8
+
+_LENGTH_SIZE = 4  # a loader is often told the size first
+_EXECUTABLE_STARTS = tuple(b"M\x7f")  # of Windows and Linux
+
+
+def _read(opening: Opening, found: Any, texts: Texts) -> bool:
+    data = turn_bytes(opening, 0)
+    if opening.connection.protocol != TCP or len(data) <= _LENGTH_SIZE:
+        return False
+    for at in (0, _LENGTH_SIZE):
+        if u8(data, at) in _EXECUTABLE_STARTS and marked_kind(data[at:]) >= FileKind.LINUX_EXECUTABLE.value:
+            keep_file_type(marked_kind(data[at:]), found, texts)
+            return True
+    # Any other file must be all that was said. Text, unknown bytes and marks that begin with zeros could
+    # as well be one direction of some protocol.
+    if opening.connection.turn_count > 1 or not opening.connection.from_start or u8(data, 0) == 0:
+        return False
+    kind = file_kind(data)
+    if kind < FileKind.IMAGE.value or kind == FileKind.BINARY.value:
+        return False
+    keep_file_type(kind, found, texts)
+    return True
+
+
+TRANSFERS = Protocol(
+    "transfers", (FILE_TYPE,), openings=OpeningParser(opening_kernel(_read)), names_flows=False
+)
