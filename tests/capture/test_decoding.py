@@ -78,6 +78,17 @@ def test_a_tunnel_without_ip_inside_is_itself_the_flow(decode, payload):
     assert brief(flows) == [(OUTER[0], 50000, OUTER[1], 4789, 1, 28 + len(payload), 0, 0)]
 
 
+def test_a_datagram_that_only_resembles_a_mirrored_frame_stays_closed(decode):
+    (flow,), _ = decode([ethernet(over_udp(9999, bytes(12) + ethernet(HANDSHAKES[0]) + bytes(50)))])
+    assert flow["dst_port"] == 9999
+
+
+def test_encrypted_wifi_in_a_tunnel_is_not_one_harmless_flow(decode):
+    sealed = wifi(HANDSHAKES[0], b"\x08\x41")[:24] + bytes(range(60))
+    _, report = decode([ethernet(ip(*OUTER, 47, b"\0\0\x82\0" + sealed))])
+    assert report.error == "no packet could be examined (encrypted 802.11: 1)"
+
+
 def test_nesting_past_the_limits_is_skipped_by_name(decode):
     nested = [HANDSHAKES[0]]
     for _ in range(MAX_TUNNELS + 1):
@@ -181,6 +192,18 @@ def test_public_captures_use_every_ip_packet(shared_data):
         assert bool(duplicates) == (Path(row["file"]).stem in WITH_DUPLICATES), row["file"]
         assert report.partial == (row["tshark_exit"] == "2"), row["file"]
         assert report.records_read == int(row["records"]) or "custom blocks" in row["exercises"], row["file"]
+
+
+def test_public_mirrors_and_tunnels_are_opened(shared_data):
+    cases = shared_data / "cases"
+    (control,) = cases.rglob("vxlan-control-scan.pcap.gz")
+    for name in ("tzsp-scan.pcap.gz", "pktmon-wifi-as-ethernet.pcap.gz"):
+        assert brief(read(cases / name)[0]) == brief(read(control)[0])
+    flows, _ = read(cases / "gre-over-udp-4754.pcap")
+    assert {flow["src_ip"] for flow in flows} == {"172.17.0.2"}
+    flows, (report,) = read(cases / "gre-aruba-300.pcap")
+    assert ({flow["protocol"] for flow in flows}, report.records_read) == ({6}, 300)
+    assert set(report.skipped) <= {"duplicate"}
 
 
 def test_the_public_reference_flow(shared_data):

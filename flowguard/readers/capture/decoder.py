@@ -5,8 +5,26 @@ from typing import Any
 import numpy as np
 
 from flowguard.readers.capture.internet import decode_ip
-from flowguard.readers.capture.links import ANY_IP, ETHERNET, IPV4, IPV6, first_layer, link_mark, next_layer
-from flowguard.readers.capture.packets import LATER_FRAGMENT, NANOSECONDS, PACKET, STATUSES, TOO_DEEP, USED
+from flowguard.readers.capture.links import (
+    ANY_IP,
+    ETHERNET,
+    IPV4,
+    IPV6,
+    WIFI,
+    first_layer,
+    is_plain_wifi,
+    link_mark,
+    next_layer,
+)
+from flowguard.readers.capture.packets import (
+    ENCRYPTED,
+    LATER_FRAGMENT,
+    NANOSECONDS,
+    PACKET,
+    STATUSES,
+    TOO_DEEP,
+    USED,
+)
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import mix
@@ -41,13 +59,22 @@ def _is_unrouted(frame: np.ndarray, ip_at: int) -> bool:
 
 @checked_part
 def _decode_frame(frame: np.ndarray, packet: Any) -> int:
+    layer = first_layer(np.int64(packet.link))
+    status = _decode_layers(frame, layer, packet)
+    if status != USED and layer == ETHERNET and is_plain_wifi(frame):  # Windows' pktmon mislabels these
+        return _decode_layers(frame, WIFI, packet)
+    return status
+
+
+@checked_part
+def _decode_layers(frame: np.ndarray, layer: int, packet: Any) -> int:
     packet.depth = packet.datagram = packet.outer_datagram = 0
-    layer, at = first_layer(np.int64(packet.link)), 0
+    at = 0
     source_mac = np.int64(0)
     place = mix(packet.place, packet.link)
     for _ in range(MAX_HEADERS):
         if layer < 0:  # a tunnel with no IP inside is itself the flow
-            return USED if packet.depth else layer
+            return USED if packet.depth and layer != ENCRYPTED else layer
         if layer in (IPV4, IPV6, ANY_IP):
             layer = decode_ip(frame, at, packet)
             if packet.depth > MAX_TUNNELS + 1:

@@ -153,6 +153,11 @@ def _wifi(frame: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @checked_part
+def is_plain_wifi(frame: np.ndarray) -> bool:
+    return _wifi(frame, 0)[0] == LLC
+
+
+@checked_part
 def link_mark(frame: np.ndarray, layer: int, at: int) -> int:
     """What tells this link from others, and is alike in all that one sender sends over it."""
     if at + 20 > len(frame):
