@@ -12,6 +12,11 @@ from flowguard.runtime.compiling import kernel
 
 PADDING = -1
 WINDOW_REACH = 600  # seconds: a client's older flows are left out of the window
+# They order flows with the same start and ports. Addresses come last, as renumbering hosts changes them.
+_LAST_RESORTS = (
+    *("protocol", "duration", "src_packets", "src_bytes", "dst_packets", "dst_bytes"),
+    *("src_flags", "dst_flags", "hostname", "src_ip", "dst_ip"),
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,42 @@ class Timeline:
         placed = pc.and_(
             flows["start"].is_valid(), pc.and_(flows["src_ip"].is_valid(), flows["dst_ip"].is_valid())
         )
-        rows = np.flatnonzero(placed.to_numpy()).astype(np.int32)
+        order = time_order(flows)
         starts = numbers(flows, "start", 0)
         ends = pa.chunked_array(flows["src_ip"].chunks + flows["dst_ip"].chunks, flows["src_ip"].type)
         clients, servers = np.split(sliding.dense_ids(ends.combine_chunks()), 2)
-        return cls(rows[np.argsort(starts[rows], kind="stable")], starts, clients, servers)
+        return cls(order[placed.to_numpy()[order]].astype(np.int32), starts, clients, servers)
+
+
+def time_order(flows: pa.Table) -> np.ndarray:
+    """The rows by start time. What the flows hold settles ties, so the order that they came in does not."""
+    starts = numbers(flows, "start", 0)
+    order = np.argsort(starts, kind="stable")
+    # Clients mostly count their ports upward, so this is also the best guess at the true order.
+    ports = np.zeros(len(flows), np.int64)
+    for name in ("src_port", "dst_port"):
+        ports = ports << 16 | (numbers(flows, name, 0) if name in flows.column_names else 0)
+    places, ties = _ties(starts[order])
+    keys = ties << 32 | ports[order[places]]
+    by_ports = np.argsort(keys, kind="stable")
+    order[places] = order[places[by_ports]]
+
+    again, ties = _ties(keys[by_ports])
+    if len(again):
+        places = places[again]
+        names = [name for name in _LAST_RESORTS if name in flows.column_names]
+        rest = flows.select(names).take(order[places]).append_column("tie", [ties])
+        by_rest = pc.sort_indices(rest, [(name, "ascending") for name in ("tie", *names)])
+        order[places] = order[places[by_rest.to_numpy()]]
+    return order
+
+
+def _ties(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the sorted keys that equal a neighbour, and a rising number for each set of equals."""
+    follows = np.zeros(len(keys), bool)
+    follows[1:] = keys[1:] == keys[:-1]
+    places = np.flatnonzero(follows | np.roll(follows, -1))
+    return places, np.cumsum(~follows[places])
 
 
 def lone_windows(count: int, length: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.features.behaviour import MARGIN
+from flowguard.features.windows import time_order
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.pipeline.store import FlowStore, SortKey
 from flowguard.readers.batches import concat
@@ -27,7 +28,7 @@ def _places(flows: pa.Table) -> np.ndarray:
     return numbers(flows, "input", 0) << 40 | rows
 
 
-BY_TIME = SortKey(_starts, 3600 * MICROSECONDS)  # incidents are built from whole hours
+BY_TIME = SortKey(_starts, 3600 * MICROSECONDS, time_order)  # incidents are built from whole hours
 BY_ROW = SortKey(_places, UNTIMED_SPAN)
 
 

@@ -21,10 +21,11 @@ class SortKey:
 
     keys: Callable[[pa.Table], np.ndarray]
     span: int
+    settled: Callable[[pa.Table], np.ndarray] | None = None  # the rows by key, with ties in a fixed order
 
 
 class FlowStore:
-    """Flows with equal keys keep the order in which they were added."""
+    """Unless the order settles ties, flows with equal keys keep the order in which they were added."""
 
     def __init__(self, order: SortKey) -> None:
         self.order = order
@@ -95,9 +96,9 @@ class FlowStore:
         flows = concat(parts)
         parts.clear()
         keys = self.order.keys(flows)
-        if np.all(keys[:-1] <= keys[1:]):
+        order = self.order.settled(flows) if self.order.settled else np.argsort(keys, kind="stable")
+        if np.all(order[:-1] < order[1:]):
             return flows, keys
-        order = np.argsort(keys, kind="stable")
         columns = dict(zip(flows.column_names, flows.columns, strict=True))
         del flows
         return pa.table({name: columns.pop(name).take(order) for name in list(columns)}), keys[order]
