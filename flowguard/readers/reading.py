@@ -15,6 +15,7 @@ from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
+from flowguard.runtime.spill import Spool
 
 
 def read_flows(
@@ -72,10 +73,14 @@ def _batches(
     captures = [source for source in sources if is_capture(source.head)]
     exports = [source for source in sources if not is_capture(source.head)]
     announcements = Announcements()
+    captured = Spool()
+    if exports:  # imported only now, to keep the scan of a small capture quick to start
+        from flowguard.readers.exports.joining import outlines
+        from flowguard.readers.exports.reader import read_exports
     if captures:
         for flows in read_captures(captures, options, announcements, progress, namer):
+            if exports:
+                captured.append(outlines(flows))
             yield linked(orient(flows), announcements)
-    if exports:  # imported only now, to keep the scan of a small capture quick to start
-        from flowguard.readers.exports.reader import read_exports
-
-        yield from read_exports(exports, options, progress)
+    if exports:
+        yield from read_exports(exports, options, progress, captured)

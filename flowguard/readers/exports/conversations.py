@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard import addresses
-from flowguard.flows import numbers
+from flowguard.flows import SIDES, numbers
 from flowguard.readers.batches import concat
-from flowguard.runtime.hashing import SEED
+from flowguard.runtime.hashing import combine
 from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import Spilled, SpillFile
 
 IN_MEMORY = 1 << 19  # records; more than this wait in a temporary file
 RUN = 1 << 16  # the fewest records that are worked on at once; many more would not fit the processor's cache
 _BUCKET_BITS = 6  # of a conversation's hash, which choose its bucket
-_MAX_DEPTH = 5  # times that an overfull bucket is split again
+_MAX_DEPTH = 6  # times that an overfull bucket is split again
+_DEPTH_OF_PORTS = 2  # the first splits, which go by the ports alone
 
 
 def whole_conversations(tables: Iterable[pa.Table], depth: int = 0) -> Iterator[pa.Table]:
@@ -65,7 +66,7 @@ def _combined(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
 
 def _spill_by_bucket(file: SpillFile, depth: int, records: pa.Table) -> dict[int, Spilled]:
     """Each depth takes the next bits of the hash, so that it divides a bucket of the depth before."""
-    hashes = _conversation_hashes(records) << _BUCKET_BITS * depth
+    hashes = _conversation_hashes(records, depth) << _BUCKET_BITS * depth
     buckets = (hashes >> 64 - _BUCKET_BITS).astype(np.uint8)
     records = records.combine_chunks().take(np.argsort(buckets, kind="stable"))
     counts = np.bincount(buckets)
@@ -73,15 +74,14 @@ def _spill_by_bucket(file: SpillFile, depth: int, records: pa.Table) -> dict[int
     return {at: file.write(records.slice(starts[at], counts[at])) for at in np.flatnonzero(counts).tolist()}
 
 
-def _conversation_hashes(records: pa.Table) -> np.ndarray:
+def _conversation_hashes(records: pa.Table, depth: int) -> np.ndarray:
     """A sum over the two ends, so it is the same in both directions.
 
-    Another hash, such as `hashing.mix`, would change verdicts: the buckets' order decides which of a large
-    export's flows with equal start times comes first in a window.
+    The addresses count only where the ports alone leave too many records together. So a reply that names
+    a NAT's address stays with its request.
     """
     total = np.zeros(len(records), np.uint64)
-    for side in ("src", "dst"):
-        high, low = addresses.halves(records[f"{side}_ip"]).T
-        end = (high * SEED + low) * SEED + numbers(records, f"{side}_port", 0).view(np.uint64)
-        total += (end ^ end >> 29) * SEED
+    for side in SIDES:
+        address = addresses.halves(records[f"{side}_ip"]).T if depth >= _DEPTH_OF_PORTS else ()
+        total += combine(numbers(records, f"{side}_port", 0), *address)
     return total

@@ -8,29 +8,29 @@ from flowguard.flows import FIELD_PREFIX, MICROSECONDS, SCHEMA, flow_table, numb
 from flowguard.protocols.logs import FlowRecords
 from flowguard.protocols.registry import COLUMNS, PROTOCOLS
 from flowguard.readers.batches import conform
-from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Columns, Pair
 from flowguard.readers.exports.grouping import FlowGroups, group_records
-from flowguard.readers.exports.side_logs import IS_SIDE_RECORD
+from flowguard.readers.exports.placing import Placed
 from flowguard.readers.orientation import orient
 
 _FROM_FIRST_RECORD = ("input", "row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 _ADDED_UP = ("duration", "src_packets", "src_bytes", "dst_packets", "dst_bytes", "src_flags", "dst_flags")
 
 
-def merge_records(records: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    """Oriented flows in the order of their first records, and the input of each unmatched side record."""
+def with_all_counts(records: pa.Table) -> pa.Table:
+    """With every column that is added up, null where no input has it."""
     needed = [SCHEMA.field(name) for name in _ADDED_UP if name not in records.column_names]
-    records = conform(records, pa.schema([*records.schema, *needed])).combine_chunks()
-    is_side = np.zeros(len(records), bool)
-    if IS_SIDE_RECORD in records.column_names:
-        is_side = values.mask(records[IS_SIDE_RECORD].combine_chunks())
-    groups = group_records(records, is_side)
+    return conform(records, pa.schema([*records.schema, *needed])).combine_chunks()
+
+
+def merge_records(records: pa.Table, placed: Placed) -> tuple[pa.Table, np.ndarray]:
+    """Oriented flows in the order of their first records, and the input of each unmatched side record."""
+    groups = group_records(records, placed)
     orphans = records["input"].to_numpy()[groups.orphans]
     if not len(groups.order):
         return SCHEMA.empty_table(), orphans
 
-    counted = ~is_side[groups.order]
+    counted = ~placed.is_side[groups.order]
     first = groups.order[groups.firsts]
     sums = {"duration": _duration(records, groups, counted)} | _flags(records, groups, counted)
     for what in ("packets", "bytes"):

@@ -1,8 +1,10 @@
 """Read flow exports of any dialect as one timeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +14,14 @@ from flowguard.flows import FIELD_PREFIX, flow_table
 from flowguard.readers.exports.accounting import read_records
 from flowguard.readers.exports.block import Export
 from flowguard.readers.exports.conversations import whole_conversations
+from flowguard.readers.exports.joining import CAPTURE, DUPLICATE, Joined, Origin, join_records, outlines
 from flowguard.readers.exports.mapping import UserMapping, load_mapping
-from flowguard.readers.exports.merging import merge_records
 from flowguard.readers.exports.opening import describe_export, open_export
 from flowguard.readers.exports.parsing.blocks import TableFile
 from flowguard.readers.exports.times import check_zone
 from flowguard.readers.exports.tools import companions
+from flowguard.readers.exports.vantage import Vantage
+from flowguard.readers.exports.waiting import WaitingFlows
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source
@@ -31,9 +35,11 @@ class _Input:
     export: Export
 
     def records(self, progress: Progress | None) -> Iterator[pa.Table]:
-        report = self.source.report
+        report, vantage = self.source.report, Vantage.of(self.export, self.file.names)
         try:
-            yield from filter(len, read_records(self.file, self.export, report, progress))
+            yield from map(
+                vantage.apply, filter(len, read_records(self.file, vantage.export, report, progress))
+            )
         except (InputError, pa.ArrowInvalid) as error:  # the second: a typed column that is not what it says
             if report.records_used:
                 report.partial = True
@@ -41,26 +47,79 @@ class _Input:
             else:
                 report.error = str(error)
 
+    def flows(self, progress: Progress | None) -> Iterator[pa.Table]:
+        """Of an export whose records are not merged."""
+        for records in self.records(progress):
+            flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
+            yield flows if self.export.dialect.is_saved_table else orient(flows)
+
 
 def read_exports(
-    sources: Sequence[Source], options: ReadOptions, progress: Progress | None = None
+    sources: Sequence[Source],
+    options: ReadOptions,
+    progress: Progress | None = None,
+    captured: Iterable[pa.Table] = (),
 ) -> Iterator[pa.Table]:
-    """Oriented flow tables of bounded size. Records are paired and joined across all the sources."""
+    """Oriented flow tables of bounded size. Records are paired and joined across all the sources.
+
+    `captured` are the outlines of the captures' flows, which are not given a second time.
+    """
     inputs = _open_all(sources, options)
+    captured = iter(captured)
+    first_captured = list(islice(captured, 1))
+    compared = [each for each in inputs if each.export.mergeable or "src_ip" in each.export.columns]
+    if len(compared) == 1 and not compared[0].export.mergeable and not first_captured:
+        compared = []  # finished flows, with nothing that they could repeat
+    by_index = {each.source.index: each for each in compared}
     for each in inputs:
-        if not each.export.mergeable:
-            for records in each.records(progress):
-                flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
-                yield flows if each.export.dialect.is_saved_table else orient(flows)
-    side_files = {each.source.index: each for each in inputs if each.export.dialect.flows_in}
-    records = (table for each in inputs if each.export.mergeable for table in each.records(progress))
-    for flows, orphans in in_threads(merge_records, whole_conversations(records)):
-        for index in side_files.keys() & set(np.unique(orphans).tolist()):
-            each, count = side_files[index], int(np.sum(orphans == index))
-            each.source.report.records_used -= count
-            each.source.report.skip(f"no flow in {each.export.dialect.flows_in}", count)
-        yield flows
+        if each.source.index not in by_index:
+            yield from each.flows(progress)
+
+    if compared:
+        waiting = WaitingFlows()
+        records = chain(first_captured, captured, *(_records(each, waiting, progress) for each in compared))
+        join = partial(join_records, origins=_origins(compared))
+        for joined in in_threads(join, whole_conversations(records)):
+            _account_for(joined, by_index, waiting)
+            yield joined.flows
+        yield from waiting
     _report_empty_inputs([each.source.report for each in inputs])
+
+
+def _records(each: _Input, waiting: WaitingFlows, progress: Progress | None) -> Iterator[pa.Table]:
+    if each.export.mergeable:
+        yield from each.records(progress)
+        return
+    for flows in each.flows(progress):
+        waiting.add(each.source.index, flows)
+        yield outlines(flows)
+
+
+def _origins(inputs: list[_Input]) -> dict[int, Origin]:
+    detail = {each.export.dialect.name: len(each.export.dialect.columns) for each in inputs}
+    tools = sorted(detail, key=lambda name: (detail[name], name))
+    return {
+        each.source.index: Origin(CAPTURE + 1 + tools.index(each.export.dialect.name), each.export.mergeable)
+        for each in inputs
+    }
+
+
+def _account_for(joined: Joined, inputs: dict[int, _Input], waiting: WaitingFlows) -> None:
+    """Records that were counted as used when they were read, and turn out not to be."""
+    indexes, rows, is_side = (column.to_numpy() for column in joined.duplicates.columns)
+    for index in np.union1d(indexes, joined.orphans).tolist():
+        export, report, own = inputs[index].export, inputs[index].source.report, indexes == index
+        unused = {DUPLICATE: int(np.sum(own & ~is_side))}  # a mixed stream's side records are skipped already
+        if flows_in := export.dialect.flows_in:
+            unused = {
+                DUPLICATE: int(own.sum()),
+                f"no flow in {flows_in}": int(np.sum(joined.orphans == index)),
+            }
+        for reason, count in unused.items():
+            report.records_used -= count
+            report.skip(reason, count)
+        if not export.mergeable:
+            waiting.strike(index, rows[own])
 
 
 def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[pa.Schema]:
@@ -115,7 +174,7 @@ def _warn_of_missing_columns(each: _Input, mapping: UserMapping) -> None:
 
 def _report_empty_inputs(reports: list[InputReport]) -> None:
     """A quiet interval among rotated files is normal. Nothing at all must not pass for a clean result."""
-    anything = any(report.records_used for report in reports)
+    anything = any(report.records_used or DUPLICATE in report.skipped for report in reports)
     for report in reports:
         if not report.records_read and not report.error:
             if anything and not report.partial:

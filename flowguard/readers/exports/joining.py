@@ -1,0 +1,77 @@
+"""From whole conversations to flows: undo NAT, leave out what is there twice, and merge the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.flows import SCHEMA, numbers
+from flowguard.readers.exports.merging import merge_records, with_all_counts
+from flowguard.readers.exports.nat import untranslated
+from flowguard.readers.exports.placing import Placed, place
+from flowguard.readers.exports.rivals import find_beaten
+from flowguard.readers.exports.twins import find_twins
+from flowguard.readers.exports.vantage import EXPORTER
+from flowguard.runtime.hashing import combine
+
+_OUTLINE = """input row start duration src_ip src_port dst_ip dst_port protocol
+    src_packets src_bytes dst_packets dst_bytes"""
+DUPLICATE = "duplicate"
+CAPTURE = 0  # as a tool's number
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The kind of input that a record comes from."""
+
+    tool: int = CAPTURE  # inputs of one dialect share a number; a dialect that says more has a higher one
+    mergeable: bool = False  # if not, its records are only the outlines of finished flows
+
+
+@dataclass(frozen=True)
+class Joined:
+    flows: pa.Table
+    orphans: np.ndarray  # the input of each side record that no flow took
+    duplicates: pa.Table  # the `input`, `row` and `is_side` of each record that was left out
+
+
+def outlines(flows: pa.Table) -> pa.Table:
+    """Enough of finished flows to find other records of them. Those without addresses or times have none."""
+    flows = flows.select(_OUTLINE.split())
+    for name in ("start", "src_ip", "dst_ip"):
+        if flows[name].null_count:
+            flows = flows.filter(flows[name].is_valid())
+    return flows
+
+
+def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
+    """`origins` are those of the exports, by input. Any other input is a capture."""
+    records = with_all_counts(records)
+    placed, inputs = place(records), records["input"].to_numpy()
+    kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
+    mergeable = np.array([kind.mergeable for kind in kinds])[inputs]
+    if (readdressed := untranslated(records, placed, mergeable & ~placed.is_side)) is not None:
+        records, placed = readdressed, place(readdressed)
+
+    twice = _duplicates(records, placed, np.array([kind.tool for kind in kinds])[inputs], mergeable)
+    duplicates = (
+        records.select(["input", "row"]).filter(twice).append_column("is_side", [placed.is_side[twice]])
+    )
+    kept = mergeable & ~twice
+    if not kept.any():
+        return Joined(SCHEMA.empty_table(), inputs[:0], duplicates)
+    if not kept.all():
+        records, placed = records.filter(kept), placed.take(kept)
+    return Joined(*merge_records(records, placed), duplicates)
+
+
+def _duplicates(records: pa.Table, placed: Placed, tool: np.ndarray, mergeable: np.ndarray) -> np.ndarray:
+    exporter = numbers(records, EXPORTER, 0) if EXPORTER in records.column_names else np.zeros_like(tool)
+    one_view = np.ptp(tool) == 0 and (exporter == exporter[0]).all()
+    views = tool if one_view else combine(tool, exporter)
+    is_capture = tool == CAPTURE  # its packets have been counted once already
+    twice = find_twins(records, placed, views, mergeable) & ~is_capture
+    if not one_view:
+        twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
+    return np.asarray(twice)

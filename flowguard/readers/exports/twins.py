@@ -1,0 +1,159 @@
+"""Find the records that one tool wrote twice: in two files, or in one.
+
+Twins have the same ends and counts, at nearly the same times. So do a flood's records and those of a reused
+port, so likeness alone is not enough. docs/duplicates.md gives the rules.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from flowguard.flows import FIELD_PREFIX, MICROSECONDS, numbers
+from flowguard.readers.exports.placing import NO_TIME, Placed
+from flowguard.readers.exports.stretches import is_first, least, most, numbered, total
+from flowguard.readers.exports.vantage import EXPORTER
+from flowguard.runtime.hashing import combine
+
+SKEW = 2 * MICROSECONDS  # the most that two exporters' clocks differ, their ticks included
+MOMENT = 20_000  # microseconds; sooner than a client tries again
+MOST_COPIES = 8  # in one file; more are a flood
+LEAST_SIGNS = 3  # sets of twins, before they say anything about the rest of their input
+LEAST_SHARE = 0.05  # and the share of its records that they must hold
+LEAST_PAIRS, PAIRED_SHARE = 10, 0.9  # likewise, where their number is the only sign
+_COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
+
+
+@dataclass(frozen=True)
+class _Alike:
+    """Records that have a twin, by chain and then by time. In a chain, each is a twin of the one before."""
+
+    rows: np.ndarray
+    chain: np.ndarray
+    input: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    is_side: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "_Alike":
+        return _Alike(*(column[chosen] for column in vars(self).values()))
+
+    def parts(self) -> np.ndarray:
+        """A number for each input's share of each chain."""
+        return numbered(self.chain << 32 | self.input)
+
+
+def find_twins(records: pa.Table, placed: Placed, views: np.ndarray, alterable: np.ndarray) -> np.ndarray:
+    """Marks the copies. Only records of one view are compared, and within a file only the `alterable`."""
+    copies, inputs = np.zeros(len(records), bool), numbers(records, "input", 0)
+    alike = _alike(records, placed, views, inputs)
+    if not len(alike.rows):
+        return copies
+    whole_seconds = (
+        placed.start - placed.is_side
+    ) % MICROSECONDS == 0  # side records are placed a little late
+    tick = np.where(np.bincount(inputs, ~whole_seconds) > 0, 0, MICROSECONDS)  # by input
+
+    repeated = _within_files(alike, placed, inputs, tick) & alterable[alike.rows]
+    copies[alike.rows[repeated]] = True
+    alike = alike.take(~repeated)
+    copies[alike.rows[_across_files(alike, np.bincount(inputs), tick)]] = True
+    return copies
+
+
+def _alike(records: pa.Table, placed: Placed, views: np.ndarray, inputs: np.ndarray) -> _Alike:
+    direction = placed.conversation << 2 | placed.from_high << 1 | placed.is_side
+    rows = np.flatnonzero((np.bincount(direction)[direction] > 1) & (placed.start != NO_TIME))
+    content = _content(records, rows, placed.is_side[rows], views[rows])
+    key = combine(direction[rows], content)
+    order = np.lexsort((placed.end[rows], placed.start[rows], key))
+    rows, key = rows[order], key[order]
+    start, end = placed.start[rows], placed.end[rows]
+    follows = np.zeros(len(rows), bool)
+    follows[1:] = (np.diff(key) == 0) & (np.diff(start) <= SKEW) & (np.abs(np.diff(end)) <= SKEW)
+    chain = np.cumsum(~follows)
+    alike = _Alike(rows, chain, inputs[rows], start, end, placed.is_side[rows])
+    return alike.take(np.bincount(chain)[chain] > 1)
+
+
+def _content(records: pa.Table, rows: np.ndarray, is_side: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """A hash of a record's view and counts, or of all that a side record says."""
+    counts = records.select(_COUNTS).take(rows)
+    content = combine(views, *(numbers(counts, name, -1) for name in _COUNTS))
+    if is_side.any():
+        incidental = ("input", "row", "start", "duration", EXPORTER, *_COUNTS)
+        names = [name for name in records.column_names if not name.startswith(FIELD_PREFIX)]
+        said = records.select([name for name in names if name not in incidental]).take(rows[is_side])
+        stated = [column.combine_chunks() for column in said.columns if column.null_count < len(column)]
+        codes = (column.dictionary_encode(null_encoding="encode").indices.to_numpy() for column in stated)
+        content[is_side] = combine(*codes)
+    return content
+
+
+def _within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    part = alike.parts()
+    size, first = np.bincount(part)[part], is_first(part)
+    # One exporter never has two records of a conversation open at once.
+    overlap = least(part, alike.end) - most(part, alike.start)
+    proven = (overlap > tick[alike.input]) & (size > 1) & (size <= MOST_COPIES)
+
+    # What an input's long records prove holds for its instant ones too.
+    shape = (len(tick), MOST_COPIES + 1)
+    signs = np.zeros(shape, np.int64)
+    np.add.at(signs, (alike.input[proven & first], size[proven & first]), 1)
+    lasting = np.bincount(inputs, placed.end - placed.start > tick[inputs])
+    doubled = (signs.sum(1) >= LEAST_SIGNS) & (signs @ np.arange(shape[1]) >= LEAST_SHARE * lasting)
+    times = np.where(doubled, signs.argmax(1), np.where(_all_in_pairs(alike, part, inputs, tick), 2, 1))
+
+    times = np.where(proven, size, times[alike.input])
+    return np.asarray((size % times == 0) & (_places(part) % times != 0))
+
+
+def _all_in_pairs(alike: _Alike, part: np.ndarray, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    """By input: whether nearly every record has one twin, a moment or a tick away."""
+    apart = most(part, alike.start) - least(part, alike.start)
+    # A resolver asks for IPv4 and IPv6 addresses a moment apart, so side records must agree exactly.
+    close = np.where(
+        alike.is_side, (apart == 0) & (tick[alike.input] == 0), apart <= np.maximum(tick[alike.input], MOMENT)
+    )
+    paired = np.bincount(alike.input, close & (np.bincount(part)[part] == 2), len(tick))
+    return np.asarray((paired >= 2 * LEAST_PAIRS) & (paired >= PAIRED_SHARE * np.bincount(inputs)))
+
+
+def _places(part: np.ndarray) -> np.ndarray:
+    """How many records of its part come before each."""
+    places = np.empty(len(part), np.int64)
+    places[np.argsort(part, kind="stable")] = np.arange(len(part))
+    return np.asarray(places - least(part, places))
+
+
+def _across_files(alike: _Alike, input_sizes: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    """Of each chain, the file that begins first stands. Later ones count from where it leaves off."""
+    part = alike.parts()
+    size, heads = np.bincount(part), np.flatnonzero(is_first(part))
+    first, last = least(part, alike.start), most(part, alike.start)
+    heads = heads[np.lexsort((alike.input[heads], -size[part[heads]], first[heads], alike.chain[heads]))]
+    head_before = np.empty(len(size), np.int64)
+    head_before[part[heads]] = np.roll(heads, 1)
+    before = head_before[part]  # for each record, the first one of the part before its own
+    follows = (alike.chain[before] == alike.chain) & (part != part[heads[0]])
+
+    # Instants are numbered through all chains, so one running maximum serves them all.
+    instant = np.cumsum((np.diff(alike.chain, prepend=0) != 0) | (np.diff(alike.start, prepend=0) != 0))
+    covered = np.empty(len(size), np.int64)
+    covered[part[heads]] = np.append(0, np.maximum.accumulate(most(part, instant)[heads])[:-1])
+    inside = instant <= covered[part]
+
+    # The same records by another clock, or where one file was rotated into the next? The rest of it tells.
+    clock = tick[alike.input]
+    shift = np.maximum(first - first[before], np.abs(last - last[before]))
+    shifted = follows & (shift <= SKEW)
+    is_head = is_first(part)
+    signs = np.bincount(alike.input, shifted & is_head, len(tick))
+    share = np.bincount(alike.input, shifted, len(tick)) / np.maximum(input_sizes, 1)
+    parallel = ((signs >= LEAST_SIGNS) & (share >= LEAST_SHARE))[alike.input]
+    overlapping = alike.end[before] - first > clock
+    only_touches = (clock > 0) & (least(part, instant) == covered[part]) & (total(part, ~inside) > 0)
+    return np.asarray(
+        (shifted & (parallel | overlapping | (shift <= MOMENT))) | (inside & (parallel | ~only_touches))
+    )

@@ -1,0 +1,182 @@
+"""The same records twice count once. Real repeats all count."""
+
+import gzip
+import random
+import re
+
+import pytest
+
+from flowguard.readers.exports import conversations
+from tests.exports.samples import ANSWER, ASK, CLIENT, COUNTS, ENDS, EPOCH, SERVER, ZEEK, lines, one_way
+
+FLOW = ("start", "duration", *ENDS, *COUNTS)
+
+
+def duplicates(result):
+    found = re.search(r"duplicate: ([\d,]+)", result.stderr)
+    return int(found[1].replace(",", "")) if found else 0
+
+
+def packets(result):
+    return sum(map(sum, result.pick("src_packets", "dst_packets")))
+
+
+def browsing(count=30, fraction=0.25):
+    """Look-ups that take no time, and connections that last."""
+    records = []
+    for number in range(count):
+        start, client = 3 * number + fraction, f"{CLIENT}:{40000 + number}"
+        records += [
+            (start, 0, client, "10.0.0.1:53", 17, 0, 1, 60),
+            (start, 0, "10.0.0.1:53", client, 17, 0, 1, 90),
+            (start, 5, client, ANSWER, 6, "SAPF", 6, 900 + number),
+            (start, 5, ANSWER, client, 6, "SAPF", 4, 5000),
+        ]
+    return records
+
+
+def later(records, delay):
+    return [(start + delay, *rest) for start, *rest in records]
+
+
+def with_column(text, name, value):
+    header, *rows = text.splitlines()
+    return "".join(f"{line}\n" for line in [f"{header},{name}", *(f"{row},{value}" for row in rows)])
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+@pytest.mark.parametrize("exporters", [2, 3])
+@pytest.mark.parametrize(("fraction", "delay"), [(0.25, 0), (0.25, 0.002), (0.25, 0.7), (0, 0), (0, 1)])
+def test_several_exporters_count_once(convert, write, in_one_file, exporters, fraction, delay):
+    records = browsing(fraction=fraction)
+    seen = [records, *[later(records, delay)] * (exporters - 1)][::-1]
+    files = [[record for own in seen for record in own]] if in_one_file else seen
+    result = convert(*(write(one_way(*own)) for own in files))
+    assert (result.status, duplicates(result)) == (0, (exporters - 1) * len(records))
+    assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*records))).pick(*FLOW))
+
+
+def test_a_doubled_file_of_nothing_but_probes(convert, write):
+    probes = [(port / 100, 0, ASK, f"{SERVER}:{port}", 6, "S", 1, 44) for port in range(1, 50)]
+    assert packets(convert(write(one_way(*probes, *later(probes, 0.003))))) == len(probes)
+
+
+def flood(seconds, whole):
+    times = [tick // 5 if whole else tick / 5 for tick in range(5 * seconds)]
+    return [(time, 0, ASK, ANSWER, 6, "R", 1, 40) for time in times]
+
+
+REPEATS = {
+    "a flood": flood(20, whole=False),
+    "a flood, in whole seconds": flood(20, whole=True),
+    "a long flow's pieces": [(60 * n, 60, ASK, ANSWER, 17, 0, 600, 60000) for n in range(10)],
+    "one-second pieces": [(n, 1, ASK, ANSWER, 17, 0, 10, 1000) for n in range(10)],
+    "pieces that keep the first start": [(0, 60 * n, ASK, ANSWER, 17, 0, 6, 600) for n in range(1, 9)],
+    "refused connections, tried again": [
+        (port + attempt / 2, 0, ASK, f"{SERVER}:{port}", 6, "S", 1, 52)
+        for port in range(1, 41)
+        for attempt in range(2)
+    ],
+}
+
+
+@pytest.mark.parametrize("name", REPEATS)
+def test_real_repeats_all_count_once(convert, write, name):
+    records = REPEATS[name]
+    sent, cut = sum(record[-2] for record in records), len(records) // 2 + 1
+    whole = write(one_way(*records))
+    assert packets(convert(whole)) == sent
+    assert packets(convert(write(one_way(*records[:cut])), write(one_way(*records[cut:])))) == sent
+    assert packets(convert(whole, write(whole.read_bytes()))) == sent
+
+
+def test_a_flood_among_two_exporters_records_is_halved_and_no_more(convert, write):
+    records = browsing() + flood(20, whole=False)
+    assert duplicates(convert(write(one_way(*records, *later(records, 0.002))))) == len(records)
+
+
+@pytest.mark.parametrize("in_memory", [10**6, 40])
+def test_overlapping_rotated_files(convert, write, monkeypatch, in_memory):
+    monkeypatch.setattr(conversations, "IN_MEMORY", in_memory * 10)
+    records = sorted(browsing(90) + flood(40, whole=False), key=lambda record: record[0])
+    files = [write(one_way(*records[at : at + 100])) for at in range(0, len(records), 70)]
+    random.Random(0).shuffle(files)
+    assert sorted(convert(*files).pick(*FLOW)) == sorted(convert(write(one_way(*records))).pick(*FLOW))
+
+
+def test_named_exporters_may_cut_a_flow_differently(convert, write):
+    minutes = [(60 * n, 60, ASK, ANSWER, 17, 0, 10, 1000) for n in range(10)]
+    halves = [(300 * n + 0.1, 300, ASK, ANSWER, 17, 0, 49, 5100) for n in range(2)]
+    reply = [(0.2, 599, ANSWER, ASK, 17, 0, 7, 700)]
+
+    def seen_by(*exporters):
+        texts = (with_column(one_way(*own), "exporter", f"r{number}") for number, own in enumerate(exporters))
+        return convert(*map(write, texts)).pick(*COUNTS)
+
+    assert seen_by(halves, minutes, reply) == [(100, 10000, 7, 700)]  # the one that missed no packet
+    assert seen_by(minutes, halves + reply) == [(98, 10200, 7, 700)]  # the one that saw both directions
+
+
+def test_both_ends_of_a_vpc(convert, write):
+    ends = [f"{CLIENT} 10.0.1.9 49996 22 6 20 4249", f"10.0.1.9 {CLIENT} 22 49996 6 18 3100"]
+    rows = [
+        f"2 123456789010 {interface} {flow} {EPOCH + lag} {EPOCH + lag + 10} ACCEPT OK\n"
+        for interface, lag in [("eni-0a", 0), ("eni-0b", 37)]
+        for flow in ends
+    ]
+    result = convert(write("".join(rows)))
+    assert (result.pick("duration", *COUNTS), duplicates(result)) == ([(10, 20, 4249, 18, 3100)], 2)
+
+
+def test_a_copy_of_a_folder_of_logs(cli, convert, write):
+    ends = {name: ZEEK[name] for name in ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h")}
+    ends |= {"id.resp_p": 53, "proto": "udp"}
+    asked = [ends | {"ts": EPOCH + n / 1000, "query": "a.example", "qtype": 1, "trans_id": n} for n in (1, 2)]
+    logs = {"conn.log": lines(ZEEK | ends), "dns.log": lines(*asked)}
+    paths = [write(text, name) for name, text in logs.items()]
+    paths += [write(gzip.compress(text.encode()), f"{name}.gz") for name, text in logs.items()]
+    assert convert(*paths).pick("src_packets", "dns_queries") == [(6, 2)]
+
+    outcome = cli("scan", *paths, "--format", "json")
+    accounts = [(one["records_used"], one["skipped"], one["error"]) for one in outcome.json()["inputs"]]
+    assert accounts == [
+        (1, {}, None),
+        (2, {}, None),
+        (0, {"duplicate": 1}, None),
+        (0, {"duplicate": 2}, None),
+    ]
+    assert outcome.status == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_saved_table_beside_its_source_or_its_copy(cli, convert, write, tmp_path, suffix):
+    source, saved = write(one_way(*browsing())), tmp_path / f"saved.{suffix}"
+    cli("convert", source, "-o", saved)
+    expected = sorted(convert(source).pick(*FLOW))
+    for other in (source, write(saved.read_bytes())):
+        result = convert(other, saved)
+        assert (result.status, sorted(result.pick(*FLOW))) == (0, expected)
+
+
+def test_a_capture_beats_an_export_of_the_same_traffic(convert, write, examples):
+    capture, elsewhere = examples / "office.pcap", write(one_way(*browsing(1)))
+    result = convert(examples / "office-netflow.csv", capture, elsewhere)
+    assert [flow for flow in result.flows if flow["input"] != str(elsewhere)] == convert(capture).flows
+    assert (result.status, duplicates(result), len(result.flows)) == (0, 2440, 1222)
+
+
+def test_rows_without_times_or_addresses_are_never_duplicates(convert, write):
+    timeless = f"src,sport,dst,dport,proto,packets,bytes\n{CLIENT},5000,{SERVER},53,17,1,60\n"
+    nameless = f"start,dport,proto,packets,bytes\n{EPOCH},53,17,1,60\n"
+    for text in (timeless, nameless):
+        assert len(convert(write(text), write(text)).flows) == 2
+
+
+def test_public_cases(cli, convert, write, shared_data):
+    assert len(convert(shared_data / "cases" / "nfdump-two-exporters.csv.gz").flows) == 420
+    log = shared_data / "traffic" / "rita-proxy-beacon" / "conn.log.gz"
+    alone, beside = (
+        cli("scan", *paths, "--format", "json").json()["incidents"]
+        for paths in ([log], [log, write(gzip.decompress(log.read_bytes()))])
+    )
+    assert beside == alone != []
