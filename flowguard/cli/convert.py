@@ -10,7 +10,7 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Meter
-from flowguard.cli.progress import progress_display, say
+from flowguard.cli.progress import progress_display, say, warn
 from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
@@ -39,17 +39,18 @@ def convert(
     mapping: options.MappingOption = None,
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
+    from flowguard.pipeline.overwriting import is_table_of, refuse_to_replace
     from flowguard.readers.flow_file import save_flows
     from flowguard.readers.nfstream.naming import Namer
     from flowguard.readers.reading import field_schemas, read_flows
-    from flowguard.readers.sources import open_sources
+    from flowguard.readers.sources import distinct_files, open_sources
     from flowguard.runtime.compiling import COMPILING, on_first_compile
 
     kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
-    with open_sources(inputs) as sources:
+    earlier = output if is_table_of(output, kind, list(distinct_files(inputs))) else None
+    with open_sources(inputs, earlier, warn) as sources:
         reports = [source.report for source in sources]
-        if output.is_file() and any(source.size and output.samefile(source.file) for source in sources):
-            raise UsageError(f"{output} is an input; the flow table would replace it")
+        refuse_to_replace(None if output == STDOUT else output, sources, mapping)
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:
             with (
                 progress_display() as display,

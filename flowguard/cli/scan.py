@@ -95,7 +95,6 @@ def scan(
 
     output = None if output == Path("-") else output
     chosen = _format(format, output)
-    _refuse_to_overwrite(output, [*map(Path, inputs), allow, mapping])
     settings = Settings(
         reading=options.read_options(meter, timezone, mapping),
         model=model,
@@ -106,6 +105,7 @@ def scan(
         each=each,
         allow=allow,
         evidence=evidence,
+        output=output,
         jobs=jobs,
         cluster=cluster,
     )
@@ -133,11 +133,6 @@ def _format(name: str | None, output: Path | None) -> str:
     if chosen is None:
         raise UsageError(f"the suffix of {output} names no format; add --format, from {', '.join(FORMATS)}")
     return chosen
-
-
-def _refuse_to_overwrite(output: Path | None, read: list[Path | None]) -> None:
-    if output and output.is_file() and any(path and path.exists() and output.samefile(path) for path in read):
-        raise UsageError(f"{output} is an input; the results would replace it")
 
 
 def _destination(output: Path | None) -> AbstractContextManager[BinaryIO]:

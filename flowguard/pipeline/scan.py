@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from flowguard.pipeline.input_set import InputSet
+from flowguard.pipeline.overwriting import refuse_to_replace, refuse_to_replace_evidence
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Watcher
 from flowguard.readers import reading
@@ -37,7 +38,14 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
             settings.evidence.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
-        sources = stack.enter_context(open_sources(paths))
+        notices: list[str] = []
+        output = settings.output
+        # With nothing flagged, an earlier run left it empty, and so with nothing to be recognised by.
+        empty_output = output if output and output.is_file() and not output.stat().st_size else None
+        sources = stack.enter_context(open_sources(paths, empty_output, notices.append))
+        refuse_to_replace(output, sources, settings.allow, settings.reading.mapping)
+        if settings.evidence:
+            refuse_to_replace_evidence(settings.evidence, sources)
         together = reading.separate_timelines(sources) if settings.each else [sources]
         input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
         watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
@@ -46,7 +54,8 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
         )
         from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
-        return analyse(input_sets, batches, model, settings, watch)
+        result = analyse(input_sets, batches, model, settings, watch)
+        return replace(result, notices=[*notices, *result.notices])
 
 
 def _read(

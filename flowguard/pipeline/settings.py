@@ -24,6 +24,7 @@ class Settings:
     each: bool = False  # the inputs are unrelated recordings
     allow: Path | None = None
     evidence: Path | None = None
+    output: Path | None = None  # where the caller will write the result
     jobs: int | None = None  # threads that score; by default one per core
     cluster: str | None = None  # the address of a Dask scheduler
 

@@ -47,7 +47,7 @@ class InputReport:
     def limit(self, text: str) -> None:
         """Say why attacks in this input may be missed, in a few words for the result's headline.
 
-        They follow "Limited:", as in "the traffic is sampled". The details belong in a notice.
+        They follow "limited:", as in "the traffic is sampled". The details belong in a notice.
         """
         if text not in self.limits:
             self.limits.append(text)

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,11 @@ from xopen import xopen
 
 from flowguard.errors import InputError
 from flowguard.readers.inputs import InputReport, Progress
+from flowguard.readers.own_output import is_evidence, is_report
 from flowguard.runtime.files import writing
 
 HEAD_BYTES = 1 << 16
+SHOWN_FILES = 3
 STDIN = "-"
 
 
@@ -91,42 +93,79 @@ class _UntilDamage(io.RawIOBase):
 
 
 @contextmanager
-def open_sources(paths: Sequence[str]) -> Iterator[list[Source]]:
-    """One source per file, folders expanded. One that cannot be opened has its report's error set."""
+def open_sources(
+    paths: Sequence[str], earlier_output: Path | None = None, notice: Callable[[str], None] | None = None
+) -> Iterator[list[Source]]:
+    """One source per file, folders expanded. One that cannot be opened has its report's error set.
+
+    In a folder, flowguard's own reports and evidence and the `earlier_output` are left out, with a `notice`.
+    """
     with ExitStack() as copies:
-        sources = []
-        for index, (path, in_folder) in enumerate(_distinct_files(paths)):
-            source = Source(index, InputReport(path), b"", 0, Path(path), in_folder)
-            try:
-                source = _peek(source, copies)
-            except OSError as error:
-                source.report.error = f"cannot be opened: {error.strerror}"
-            except InputError as error:
-                source.report.error = str(error)
-            sources.append(source)
+        sources: list[Source] = []
+        ignored = []
+        files = distinct_files(paths)
+        only_evidence = all(is_evidence(Path(path)) for path in files)  # then it is what the user means
+        for path, in_folder in files.items():
+            source = _opened(Source(len(sources), InputReport(path), b"", 0, Path(path), in_folder), copies)
+            if in_folder and not only_evidence and _is_output(source, earlier_output):
+                ignored.append(path)
+            else:
+                sources.append(source)
+        if ignored:
+            more = f" and {len(ignored) - SHOWN_FILES:,} more" if len(ignored) > SHOWN_FILES else ""
+            text = f"ignored flowguard's own output: {', '.join(ignored[:SHOWN_FILES])}{more}"
+            if not sources:
+                raise InputError(f"there is nothing to read; {text}")
+            if notice:
+                notice(text)
         yield sources
 
 
-def _distinct_files(paths: Sequence[str]) -> list[tuple[str, bool]]:
-    """A file that is reached twice (named and in a folder, or through a link) is read once."""
-    found: dict[str, tuple[str, bool]] = {}
+def distinct_files(paths: Sequence[str]) -> dict[str, bool]:
+    """Each file, and whether it was only found in a folder. One that is reached twice is read once."""
+    found: dict[str, str] = {}
+    named = set()
     for given in map(os.fspath, paths):
         inside = list(_walk(given)) if given != STDIN else []
+        if not inside:
+            named.add(os.path.realpath(given))
         for path in inside or [given]:
-            found.setdefault(os.path.realpath(path), (path, bool(inside)))
-    return list(found.values())
+            found.setdefault(os.path.realpath(path), path)
+    return {path: real not in named for real, path in found.items()}
 
 
 def _walk(folder: str) -> Iterator[str]:
     """Files in name order, without hidden ones. A folder that cannot be listed stands for itself."""
     unlisted: list[OSError] = []
-    for parent, folders, names in os.walk(folder, onerror=unlisted.append):
+    # A link to a folder that was already entered, or to one that holds this one, would go round in a loop.
+    entered = set(Path(os.path.realpath(folder)).parents)
+    for parent, folders, names in os.walk(folder, onerror=unlisted.append, followlinks=True):
+        if (real := Path(parent).resolve()) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = os.path.join(parent, name)  # noqa: PTH118 - Path would respell what the user typed
             if not name.startswith(".") and (Path(path).is_file() or not Path(path).exists()):
                 yield path
     yield from (error.filename for error in unlisted if error.filename != folder)
+
+
+def _is_output(source: Source, earlier_output: Path | None) -> bool:
+    if earlier_output and os.path.realpath(earlier_output) == os.path.realpath(source.file):
+        return True
+    return is_evidence(source.file) or is_report(source.file, source.head)
+
+
+def _opened(source: Source, copies: ExitStack) -> Source:
+    try:
+        return _peek(source, copies)
+    except OSError as error:
+        source.report.error = f"cannot be opened: {error.strerror}"
+    except InputError as error:
+        source.report.error = str(error)
+    return source
 
 
 def _peek(source: Source, copies: ExitStack) -> Source:
