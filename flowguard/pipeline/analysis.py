@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, groupby
+from itertools import chain, groupby, product
 from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
 from flowguard.pipeline.input_set import InputSet
+from flowguard.pipeline.notices import Notice
 from flowguard.pipeline.routing import RoutedFlows, Router
 from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
@@ -80,12 +81,12 @@ def _slices(batches: Batches, router: Router, watcher: Watcher) -> Iterator[Rout
             yield from ((routed, piece) for piece in routed.slices())
 
 
-def _collect(started: Iterator[StartedSlice], collector: Collector) -> dict[RoutedFlows, list[str]]:
+def _collect(started: Iterator[StartedSlice], collector: Collector) -> dict[RoutedFlows, list[Notice]]:
     """Hand each slice's verdicts to the collector. Returns each timeline's notices."""
-    largest: dict[RoutedFlows, tuple[int, list[str]]] = {}  # the size and notices of each one's largest slice
+    largest: dict[RoutedFlows, tuple[int, list[Notice]]] = {}  # of each one's largest slice
     for routed, flows, wait in started:
         seen, verdicts, scores = wait()
-        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices))
+        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices), key=itemgetter(0))
         flows = routed.input_set.namer.apply(flows)
         flows = flows.append_column("verdict", verdicts).append_column("score", [scores])
         timeline = len(largest) - 1
@@ -98,20 +99,22 @@ def _public(home: Iterable[Network]) -> list[str]:
     return [str(network) for network in home if network not in PRIVATE_NETWORKS]
 
 
-def _home_notices(inferred: list[str]) -> list[str]:
+def _home_notices(inferred: list[str]) -> list[Notice]:
     if not inferred:
         return []
     more = f" and {len(inferred) - SHOWN_RANGES:,} more" if len(inferred) > SHOWN_RANGES else ""
-    return [
-        f"the traffic shows {', '.join(inferred[:SHOWN_RANGES])}{more} to be part of the home network; "
-        "if that is wrong, give --home-net"
-    ]
+    ranges = ", ".join(inferred[:SHOWN_RANGES]) + more
+    return [Notice(f"the traffic shows {ranges} to be part of the home network; if not, give --home-net")]
 
 
-def _file_notices(notices: list[str], routed: RoutedFlows) -> list[str]:
+def _file_notices(found: list[Notice], routed: RoutedFlows) -> list[str]:
     """A lone input's notices go in its report. Those of several are returned."""
-    flows = routed.store.counts.total()
-    if flows < sum(source.report.flows for source in routed.sources.values()):
+    flows, read = routed.store.counts.total(), sum(one.report.flows for one in routed.sources.values())
+    for notice, source in product(found, routed.sources.values()):
+        if notice.limit and 2 * flows > read:
+            source.report.limit(notice.limit)
+    notices = [notice.text for notice in found]
+    if flows < read:
         notices = [f"for {flows:,} of the flows: {notice}" for notice in notices]
     source, *others = routed.sources.values()
     if others:

@@ -1,5 +1,7 @@
 """When a clean result means less than it seems: the input is unlike the training data, or lacks fields."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pyarrow as pa
 import torch
@@ -14,18 +16,26 @@ SAMPLE = 1024  # flows
 UNFAMILIAR_SHARE = 0.3  # training data has 1% past the model's limit
 LEAST_FLOWS = 20  # fewer say nothing about a network
 DNS_PORT = 53
+UNFAMILIAR = "most of the traffic is unfamiliar to the model"
 
 
-def notices(model: Model, features: Features, flows: pa.Table) -> list[str]:
-    found = _missing_fields(flows) if model.inputs == "behaviour" else []
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    limit: str | None = None  # for the headline, if it is grave enough
+
+
+def notices(model: Model, features: Features, flows: pa.Table) -> list[Notice]:
+    found = list(map(Notice, _missing_fields(flows))) if model.inputs == "behaviour" else []
     if model.novelty_limit is not None and len(features) >= LEAST_FLOWS:
         sample = features.take(np.linspace(0, len(features) - 1, min(len(features), SAMPLE)).astype(np.intp))
         share = np.mean(novelty(model, sample) > model.novelty_limit)
         if share > UNFAMILIAR_SHARE:
-            found.append(
+            text = (
                 f"{share:.0%} of the flows are unlike anything that the model {model.name} was trained on, "
                 "so its verdicts on them are less reliable"
             )
+            found.append(Notice(text, UNFAMILIAR if share > 0.5 else None))
     return found
 
 

@@ -1,5 +1,6 @@
 """Which model judges each input, and which flows are judged together."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from flowguard.flows import SCHEMA, numbers
 from flowguard.model.catalog import auto_choice, open_model
 from flowguard.model.folder import Model
 from flowguard.pipeline import slices
+from flowguard.pipeline.coverage import COLUMNS, Coverage
 from flowguard.pipeline.home import Links
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.slices import Slice
@@ -51,11 +53,13 @@ class Router:
     def route(self, input_set: InputSet, batches: Iterable[pa.Table]) -> list[RoutedFlows]:
         """Take in all of an input set's flows. Those in time order come first in the result."""
         routes: dict[tuple[bool, str], RoutedFlows] = {}
-        links = Links()
+        links, coverages = Links(), defaultdict[int, Coverage](Coverage)
         for batch in batches:
             if self._home is None:
                 links.add(batch)
             for model, inputs, flows in self._by_model(batch):
+                if model.inputs == "behaviour":  # any other judges rows as their data set made them
+                    _add_by_input(coverages, flows)
                 timed = np.asarray(flows["start"].is_valid()) & (model.window_order != "input")
                 for by_row, part in ((False, timed), (True, ~timed)):
                     if part.any():
@@ -63,6 +67,8 @@ class Router:
                         routed = routes.setdefault((by_row, model.name), RoutedFlows(input_set, model, store))
                         routed.store.add(_where(flows, part))
                         routed.sources.update({index: self._sources[index] for index in inputs})
+        for index, coverage in coverages.items():
+            coverage.report_to(self._sources[index].report)
         home = self._home or links.home()
         for routed in routes.values():
             routed.home = home
@@ -93,6 +99,12 @@ class Router:
                 source.report.error = str(error)
                 return None
         return model
+
+
+def _add_by_input(coverages: dict[int, Coverage], flows: pa.Table) -> None:
+    inputs, flows = numbers(flows, "input", 0), flows.select(COLUMNS)
+    for index in np.flatnonzero(np.bincount(inputs)).tolist():
+        coverages[index].add(_where(flows, inputs == index))
 
 
 def _where(flows: pa.Table, chosen: np.ndarray) -> pa.Table:

@@ -17,7 +17,7 @@ from flowguard.inference.devices import choose_device
 from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
-from flowguard.pipeline.notices import notices
+from flowguard.pipeline.notices import Notice, notices
 from flowguard.pipeline.routing import RoutedFlows
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.slices import Slice
@@ -32,7 +32,7 @@ class SliceFeatures:
 
     features: Features
     windows: np.ndarray
-    notices: list[str]
+    notices: list[Notice]
 
 
 SliceVerdicts = tuple[SliceFeatures, pa.DictionaryArray, np.ndarray]  # and each flow's verdict and score

@@ -3,7 +3,6 @@
 from collections import Counter
 from datetime import datetime
 
-from flowguard.classes import SEVERITIES
 from flowguard.flows import MICROSECONDS
 from flowguard.incidents.times import to_datetime
 from flowguard.incidents.wording import counted, span
@@ -12,17 +11,6 @@ from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 
 CAPTURE_FORMATS = ("pcap", "pcapng")
-
-
-def headline(result: Result) -> str:
-    """Nothing read must never look like nothing found."""
-    if not result.findings.flows:
-        return "Nothing was examined: no flows were read"
-    if not result.incidents:
-        return "No incidents in what could be read" if _troubled(result) else "No incidents"
-    counts = Counter(incident.severity for incident in result.incidents)
-    by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(SEVERITIES) if counts[name])
-    return f"{counted(len(result.incidents), 'incident')}: {by_severity}"
 
 
 def extent(result: Result) -> str:
@@ -34,14 +22,12 @@ def extent(result: Result) -> str:
     text += f", {findings.alerts:,} flagged" if findings.alerts else ", none flagged"
     if allowed := sum(hits for _, hits in findings.allowed):
         text += f", {allowed:,} allowed"
-    if troubled := _troubled(result):
-        text += f"; {counted(troubled, 'input')} unusable or only partly read"
     return text
 
 
 def closing_line(result: Result) -> str:
     models = ", ".join(sorted({report.model for report in result.inputs if report.model}))
-    return printable(f"{headline(result)}. {extent(result)}. Model: {models or 'none'}.")
+    return printable(f"{result.headline}. {extent(result)}. Model: {models or 'none'}.")
 
 
 def amount_read(report: InputReport) -> str:
@@ -66,7 +52,3 @@ def period(start: datetime | None, end: datetime | None) -> str:
 
 def whole_period(result: Result) -> str:
     return period(to_datetime(result.findings.histogram.first), to_datetime(result.findings.histogram.end))
-
-
-def _troubled(result: Result) -> int:
-    return sum(bool(report.error or report.partial) for report in result.inputs)

@@ -1,5 +1,6 @@
 """The result of a scan. Every format is rendered from this."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,8 +9,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from flowguard.classes import SEVERITIES
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.incidents import Incident
+from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.lines import Piece, as_bytes
 from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
@@ -34,6 +37,28 @@ class Result:
     def incidents(self) -> list[Incident]:
         """Most severe first."""
         return self.findings.incidents
+
+    @property
+    def limits(self) -> list[str]:
+        """Why attacks may have been missed. An all-clear has neither limits nor incidents."""
+        counts = Counter(limit for report in self.inputs for limit in report.limits)
+        limits = [
+            limit if count == len(self.inputs) else f"{limit} in {counted(count, 'input')}"
+            for limit, count in counts.items()
+        ]
+        if troubled := sum(bool(report.error or report.partial) for report in self.inputs):
+            limits.insert(0, f"{counted(troubled, 'input')} unusable or only partly read")
+        return limits
+
+    @property
+    def headline(self) -> str:
+        """Nothing read, or too little, must never look like nothing found."""
+        if not self.findings.flows:
+            return "Nothing was examined: no flows were read"
+        counts = Counter(incident.severity for incident in self.incidents)
+        by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(SEVERITIES) if counts[name])
+        found = f"{counted(len(self.incidents), 'incident')}: {by_severity}" if counts else "No incidents"
+        return f"{found}, but the result is limited: {'; '.join(self.limits)}" if self.limits else found
 
     @cached_property
     def paths(self) -> pa.Array:

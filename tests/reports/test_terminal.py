@@ -48,7 +48,7 @@ def test_nothing_read_does_not_look_like_nothing_found():
 def test_a_partly_read_input_qualifies_a_clean_result():
     result = result_of(flows(5, "benign", "10.0.0.5", "10.0.0.9", 80))
     result.inputs[0].partial = True
-    assert closing_line(result).startswith("No incidents in what could be read")
+    assert closing_line(result).startswith("No incidents, but the result is limited: 1 input unusable")
 
 
 def test_many_incidents_are_cut_short_and_counted_unless_asked_for():

@@ -1,8 +1,9 @@
 """The whole result as one JSON document."""
 
 from dataclasses import asdict
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from flowguard.readers.inputs import InputReport
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json, json_record
 from flowguard.reports.records import SCHEMA_VERSION
@@ -14,11 +15,11 @@ def write_with_flows(result: Result, stream: BinaryIO) -> None:
     stream.write(_head(result))
     for number, lines in enumerate(result.flow_lines(lambda records: [",\n", *json_record(records)])):
         stream.write(lines if number else lines[1:])  # no comma before the first
-    stream.write(b"\n]}\n")
+    stream.write(b"\n" + _tail(result))
 
 
 def write_without_flows(result: Result, stream: BinaryIO) -> None:
-    stream.write(_head(result) + b"]}\n")
+    stream.write(_head(result) + _tail(result))
 
 
 def _head(result: Result) -> bytes:
@@ -33,13 +34,25 @@ def _head(result: Result) -> bytes:
             for rule, hits in result.findings.allowed
         ],
         "inputs": [
-            asdict(report) | {"path": path, "records_read": report.records_read}
-            for report, path in zip(result.inputs, result.paths.to_pylist(), strict=True)
+            _input(report, path) for report, path in zip(result.inputs, result.paths.to_pylist(), strict=True)
         ],
         "incidents": result.incident_records(),
     }
     members = "".join(f'"{name}":{compact_json(value)},\n' for name, value in head.items())
     return f'{{{members}"flows":['.encode()
+
+
+def _input(report: InputReport, path: str) -> dict[str, Any]:
+    record = asdict(report) | {"path": path, "records_read": report.records_read}
+    record["limits"] = record.pop("limits")  # a newer member goes after the older ones
+    return record
+
+
+def _tail(result: Result) -> bytes:
+    """The document from the closing of its `flows`."""
+    tail = {"headline": result.headline, "limited": bool(result.limits), "limits": result.limits}
+    members = "".join(f',\n"{name}":{compact_json(value)}' for name, value in tail.items())
+    return f"]{members}}}\n".encode()
 
 
 FORMAT = Format(write_with_flows, write_without_flows)

@@ -95,7 +95,8 @@ def _lines(result: Result, room: int, every_incident: bool) -> Iterator[Line]:
 
     yield Line()
     clean = result.findings.flows and not result.incidents
-    yield Line("Result", overview.headline(result), "bold", "bold green" if clean else "bold")
+    style = "bold yellow" if result.limits else "bold green" if clean else "bold"
+    yield Line("Result", result.headline, "bold", style)
     yield Line("", overview.extent(result))
     if result.incidents and not every_incident:
         yield Line("", "--incidents shows each in full, with a Wireshark filter", style="dim")
