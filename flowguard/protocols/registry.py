@@ -15,12 +15,13 @@ from flowguard.protocols.exchanges import EXCHANGES
 from flowguard.protocols.first_bytes import FIRST_BYTES
 from flowguard.protocols.http import HTTP
 from flowguard.protocols.logs import SideLog
+from flowguard.protocols.ssh import SSH
 from flowguard.protocols.texts import Texts
 from flowguard.protocols.tls import TLS
 from flowguard.protocols.transfers import TRANSFERS
 from flowguard.runtime.compiling import checked_part
 
-PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, TLS)  # in order of precedence
+PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, TLS, SSH)  # in order of precedence
 # These need no protocol to be recognised, and give way to those that are.
 PROTOCOLS += (FIRST_BYTES, TRANSFERS, EXCHANGES)
 PACKET_PARSERS = {protocol.name: protocol.packets for protocol in PROTOCOLS if protocol.packets}
