@@ -11,12 +11,13 @@ from flowguard.protocols.ip import TCP
 from flowguard.protocols.logins import LOGIN_ACCEPTED, LOGINS_REFUSED
 from flowguard.protocols.logs import Arrays, SideLog
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
+from flowguard.protocols.patterns import first_matched
 from flowguard.protocols.scanning import line_at, which_word, word_list
 from flowguard.protocols.texts import Texts, append_text
 
 MAX_SOFTWARE = 96
 
-# The first kind whose pattern is in the client's software, in any case. The rest are "other".
+# The first kind whose pattern is in the client's software, in any case.
 CLIENT_KINDS = {
     "scanner": r"nmap|zgrab|masscan|keyscan|scanner",
     "library": r"libssh|paramiko|asyncssh|jsch|^go\b|russh|ssh2js|ssh\.net|sshj|net::ssh|phpseclib|twisted"
@@ -25,6 +26,7 @@ CLIENT_KINDS = {
     "putty": r"putty|kitty",
     "dropbear": r"dropbear",
     "application": r"winscp|filezilla|securecrt|bitvise|flowssh|termius|nsssh|xshell|ttssh|cyberduck|moba",
+    "other": r".",
 }
 
 _SOFTWARE = ("src_ssh_software", "dst_ssh_software")
@@ -57,13 +59,8 @@ def _link(flows: pa.Table, _: Announcements) -> Arrays:
     return _client_kind(flows["src_ssh_software"].combine_chunks())
 
 
-def _client_kind(names: pa.Array) -> Arrays:
-    software = names.dictionary_encode()
-    kinds = pa.repeat("other", len(software.dictionary))
-    for kind, pattern in reversed(CLIENT_KINDS.items()):
-        matches = pc.match_substring_regex(software.dictionary, pattern, ignore_case=True)
-        kinds = pc.if_else(matches, kind, kinds)
-    return {"ssh_client": kinds.take(software.indices)}
+def _client_kind(software: pa.Array) -> Arrays:
+    return {"ssh_client": first_matched(pc.ascii_lower(software), CLIENT_KINDS)}
 
 
 def _from_log(row: Arrays) -> Arrays:

@@ -19,6 +19,7 @@ from flowguard.protocols.hostname import HOSTNAME
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.logs import Arrays, SideLog
 from flowguard.protocols.opening import opening_kernel
+from flowguard.protocols.patterns import bits_where
 from flowguard.protocols.tls_handshake import SSL3, WORKING_FIELDS, HandshakeSign, read_handshake
 
 _VERSIONS = pa.array([3, 10, 11, 12, 13], pa.uint8())  # SSL 3, then TLS 1.0 to 1.3
@@ -72,7 +73,7 @@ def _starts_with(texts: pa.Array, start: str) -> pa.Array:
 
 
 def _bits(signs: dict) -> np.ndarray:
-    return np.sum([np.asarray(holds) * int(sign) for sign, holds in signs.items()], axis=0)
+    return np.sum([bits_where(np.asarray(holds), sign) for sign, holds in signs.items()], axis=0)
 
 
 def _from_zeek(row: Arrays) -> Arrays:
