@@ -35,7 +35,7 @@ def convert(
         ),
     ],
     meter: options.MeterOption = Meter.builtin,
-    timezone: options.TimezoneOption = "UTC",
+    timezone: options.TimezoneOption = None,
     mapping: options.MappingOption = None,
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""

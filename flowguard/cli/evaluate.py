@@ -41,7 +41,7 @@ def evaluate(
     cache: CacheOption = None,
     device: DeviceOption = Device.auto,
     home_net: HomeNetOption = None,
-    timezone: TimezoneOption = "UTC",
+    timezone: TimezoneOption = None,
     mapping: MappingOption = None,
 ) -> None:
     """Measure a model on labelled flows.

@@ -35,11 +35,12 @@ MeterOption = Annotated[
     Meter, typer.Option("--meter", help="What turns packets into flows.", rich_help_panel=READING)
 ]
 TimezoneOption = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--timezone",
         metavar="ZONE",
-        help="The zone of times that name none, such as Europe/Paris.",
+        help="The zone of times that name none, such as Europe/Paris. By default UTC, "
+        "or this machine's zone for tools that write local time, as nfdump does.",
         rich_help_panel=READING,
     ),
 ]
@@ -76,5 +77,5 @@ CacheOption = Annotated[
 ]
 
 
-def read_options(meter: Meter, timezone: str, mapping: Path | None) -> ReadOptions:
+def read_options(meter: Meter, timezone: str | None, mapping: Path | None) -> ReadOptions:
     return ReadOptions(meter.value, timezone, mapping)

@@ -65,7 +65,7 @@ def scan(
         ),
     ] = False,
     meter: options.MeterOption = Meter.builtin,
-    timezone: options.TimezoneOption = "UTC",
+    timezone: options.TimezoneOption = None,
     mapping: options.MappingOption = None,
     model: Annotated[
         str,

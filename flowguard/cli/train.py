@@ -68,7 +68,7 @@ def train(
     cache: CacheOption = None,
     device: DeviceOption = Device.auto,
     home_net: HomeNetOption = None,
-    timezone: TimezoneOption = "UTC",
+    timezone: TimezoneOption = None,
     mapping: MappingOption = None,
 ) -> None:
     """Train a model on labelled flows, and measure it on rows it has not seen."""

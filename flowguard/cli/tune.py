@@ -42,7 +42,7 @@ def tune(
     seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = 0,
     device: DeviceOption = Device.auto,
     home_net: HomeNetOption = None,
-    timezone: TimezoneOption = "UTC",
+    timezone: TimezoneOption = None,
     mapping: MappingOption = None,
 ) -> None:
     """Fit a model to your network, so that its ordinary traffic stops raising alerts."""

@@ -171,7 +171,7 @@ def _described(settings: Settings, inferred: Iterable[str]) -> dict[str, Any]:
         "meter": settings.reading.meter,
         "sensitivity": settings.sensitivity,
         "home_net": [*map(str, settings.home or PRIVATE_NETWORKS), *inferred],
-        "timezone": settings.reading.timezone,
+        "timezone": settings.reading.timezone or "UTC",
         "mapping": settings.reading.mapping and str(settings.reading.mapping),
         "allow": settings.allow and str(settings.allow),
         "all": settings.keep_all,

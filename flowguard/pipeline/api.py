@@ -28,7 +28,7 @@ def scan(
     allow: AnyPath | None = None,
     evidence: AnyPath | None = None,
     home_net: str | Iterable[str] = (),
-    timezone: str = "UTC",
+    timezone: str | None = None,
     mapping: AnyPath | None = None,
     jobs: int | None = None,
     cluster: str | None = None,

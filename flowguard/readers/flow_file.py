@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 from flowguard import addresses
 from flowguard.flows import ADDRESS, SCHEMA
 from flowguard.readers.batches import common_schema, conform
-from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped
+from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped, harmless
 from flowguard.runtime.parallel import in_threads
 
 Kind = Literal["parquet", "csv"]
@@ -78,7 +78,7 @@ def _csv(flows: pa.Table, header: bool) -> pa.Buffer:
         elif pa.types.is_timestamp(column.type):
             column = pc.replace_substring(column.cast(pa.timestamp("us")).cast(pa.string()), " ", "T")
             column = pc.binary_join_element_wise(column, "Z", "")
-        columns[name] = column
+        columns[harmless(name)] = column  # a benchmark's own columns are named by its file
     text = pa.BufferOutputStream()
     arrow_csv.write_csv(pa.table(columns), text, arrow_csv.WriteOptions(include_header=header))
     return text.getvalue()

@@ -11,7 +11,7 @@ Progress = Callable[[int], None]  # called with the number of bytes newly consum
 @dataclass(frozen=True)
 class ReadOptions:
     meter: Literal["builtin", "nfstream"] = "builtin"
-    timezone: str = "UTC"  # of times that name no zone
+    timezone: str | None = None  # of times that name no zone; by default, what is usual for the tool
     mapping: Path | None = None
     keep_fields: bool = False  # carry an export's own columns along, under FIELD_PREFIX
 

@@ -68,6 +68,10 @@ def orient(flows: pa.Table, paired: np.ndarray | None = None) -> pa.Table:
     `paired` marks flows made of one-way records, whose clocks are too coarse to prove who spoke first.
     """
     backwards = _backwards(flows, np.zeros(len(flows), bool) if paired is None else paired)
+    # Zeek may name a group as the originator. One that did send is a forged source, or a host after all.
+    silent = np.flatnonzero(numbers(flows, "src_packets", -1) == 0)
+    if len(silent):
+        backwards[silent] |= _is_group(addresses.halves(flows["src_ip"].take(silent)))
     turned = np.flatnonzero(backwards)
     if len(turned):
         backwards[turned] = ~_is_group(addresses.halves(flows["dst_ip"].take(turned)))

@@ -1,3 +1,4 @@
+import time
 from dataclasses import dataclass
 
 import pyarrow.parquet as pq
@@ -15,6 +16,20 @@ class Converted:
 
     def meaning(self):
         return [{name: value for name, value in flow.items() if name != "input"} for flow in self.flows]
+
+
+@pytest.fixture(autouse=True)
+def machine_zone():
+    """Sets the zone that nfdump's times are taken in. It starts as UTC, wherever the tests run."""
+    with pytest.MonkeyPatch.context() as patch:
+
+        def set_zone(zone):
+            patch.setenv("TZ", zone)
+            time.tzset()
+
+        set_zone("UTC")
+        yield set_zone
+    time.tzset()
 
 
 @pytest.fixture

@@ -150,6 +150,42 @@ DIALECTS = {
         (27, 27),
     ),
     "goflow2": (lines(*GOFLOW), (27, 27)),
+    "aws, behind a gateway": (
+        "srcaddr dstaddr srcport dstport protocol packets bytes start end pkt-srcaddr pkt-dstaddr\n"
+        f"10.9.9.9 {SERVER} 49996 80 6 6 1491 {EPOCH} {EPOCH + 2} {CLIENT} -\n"
+        f"{SERVER} 10.9.9.9 80 49996 6 4 949 {EPOCH} {EPOCH + 2} {SERVER} {CLIENT}\n",
+        (None, None),
+    ),
+    "security onion": (
+        lines(
+            {
+                "@timestamp": START.isoformat(),
+                "event": {"duration": 2.0},
+                "client": {"ip": CLIENT, "port": 49996, "packets": 6, "bytes": 1171, "ip_bytes": 1491},
+                "server": {"ip": SERVER, "port": 80, "packets": 4, "bytes": 733, "ip_bytes": 949},
+                "network": {"transport": "tcp"},
+                "connection": {"history": "ShADadFf"},
+            }
+        ),
+        (27, 27),
+    ),
+    "pan-os": (
+        "Threat/Content Type,Source address,Destination address,Source Port,Destination Port,Flags,"
+        "IP Protocol,Bytes Sent,Bytes Received,Start Time,Elapsed Time (sec),Packets Sent,Packets Received,"
+        "Session End Reason\n"
+        f"start,{CLIENT},{SERVER},49996,80,0x19,tcp,400,74,2024/03/15 09:00:01,0,3,1,n/a\n"
+        f"end,{CLIENT},{SERVER},49996,80,0x19,tcp,1575,1005,2024/03/15 09:00:01,2,6,4,tcp-fin\n",
+        (None, None),
+    ),
+    "pan-os, cloud": (
+        lines(
+            {"TimeGenerated": "2024-03-15T09:00:09Z", "SessionStartTime": "2024-03-15T09:00:01Z"}
+            | {"SourceAddress": CLIENT, "SourcePort": 49996, "DestinationAddress": SERVER}
+            | {"DestinationPort": 80, "Protocol": "tcp", "SessionDuration": 2, "SessionEndReason": "tcp-fin"}
+            | {"PacketsSent": 6, "BytesSent": 1575, "PacketsReceived": 4, "BytesReceived": 1005}
+        ),
+        (None, None),
+    ),
     "unsw-49": (
         f"{CLIENT},49996,{SERVER},80,tcp,FIN,2.0,1491,949,31,29,0,0,http,1,1,6,4"
         f"{',0' * 10},{EPOCH}{',0' * 18},,0\n",

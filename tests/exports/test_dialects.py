@@ -109,7 +109,7 @@ def question(offset, query, rcode=0, port=49996):
 def test_a_zeek_folder_fills_the_dns_columns(convert, write, spell):
     lookup = ZEEK | {"id.resp_p": 53, "proto": "udp", "history": "Dd"}
     write(spell(ZEEK, lookup), "zeek/conn.log")
-    write(spell({"ts": 1.0, "name": "bad_checksum"}), "zeek/weird.log")
+    write(spell({"ts": 1.0, "name": "bad_checksum"}).replace("conn", "weird"), "zeek/weird.log")
     asked = [
         question(0, "a.test"),
         question(1, "a.test"),

@@ -73,3 +73,20 @@ def test_exports_of_a_capture_give_its_conversations(convert, shared_data, expor
     key = (*ENDS, "protocol", "src_packets", "dst_packets")
     assert sorted(result.pick(*key)) == sorted(capture.pick(*key))
     assert (49996, 6, 1491, 4, 949) in result.pick("src_port", *COUNTS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "splunk-cim.csv",
+        "security-onion.json",
+        "packetbeat-default-period.json",
+        "paloalto-export.csv",
+        "pmacct.csv",
+    ],
+)
+def test_respelled_exports_give_the_same_flows(convert, shared_data, name):
+    control = convert(shared_data / "cases" / "controls" / "nfdump-control.csv.gz")
+    result = convert(shared_data / "cases" / f"{name}.gz")
+    assert sorted(result.pick(*ENDS, *COUNTS)) == sorted(control.pick(*ENDS, *COUNTS))
+    assert all(flow["start"] for flow in result.flows)

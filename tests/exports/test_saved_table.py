@@ -3,6 +3,7 @@
 import csv
 import errno
 import ipaddress
+import json
 import random
 
 import pyarrow as pa
@@ -141,3 +142,20 @@ def test_addresses_agree_with_the_standard_library():
         raw[-len(address.packed) :]
         for raw, address in zip(parsed.drop_null().to_pylist(), known, strict=True)
     ] == [address.packed for address in known]
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("a;=1+1", "a;%3D1+1"),
+        ('a; "@b', 'a; ""%40b'),
+        ('"=1', '""%3D1'),
+        ("a\u202eb\x85é%41", "a%E2%80%AEb%C2%85é%2541"),
+    ],
+)
+def test_csv_guards_text_and_gives_it_back(cli, convert, write, tmp_path, name, saved):
+    record = {"dst_port": 80, "protocol": 6, "packets": 1, "bytes": 60, "application": name}
+    table = tmp_path / "table.csv"
+    cli("convert", write(json.dumps(record)), "-o", table)
+    assert f'"{saved}"' in table.read_text()
+    assert convert(table).pick("application") == [(name,)]

@@ -56,8 +56,8 @@ def test_a_renumbered_site_has_the_same_incidents(cli, examples, tmp_path, renum
 def test_each_recording_has_its_own_home_and_the_option_overrules_it(cli, examples, tmp_path):
     paths = [renumbered(examples, tmp_path / f"{one.__name__}.csv", one) for one in (into_public, into_ipv6)]
     first, second = cli("scan", *paths, "--each", "--format", "json").json()["inputs"]
-    assert "shows 131.7.1.0/24 to" in first["notices"][0]
-    assert "shows 2001:db8:5:1::/64 to" in second["notices"][0]
+    assert "shows 131.7.1.0/24 to" in " ".join(first["notices"])
+    assert "shows 2001:db8:5:1::/64 to" in " ".join(second["notices"])
     assert "131.7.1.0/24" in cli("scan", paths[0], "--format", "html").stdout
     told = cli("scan", paths[0], "--home-net", "203.0.113.0/24", "--format", "json").json()
     assert told["settings"]["home_net"] == ["203.0.113.0/24"]

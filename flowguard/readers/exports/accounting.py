@@ -68,6 +68,8 @@ class _RowCounter:
         for line in sorted(damage)[: EXAMPLES - len(self.examples)]:
             self.examples.append(f"{self.line_word} {self.line + line}: {damage[line]}")
         self.impossible += block.impossible_counts()
+        for limit in block.limits:
+            self.report.limit(limit)
         for notice in block.notices:
             self.notices.setdefault(notice.partition("(")[0], notice)  # once, whatever its figures
         numbers = self.row + np.arange(block.count) + np.searchsorted(sorted(rows.damaged), rows.lines)

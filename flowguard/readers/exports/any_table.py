@@ -1,21 +1,26 @@
 """The common names of columns, for a table from no known tool. The first name present is taken."""
 
 from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.unknown_tool import UnknownToolHook
 
 _COLUMNS = {
     "start_ms": "start_ms, start_time_ms, timestamp_ms, flowStartMilliseconds, first_seen_ms",
     "start": """start, start_time, stime, flow_start, flow_start_time, first_seen, date first seen,
         date flow start, first, started, begin, flowStartSeconds, event.start, start_utc, start_time_utc,
-        timestamp, timestamp_utc, ts, datetime, time, time_utc, _time, start_date, date""",
+        timestamp_start, start_timestamp, time_start, session_start_time, session_start, start_datetime,
+        time_first, first_time, timestamp, timestamp_utc, ts, datetime, time, time_utc, _time, start_date,
+        event_time, time_generated, generated_time, generate_time, log_time, receive_time, time_received,
+        date""",
     "date": "date, start_date, day",
     "end_ms": "end_ms, end_time_ms, flowEndMilliseconds, last_seen_ms",
     "end": """end, end_time, etime, flow_end, flow_end_time, last_seen, date last seen, last, stop, stop_time,
-        flowEndSeconds, event.end, end_utc, end_time_utc""",
+        flowEndSeconds, event.end, end_utc, end_time_utc, timestamp_end, end_timestamp, time_end,
+        session_end_time, end_datetime, time_last, last_time""",
     "duration_ms": "duration_ms, dur_ms, flow_duration_ms, duration_msec, flowDurationMilliseconds",
     "duration_us": "duration_us, flow_duration_us, flowDurationMicroseconds",
     "duration_ns": "duration_ns, event.duration",
     "duration": """duration, dur, duration_s, duration_sec, duration_secs, duration_seconds, flow_duration,
-        seconds, elapsed, elapsed_time_sec""",
+        seconds, elapsed, elapsed_time_sec, elapsed_time, session_duration""",
     "src_ip": """src_ip, source_ip, src_addr, source_address, source_addr, src_address, src_ip_addr,
         src_ip_address, source_ip_address, sourceIPv4Address, sourceIPv6Address, ip_src, ip_source, sip,
         saddr, client_ip, client_address, orig_ip, from_ip, src_host, source_host, src, source, client,
@@ -60,5 +65,7 @@ _COLUMNS = {
     "sampling_rate": "sampling_rate, sample_rate, sampling_interval",
     "application": "application, app, service",
     "hostname": "hostname, server_name, sni",
+    "dns_query": "dns_query, dns.question.name, dns_qname",
+    "dns_code": "dns_rcode",
 }
-ANY_TABLE = Dialect("table", _COLUMNS, is_generic=True)
+ANY_TABLE = Dialect("table", _COLUMNS, hook=UnknownToolHook(), is_generic=True)

@@ -29,6 +29,7 @@ class Export:
 
     index: int
     dialect: Dialect
+    names: list[str]  # of all the file's columns
     columns: Mapping[str, Binding]
     clock: Clock
     fields: Mapping[str, str]  # the file's own columns that are kept -> their names in the flow table
@@ -53,6 +54,7 @@ class Block:
         self.damage: dict[int, str] = {}  # row -> what is wrong, for the first few
         self.impossible: dict[str, np.ndarray] = {}
         self.notices: list[str] = []
+        self.limits: list[str] = []  # see InputReport.limit
 
     def __contains__(self, role: str) -> bool:
         return role in self.export.columns
@@ -107,7 +109,7 @@ class Block:
         if role not in self:
             return np.full(self.count, np.nan)
         parsed = self._checked(role, values.numbers(self.raw(role), whole, self.export.decimal))
-        if unit := self.export.columns[role].unit:
+        if unit := self.hook.unit(self, role):
             parsed /= round(1 / unit)
         return self.possible(role, parsed, ~((parsed < 0) | (parsed > limit)))
 
@@ -118,7 +120,7 @@ class Block:
         if "date" in self and values.is_text(cells):
             clock_only = pc.match_substring_regex(cells, r"^\s*\d\d?:\d\d")
             cells = pc.if_else(clock_only, pc.binary_join_element_wise(self.text("date"), cells, " "), cells)
-        parsed = self._checked(role, self.export.clock.read(cells, self.export.columns[role].unit))
+        parsed = self._checked(role, self.export.clock.read(cells, self.hook.unit(self, role)))
         if self.export.clock.dateless:
             self.notices.append("the times have no date, so all are placed on one day in 1970")
         return self.possible(role, parsed, ~((parsed < 0) | (parsed > _LATEST)))

@@ -17,9 +17,12 @@ _ESTIMATED = (
 
 def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     record |= _both_sides(block)
+    # Every flow has a packet, so a record with none is from a firewall that does not count them.
+    none_at_all = (record["src_packets"] == 0) & (record["dst_packets"] == 0)
+    none_at_all &= not block.export.dialect.row_is_flow and "final" not in block  # or a quiet period's report
     for side in SIDES:
         packets = record[f"{side}_packets"]
-        uncounted = (packets == 0) & (record[f"{side}_bytes"] > 0)  # by a firewall that counts only bytes
+        uncounted = none_at_all | ((packets == 0) & (record[f"{side}_bytes"] > 0))
         record[f"{side}_packets"] = block.possible("packets", packets, ~uncounted)
         for statistic in PACKET_STATISTICS:
             if (role := f"{side}_{statistic}") in block:
@@ -57,7 +60,7 @@ def _both_sides(block: Block) -> Columns:
     # A tool that can write two-way records leaves the reply out of its one-way ones.
     if not block.export.dialect.is_generic:
         no_reply = np.isnan(record["dst_packets"]) & np.isnan(record["dst_bytes"])
-        no_reply &= record["src_packets"] > 0
+        no_reply &= record["src_packets"] >= 0
         no_reply &= values.mask(block.raw("dst_packets").is_null()) & ("total_packets" not in block)
         record["dst_packets"][no_reply] = record["dst_bytes"][no_reply] = 0
     return record

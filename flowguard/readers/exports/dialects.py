@@ -39,12 +39,16 @@ class Dialect:
     date_order: str | None = None
     time_format: str | None = None
     writes_dates: bool = False  # so times that are small numbers are a spreadsheet's days, not seconds
+    writes_local_time: bool = False  # so times without a zone are taken in this machine's
+    writes_zeros: bool = False  # for an ICMP type that it was not told
     wrapped_durations: tuple[float, float] | None = None  # the seconds that a negative duration shows as
 
-    row_is_flow: bool = False  # rows are never joined or dropped, and keep their own columns
+    row_is_flow: bool = False  # rows are never joined or dropped
+    keeps_columns: bool = True  # and then they keep their own columns
     snake_case_fields: bool = False  # how those columns are named; models find their inputs by the names
     is_generic: bool = False  # from no known tool, so less can be taken for granted
     is_saved_table: bool = False
+    mapped: frozenset[str] = frozenset()  # the roles whose columns the user has named
 
     flow_events: Sequence[str] = ()  # in a mixed stream, the values of the role `event` that are flows
     side_logs: Sequence[SideLog] = ()  # the other events that are used, or the one log that the file is

@@ -19,6 +19,13 @@ class Hook:
     def select_rows(self, block: Block) -> None:
         """Skip rows, before any value is read."""
 
+    def unit(self, block: Block, role: str) -> float | None:
+        """Of a time or a duration that is a number, in seconds."""
+        return block.export.columns[role].unit
+
+    def interim(self, block: Block) -> np.ndarray | None:
+        """The rows that report on a flow so far, and that a later report of it includes."""
+
     def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair | None:
         """From the ports, if the tool has its own way of putting them there."""
 

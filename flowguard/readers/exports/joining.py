@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA, numbers
+from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
 from flowguard.readers.exports.nat import untranslated
 from flowguard.readers.exports.placing import Placed, place
@@ -47,7 +48,7 @@ def outlines(flows: pa.Table) -> pa.Table:
 
 def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
     """`origins` are those of the exports, by input. Any other input is a capture."""
-    records = with_all_counts(records)
+    records = without_superseded(with_all_counts(records))
     placed, inputs = place(records), records["input"].to_numpy()
     kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
     mergeable = np.array([kind.mergeable for kind in kinds])[inputs]

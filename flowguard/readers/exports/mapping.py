@@ -49,6 +49,7 @@ class UserMapping(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return replace(dialect, columns=own).variant(
             dialect.name,
             {role: ",".join(name.replace(",", "") for name in given) for role, given in mapped.items()},
+            mapped=frozenset(mapped),
             bytes=self.bytes or dialect.bytes,
             date_order=self.date_order or dialect.date_order,
             time_format=self.time_format or dialect.time_format,

@@ -76,11 +76,19 @@ def describe_export(index: int, file: TableFile, options: ReadOptions) -> Export
     fields = {}
     if dialect.is_saved_table:
         fields = {name: name for name in names if name.startswith(FIELD_PREFIX)}
-    elif (dialect.row_is_flow or options.keep_fields) and not dialect.flows_in:
+    elif ((dialect.row_is_flow and dialect.keeps_columns) or options.keep_fields) and not dialect.flows_in:
         spelled = {_field_name(name, dialect): name for name in names if not name.lower().startswith(UNNAMED)}
         fields = {name: field for field, name in spelled.items()}
-    clock = Clock(options.timezone, dialect.date_order, dialect.time_format, dialect.writes_dates)
-    return Export(index, dialect, columns, clock, fields, file.decimal, isinstance(file, parquet.Parquet))
+    clock = Clock(
+        options.timezone,
+        dialect.date_order,
+        dialect.time_format,
+        dialect.writes_dates,
+        dialect.writes_local_time,
+    )
+    return Export(
+        index, dialect, names, columns, clock, fields, file.decimal, isinstance(file, parquet.Parquet)
+    )
 
 
 def _field_name(name: str, dialect: Dialect) -> str:

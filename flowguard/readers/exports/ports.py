@@ -6,6 +6,8 @@ from flowguard.protocols.ip import ICMP, ICMP_PARTNERS, ICMPV6, PORT_PROTOCOLS
 from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns, Pair
 
+_LAST_CODE = 15  # of any ICMP type
+
 
 def read_ports(block: Block, protocol: np.ndarray) -> Columns:
     has_ports = np.isin(protocol, PORT_PROTOCOLS) | np.isnan(protocol)
@@ -35,6 +37,11 @@ def read_ports(block: Block, protocol: np.ndarray) -> Columns:
 def _icmp_type_and_code(block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
     if "icmp_type" in block:
         kind, code = (values.numbers(block.raw(role))[0] for role in ("icmp_type", "icmp_code"))
+        # NetFlow v5 has no field for the type, so a collector's column stays zero and the port holds it.
+        in_port = (kind == 0) & ~(code > 0) & (ports[0] == 0) & (ports[1] % 256 <= _LAST_CODE)
+        kind = np.where(in_port & (ports[1] > 255), ports[1], kind)
+        if block.export.dialect.writes_zeros and not np.any(icmp & (kind > 0)):
+            return np.full(block.count, np.nan), code
         return np.where(kind > 255, kind // 256, kind), np.where(kind > 255, kind % 256, code)
     if "icmp_type_code" in block:
         return unpack_icmp(np.zeros(block.count), values.numbers(block.raw("icmp_type_code"))[0], icmp)

@@ -7,12 +7,25 @@ import pyarrow.compute as pc
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, SCHEMA
 from flowguard.protocols.ip import ICMP, ICMPV6
-from flowguard.readers.exports import counts, ports, saved, side_logs, tcp_flags, values
+from flowguard.readers.exports import (
+    counts,
+    dns_names,
+    interim,
+    ports,
+    saved,
+    side_logs,
+    tcp_flags,
+    values,
+    zones,
+)
 from flowguard.readers.exports.block import Block, Columns, Export
 
 _SAMPLE = 1000  # values that tell a field's type
 _LONGEST = 366 * 86400  # seconds
 _WRAPPED = (2**32 / 1e3 - 86400, 2**32 / 1e3)  # seconds that a negative 32-bit count of ms shows as
+_FIRST_YEAR = 365 * 86400 * MICROSECONDS
+_WIDEST_OFFSET = 14 * 3600 * MICROSECONDS  # of any time zone
+_LOCAL_TIME = "its times are local, and were taken in this machine's zone ({zone}); --timezone gives another"
 _SAMPLED = (
     "the records are sampled{rate}: most short flows are missing and the rest look smaller and often "
     "unanswered, so scans and beacons will be missed and false alarms are likelier"
@@ -42,6 +55,10 @@ def read_record(block: Block) -> Columns:
         _add_traffic(block, record, ipv6)
     if block.export.mergeable:
         side_logs.add_side_records(block, record)
+        if (rows := block.hook.interim(block)) is not None:
+            record[interim.IS_INTERIM] = pa.array(rows)
+    if block.export.clock.took_machine_zone:
+        block.notices.append(_LOCAL_TIME.format(zone=zones.machine_zone_name()))
     return record
 
 
@@ -51,6 +68,7 @@ def _add_traffic(block: Block, record: Columns, ipv6: np.ndarray) -> None:
         uncounted = np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"])
         block.skip("no counts", uncounted & ~(record["dst_packets"] > 0))
     record |= tcp_flags.read_flags(block, record)
+    record |= dns_names.count_questions(block, record)
     block.hook.finish(block, record)
     _warn_of_sampling(block)
 
@@ -74,16 +92,36 @@ def _times(block: Block) -> Columns:
     impossible = (duration < 0) | (duration > _LONGEST)
     for low, high in filter(None, [_WRAPPED, block.export.dialect.wrapped_durations]):
         impossible |= (duration > low) & (duration <= high)
+    unset = _unset(block, start)
+    start[unset] = duration[unset & (duration == 0)] = np.nan
     return {"start": start, "duration": block.possible("duration", duration, ~impossible)}
+
+
+def _unset(block: Block, start: np.ndarray) -> np.ndarray:
+    """An exporter that has no time sends zero, which prints as the start of 1970 in some zone.
+
+    A clock that was started at zero shows that time too, but then it moves on.
+    """
+    early = start < _FIRST_YEAR
+    moves = bool(early.any() and np.ptp(start[early]) > 0)
+    if block.export.learned.setdefault("clock from zero", moves) or moves:
+        return np.zeros(block.count, bool)
+    early[early] = (start[early] <= _WIDEST_OFFSET) & (start[early] % zones.QUARTER_HOUR == 0)
+    return early
 
 
 def _warn_of_sampling(block: Block) -> None:
     if "sampling_rate" in block:
         rate = np.nanmax(values.numbers(block.raw("sampling_rate"), whole=True)[0], initial=0)
         if rate > 1:
-            block.notices.append(_SAMPLED.format(rate=f" (up to 1 packet in {rate:.0f})"))
+            _note_sampling(block, f" (up to 1 packet in {rate:.0f})")
     if "sampled" in block and np.any(values.numbers(block.raw("sampled"))[0] > 0):
-        block.notices.append(_SAMPLED.format(rate=""))
+        _note_sampling(block, "")
+
+
+def _note_sampling(block: Block, rate: str) -> None:
+    block.notices.append(_SAMPLED.format(rate=rate))
+    block.limits.append("the traffic is sampled")
 
 
 def read_fields(block: Block) -> dict[str, pa.Array]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -22,25 +23,26 @@ SAVED_TABLE = Dialect(
     is_saved_table=True,
 )
 
-# In CSV, text that a spreadsheet would run, or a line reader would split, is percent-encoded.
-_UNSAFE = r"^[=+\-@ ]| $|[%\x00-\x1f\x7f]"
+# In CSV, text that a spreadsheet would run, a line reader would split or a terminal would obey is
+# percent-encoded. Some spreadsheets also start a cell at a semicolon.
+_FORMULA = re.compile(r'((?:^|;)[ "]*)([=+@-])')
+_MAY_BE_UNSAFE = rf"{_FORMULA.pattern}|[^ -~]|%|^ | $|^$"
 _EMPTY = "%"  # the empty text, as an empty cell is null
 
 
-def escaped(text: pa.Array) -> pa.Array:
-    def escape(value: str) -> str:
-        return re.sub(_UNSAFE, lambda found: f"%{ord(found[0]):02X}", value) or _EMPTY
+def harmless(text: str) -> str:
+    text = "".join(char if char.isprintable() else quote(char) for char in text)
+    text = _FORMULA.sub(lambda found: f"{found[1]}%{ord(found[2]):02X}", text)
+    return re.sub("^ | $", "%20", text)
 
-    return _respelled(text, _UNSAFE + "|^$", escape)
+
+def escaped(text: pa.Array) -> pa.Array:
+    return _respelled(text, _MAY_BE_UNSAFE, lambda value: harmless(value.replace("%", "%25")) or _EMPTY)
 
 
 def unescaped(text: pa.Array) -> pa.Array:
-    def unescape(value: str) -> str:
-        return (
-            "" if value == _EMPTY else re.sub("%([0-7][0-9A-F])", lambda found: chr(int(found[1], 16)), value)
-        )
-
-    return _respelled(pc.if_else(pc.equal(text, ""), None, text), "%", unescape)
+    stated = pc.if_else(pc.equal(text, ""), None, text)
+    return _respelled(stated, "%", lambda value: "" if value == _EMPTY else unquote(value))
 
 
 def _respelled(text: pa.Array, pattern: str, respell: Callable[[str], str]) -> pa.Array:

@@ -50,7 +50,9 @@ def add_side_records(block: Block, record: Columns) -> None:
 
 def _log_field(block: Block, log: SideLog, key: str) -> pa.Array:
     if key in _DECLARED:
-        return _declared_column(block, log.role(key), key)
+        logged = _declared_column(block, log.role(key), key)
+        mapped = key in block.export.dialect.mapped
+        return pc.coalesce(_declared_column(block, key, key), logged) if mapped else logged
     return block.typed(log.role(key), pa.float64() if key in log.numbers else pa.string())
 
 

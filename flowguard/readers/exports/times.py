@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from flowguard.errors import InputError, UsageError
 from flowguard.flows import MICROSECONDS
-from flowguard.readers.exports import values
+from flowguard.readers.exports import values, zones
 from flowguard.readers.exports.values import Parsed, floats, mask
 
 _YEAR_LAST = (
@@ -20,6 +20,7 @@ _HAS_DATE = r"\d{4}|(?i)\d[- ][a-z]{3}[- ]\d\d"
 _HAS_ZONE = (
     r"(?i)\d\s*([ap]m)?\s*(z|utc|gmt)\b|:\d\d([.,]\d+)?\s*([ap]m|utc|gmt)?\s*[+-]\d\d?(:?\d\d)?\b|T\d{6}[+-]"
 )
+_NAMED_ZONE = r"^(?P<clock>\d{4}-\d\d-\d\dT[\d:]{8}\.\d{6})(?P<zone>\pL[^:+]{4,})$"  # Suricata on Windows
 _NO_DATE = "1970-01-02"  # a day in, so that no time zone puts it before 1970
 _ROUNDED = r"^\s*\d[.,]\d{2,5}E\+(09|1\d)\s*$"
 _SPREADSHEET_1970, _SPREADSHEET_DAYS = 25569, (32874, 73051)  # days since 1900; the years 1990 to 2100
@@ -30,12 +31,14 @@ _LATEST_SECOND = 1e10  # a larger count since 1970 is in a smaller unit
 class Clock:
     """How one input writes its times."""
 
-    zone: str
+    zone: str | None  # the one that the user gave
     date_order: str | None = None  # learnt from the first date that shows it
     time_format: str | None = None
     writes_dates: bool = False  # the tool itself never counts seconds from zero
+    writes_local_time: bool = False  # so without `zone` it is the machine's, and not UTC
     counts_days: bool | None = None  # as a spreadsheet does; learnt from the first times that are numbers
     dateless: bool = False  # some times had no date
+    took_machine_zone: bool = False
 
     def read(self, cells: pa.Array, unit: float | None = None) -> Parsed:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
@@ -43,6 +46,8 @@ class Clock:
         first = cells.drop_null()[:1].cast(pa.string())
         if mask(pc.match_substring_regex(first, _ROUNDED)).any() and values.is_text(cells):
             raise InputError(f"a spreadsheet has rounded the times to {first[0]}: give the original export")
+        if mask(pc.match_substring_regex(first, _NAMED_ZONE)).any() and not self.time_format:
+            return self._read_named_zones(cells)
         if values.is_text(cells) and not self.time_format and not _is_number(first).all():
             for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
                 with suppress(pa.ArrowInvalid):
@@ -57,6 +62,16 @@ class Clock:
         encoded = cells.cast(pa.string()).dictionary_encode(null_encoding="encode")
         times, unreadable = self._read_any(values.without_blanks(encoded.dictionary), unit)
         return times[encoded.indices.to_numpy()], unreadable[encoded.indices.to_numpy()]
+
+    def _read_named_zones(self, cells: pa.Array) -> Parsed:
+        """A name that is not known, as in another language, still shows that the time is local."""
+        clock, name = pc.extract_regex(cells, _NAMED_ZONE).flatten()
+        written, unreadable = Clock("UTC")._read_any(values.without_blanks(pc.coalesce(clock, cells)), None)
+        offset, unknown = values.by_value(name, zones.windows_offset)
+        times = written - np.nan_to_num(offset)
+        if unknown.any():
+            times[unknown] = self._utc(pa.array(written[unknown].astype("datetime64[us]")), local=True)
+        return times, unreadable
 
     def _from_counts(self, counts: np.ndarray, unit: float | None) -> np.ndarray:
         if unit is not None:
@@ -73,15 +88,19 @@ class Clock:
         thousands = np.searchsorted(_LATEST_SECOND * np.array([1, 1e3, 1e6]), counts)
         return np.round(counts * np.array([1e6, 1e3, 1, 1e-3])[thousands])
 
-    def _utc(self, times: pa.Array) -> np.ndarray:
+    def _utc(self, times: pa.Array, local: bool = False) -> np.ndarray:
         zone = getattr(times.type, "tz", None)
         times = times.cast(pa.timestamp("us", zone), safe=False)
-        if zone is None and self.zone != "UTC":
+        if zone is None and self.zone is None and (local or self.writes_local_time):
+            self.took_machine_zone |= times.null_count < len(times)
+            return zones.from_machine_zone(floats(times.cast(pa.int64())))
+        if zone is None and self.zone not in (None, "UTC"):
             times = pc.assume_timezone(times, self.zone, ambiguous="earliest", nonexistent="latest")
         return floats(times.cast(pa.int64()))
 
     def _read_any(self, text: pa.Array, unit: float | None) -> Parsed:
         times = np.full(len(text), np.nan)
+        text = pc.if_else(pc.starts_with(text, "0000-00-00"), None, text)  # SQL's way to write "never"
         if self.time_format:
             dated, zoned = mask(text.is_valid()), np.full(len(text), "%z" in self.time_format)
             times[dated] = _parsed(text.filter(dated), self.time_format)
@@ -147,7 +166,7 @@ def _parsed(text: pa.Array, form: str) -> np.ndarray:
     return floats(pa.array(times).cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()))
 
 
-def check_zone(zone: str) -> None:
+def check_zone(zone: str | None) -> None:
     try:
         Clock(zone).read(pa.array([0], pa.timestamp("us")))
     except pa.ArrowInvalid as error:

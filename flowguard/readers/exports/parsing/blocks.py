@@ -22,6 +22,7 @@ PIECE_SIZE = 1 << 20  # bytes parsed at once: a piece fits the processor's cache
 BLOCK_PIECES = 16  # pieces in a block, which is converted at once
 MAX_LINE = 1 << 20
 UNNAMED = "unnamed: "  # starts the name given to a column without one, as in pandas
+_SHORTEST_ROW = 10  # bytes; where lines are shorter on average, most are blank
 _UNREADABLE = "unreadable"  # takes the place of a line that must count as damaged
 
 
@@ -77,13 +78,32 @@ def _parse_block(parse: Callable[[bytes], ParsedRows], pieces: list[bytes]) -> P
     tables, lines, span = [], [], 0
     damaged: dict[int, str] = {}
     for piece in pieces:
-        rows = parse(piece if piece.isascii() else piece.decode(errors="replace").encode())
+        rows = _parse_piece(parse, piece if piece.isascii() else piece.decode(errors="replace").encode())
         tables += [rows.table] if len(rows.table) else []
         lines.append(span + rows.lines)
         damaged |= {span + line: why for line, why in rows.damaged.items()}
         span += rows.span
     pieces.clear()
     return ParsedRows(concat(tables or [pa.table({})]), np.concatenate(lines), span, damaged)
+
+
+def _parse_piece(parse: Callable[[bytes], ParsedRows], piece: bytes) -> ParsedRows:
+    """A small compressed file can hold millions of blank lines, so a parser is not shown them one by one."""
+    span, data = count_lines(piece), np.frombuffer(piece, np.uint8)
+    if span * _SHORTEST_ROW < len(piece):
+        return parse(piece)
+    visible = np.flatnonzero(data > ord(" "))
+    if not len(visible):
+        return ParsedRows(pa.table({}), visible, span)
+    starts = np.concatenate([[0], np.flatnonzero(data[:-1] == ord("\n")) + 1, [len(piece)]])
+    filled = np.unique(np.searchsorted(starts, visible, side="right") - 1)
+    lines = pa.Array.from_buffers(pa.large_binary(), span, [None, pa.py_buffer(starts), pa.py_buffer(piece)])
+    text = b"".join(lines.take(filled).to_pylist())
+    if b"\r" in text.replace(b"\r\n", b""):  # a parser may end a line there too
+        return parse(piece)
+    rows = parse(text)
+    damaged = {int(filled[line]): why for line, why in rows.damaged.items()}
+    return ParsedRows(rows.table, filled[rows.lines], span, damaged)
 
 
 def _pieces(source: Source, progress: Progress | None, skip: int) -> Iterator[bytes]:

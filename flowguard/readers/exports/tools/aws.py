@@ -25,8 +25,9 @@ VPC = Dialect(
     {
         "start": "start",
         "end": "end",
-        "src_ip": "srcaddr",
-        "dst_ip": "dstaddr",
+        # Behind a gateway or a secondary address, the plain columns hold the interface's address.
+        "src_ip": "pkt-srcaddr, srcaddr",
+        "dst_ip": "pkt-dstaddr, dstaddr",
         "src_port": "srcport",
         "dst_port": "dstport",
         "protocol": "protocol",
@@ -34,7 +35,13 @@ VPC = Dialect(
         "src_bytes": "bytes",
         "flags": "tcp-flags",
     },
-    signatures=["srcaddr, log-status", "srcaddr, interface-id", "srcaddr, account-id", "srcaddr, vpc-id"],
+    signatures=[
+        "srcaddr, log-status",
+        "srcaddr, interface-id",
+        "srcaddr, account-id",
+        "srcaddr, vpc-id",
+        "pkt-srcaddr",
+    ],
     hook=AwsHook(),
     headerless={
         r"2,(\d+|unknown),eni-\w+,([^,]*,){10}[A-Z]+": """version account-id interface-id srcaddr dstaddr

@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.protocols.ip import TCP
+from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns, Pair
-from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.dialects import UNITS, Dialect
 from flowguard.readers.exports.hook import Hook
 from flowguard.readers.exports.tcp_flags import flags_from_counts
 from flowguard.readers.exports.values import FLAG_BITS
@@ -21,6 +22,7 @@ _GAPS = {
     for side, way in _SIDES.items()
     for statistic in ("mean", "max", "std")
 }
+_LONGEST_FLOW = 7200  # seconds; the Python port ends its flows much sooner
 _HALF_DAY_CLOCK = (
     "the times may be on a 12-hour clock without AM or PM; they are taken as written, "
     "so an afternoon can show as early morning"
@@ -46,6 +48,29 @@ class CicFlowMeterHook(Hook):
             times = block.text("start")[:10_000]
             if pc.all(pc.match_substring_regex(times, r"/\d{4} (0?[1-9]|1[0-2]):[\d:]+$")).as_py():
                 block.notices.append(_HALF_DAY_CLOCK)
+
+
+class PythonPortHook(CicFlowMeterHook):
+    def unit(self, block: Block, role: str) -> float | None:
+        """Up to version 0.2 it wrote microseconds, and since then seconds, under the same names."""
+        if (role != "duration" and role not in _GAPS) or super().unit(block, role):
+            return super().unit(block, role)
+        if "microseconds" not in block.export.learned:
+            block.export.learned["microseconds"] = _counts_microseconds(block)
+        return UNITS["us"] if block.export.learned["microseconds"] else None
+
+
+def _counts_microseconds(block: Block) -> bool:
+    """Its rates were always per second, so they show the unit. Failing that, the durations' size does."""
+    duration, rate, sent, received = (
+        values.numbers(block.raw(role), decimal=block.export.decimal)[0]
+        for role in ("duration", "byte_rate", "src_bytes", "dst_bytes")
+    )
+    rated = (duration > 0) & (rate > 0) & (sent + received > 0)
+    if rated.any():
+        per_second = (duration * rate)[rated] / (sent + received)[rated]
+        return bool(np.median(per_second) > 1000)
+    return bool(np.any(duration > _LONGEST_FLOW))
 
 
 JAVA = Dialect(
@@ -82,8 +107,9 @@ JAVA = Dialect(
 )
 PYTHON = JAVA.variant(
     "cicflowmeter-python",
-    {"duration": "flow_duration", **_GAPS},  # in seconds
+    {"duration": "flow_duration", "byte_rate": "flow_byts_s", **_GAPS},
     signatures=["tot_fwd_pkts, flow_byts_s, fwd_byts_b_avg, src_ip, !Flow ID"],
+    hook=PythonPortHook(),
     bytes="frame",
 )
 DIALECTS = [PYTHON, JAVA]

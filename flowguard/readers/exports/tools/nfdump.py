@@ -50,6 +50,7 @@ NFDUMP = Dialect(
     signatures=["sa, da", "firstSeen, srcAddr, dstAddr", "first, last, in_packets", "t_first, in_packets"],
     hook=NfdumpHook(),
     writes_dates=True,
+    writes_local_time=True,
     snake_case_fields=True,
     headerless={
         r"\d{4}-\S+ \S+,\d{4}-\S+ \S+,([^,]*,){45}[^,]*": """ts te td sa da sp dp pr flg fwd stos ipkt ibyt

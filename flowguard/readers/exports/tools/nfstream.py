@@ -65,6 +65,7 @@ NFSTREAM = Dialect(
         "protocol": "protocol",
         "application": "application_name",
         "hostname": "requested_server_name",
+        "dns_query": "requested_server_name",
         **{f"src_{role}": f"src2dst_{name}" for role, name in _OF_EACH_SIDE.items()},
         **{f"dst_{role}": f"dst2src_{name}" for role, name in _OF_EACH_SIDE.items()},
     },

@@ -1,11 +1,44 @@
 """nProbe, and the NF-* data sets that were made with it."""
 
-from flowguard.readers.exports.dialects import Dialect
+import numpy as np
+
+from flowguard.readers.exports import values
+from flowguard.readers.exports.block import Block
+from flowguard.readers.exports.dialects import UNITS, Dialect, simplified
+from flowguard.readers.exports.hook import Hook
 
 _COMMAND = (
     'nprobe -P FOLDER -T "%IPV4_SRC_ADDR %IPV4_DST_ADDR %L4_SRC_PORT %L4_DST_PORT %PROTOCOL %IN_PKTS '
     '%IN_BYTES %OUT_PKTS %OUT_BYTES %TCP_FLAGS %FIRST_SWITCHED %LAST_SWITCHED"'
 )
+_PLAUSIBLE_DATES = (9e8, 2.2e9)  # seconds since 1970: the years 1998 to 2039
+_LONGEST_RECORD = 7200  # seconds; exporters cut flows much sooner
+_UPTIME = "its times count from the exporter's start and have no date, so they are shown in 1970"
+
+
+class NprobeHook(Hook):
+    def unit(self, block: Block, role: str) -> float | None:
+        """nProbe's FIRST_SWITCHED is seconds since 1970. NetFlow v9's own is milliseconds of uptime."""
+        if simplified(block.export.columns[role].names[0]) in ("firstswitched", "lastswitched"):
+            if "uptime" not in block.export.learned:
+                block.export.learned["uptime"] = _counts_uptime(block, role)
+            if block.export.learned["uptime"]:
+                block.notices.append(_UPTIME)
+                return UNITS["ms"]
+        return super().unit(block, role)
+
+
+def _counts_uptime(block: Block, role: str) -> bool:
+    times = values.numbers(block.raw(role), whole=True)[0]
+    times = times[times > 0]
+    if not len(times) or np.median(times) >= 2**32:
+        return False
+    if not _PLAUSIBLE_DATES[0] < np.median(times) < _PLAUSIBLE_DATES[1]:
+        return True
+    # After 10 to 25 days, an uptime looks like a date. Its flows then seem to last for hours.
+    start, end = (values.numbers(block.raw(each), whole=True)[0] for each in ("start", "end"))
+    return bool(np.sum(end - start > _LONGEST_RECORD) > 0.1 * np.sum(end > start))
+
 
 NPROBE = Dialect(
     "nprobe",
@@ -32,9 +65,12 @@ NPROBE = Dialect(
         "sampling_rate": "SAMPLING_INTERVAL",
         "application": "L7_PROTO_NAME",
         "hostname": "DNS_QUERY, TLS_SERVER_NAME, HTTP_HOST",
+        "dns_query": "DNS_QUERY",
+        "dns_code": "DNS_RET_CODE",
     },
     signatures=["IN_PKTS", "L4_DST_PORT", "IPV4_SRC_ADDR"],
-    optional_keys="IPV4_SRC_ADDR, IPV4_DST_ADDR, IPV6_SRC_ADDR, IPV6_DST_ADDR",
+    hook=NprobeHook(),
+    optional_keys="IPV4_SRC_ADDR, IPV4_DST_ADDR, IPV6_SRC_ADDR, IPV6_DST_ADDR, DNS_QUERY, DNS_RET_CODE",
     command=_COMMAND,
     header_advice=f"From nProbe, export with: {_COMMAND}",
 )

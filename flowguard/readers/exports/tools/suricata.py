@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.protocols.registry import logs_of
+from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns, Pair
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
@@ -29,6 +30,11 @@ class SuricataHook(Hook):
     def finish(self, block: Block, record: Columns) -> None:
         if (application := record.get("application")) is not None:
             record["application"] = pc.if_else(pc.equal(application, "failed"), None, application)
+
+
+class OwnEventsHook(Hook):
+    def select_rows(self, block: Block) -> None:
+        block.skip("incident, not a flow", values.mask(block.text("incident_flows").is_valid()))
 
 
 def _hexadecimal(text: str) -> float | None:
@@ -69,4 +75,21 @@ EVE = Dialect(
         tcp.tcp_flags_tc""",
     command="suricata -r CAPTURE, with `- flow` among the eve-log types in suricata.yaml",
 )
-DIALECTS = [EVE]
+_NAME = "alert.metadata.hostname.0"
+OWN_EVENTS = EVE.variant(  # what `scan` writes: a flagged flow is an alert, and has no flow event
+    "flowguard-eve",
+    {"hostname": _NAME, "dns_query": _NAME, "incident_flows": "alert.metadata.flows.0"},
+    signatures=[
+        "event_type, flow.alerted, pcap_filename, !flow.age, !flow.state",
+        "alert.metadata.verdict, flow.alerted, !flow.age",
+    ],
+    hook=OwnEventsHook(),
+    bytes="ip",
+    flow_events=["flow", "alert"],
+    side_logs=(),
+    row_is_flow=True,
+    keeps_columns=False,
+    optional_keys=f"{EVE.optional_keys}, {_NAME}, alert.metadata.flows.0",
+    command="flowguard convert INPUT -o flows.parquet",
+)
+DIALECTS = [OWN_EVENTS, EVE]

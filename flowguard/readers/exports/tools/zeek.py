@@ -49,7 +49,7 @@ class ZeekHook(Hook):
                 nearest = in_folder.get(path.parent, min(conn_logs.values()))
                 namesake = path.with_name(path.name.replace(log.name, "conn"))
                 found[source.index] = conn_logs.get(namesake, nearest)
-            elif path.parent in in_folder and _is_log(source):
+            elif path.parent in in_folder and _is_log(source) and not _is_conn_log(source):
                 found[source.index] = in_folder[path.parent]
         return found
 
@@ -80,6 +80,13 @@ def _own_field(log: SideLog) -> str:
 def _is_log(source: Source) -> bool:
     is_json = ".log" in Path(source.report.path).name and _JSON_LOG.match(source.head)
     return bool(is_json or _TSV_LOG.search(source.head[:500]))
+
+
+def _is_conn_log(source: Source) -> bool:
+    """Even one that lacks columns. It holds flows, so it must be read or refused, and never passed over."""
+    named = re.search(r"(^|[._-])conn[._]", Path(source.report.path).name)
+    marks = ("#path\tconn\n", "conn_state", "orig_bytes", "orig_pkts")
+    return bool(named) or any(_mentions(source, mark) for mark in marks)
 
 
 def _side_log_dialect(log: SideLog) -> Dialect:
@@ -124,4 +131,25 @@ CONN = Dialect(
     optional_keys="duration, service, history",
     command="zeek -C -r CAPTURE, and give conn.log",
 )
-DIALECTS = [*map(_side_log_dialect, _SIDE_LOGS), CONN]
+SECURITY_ONION = CONN.variant(  # conn.log under the Elastic Common Schema's names, but in Zeek's units
+    "security-onion",
+    {
+        "start": "@timestamp",
+        "duration": "event.duration",
+        "src_ip": "source.ip, client.ip",
+        "dst_ip": "destination.ip, server.ip",
+        "src_port": "source.port, client.port",
+        "dst_port": "destination.port, server.port",
+        "protocol": "network.transport",
+        "src_packets": "client.packets",
+        "src_bytes": "client.ip_bytes",
+        "dst_packets": "server.packets",
+        "dst_bytes": "server.ip_bytes",
+        "history": "connection.history",
+        "application": "network.protocol",
+    },
+    signatures=["client.ip_bytes, server.ip_bytes"],
+    optional_keys="event.duration, connection.history, network.protocol",
+    command=None,
+)
+DIALECTS = [*map(_side_log_dialect, _SIDE_LOGS), CONN, SECURITY_ONION]
