@@ -46,12 +46,15 @@ def from_halves(words: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(16), len(words), [None, buffer])
 
 
+def first_address(network: Network) -> int:
+    return int(network.network_address) | (IPV4_MAPPED if network.version == 4 else 0)
+
+
 def within(words: np.ndarray, networks: Sequence[Network]) -> np.ndarray:
     """Whether each address, given as `halves`, lies in any of the networks."""
     found = np.zeros(len(words), bool)
     for network in networks:
-        first = int(network.network_address) | (IPV4_MAPPED if network.version == 4 else 0)
-        mask = (1 << 128) - network.num_addresses
+        first, mask = first_address(network), (1 << 128) - network.num_addresses
         (first_high, first_low), (mask_high, mask_low) = divmod(first, 1 << 64), divmod(mask, 1 << 64)
         found |= (words[:, 0] & np.uint64(mask_high) == first_high) & (
             words[:, 1] & np.uint64(mask_low) == first_low

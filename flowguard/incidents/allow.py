@@ -4,46 +4,36 @@ import codecs
 import ipaddress
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from flowguard import addresses
 from flowguard.classes import BENIGN, SUSPICIOUS
 from flowguard.errors import UsageError
-from flowguard.flows import numbers
+from flowguard.incidents.patterns import (
+    Pattern,
+    PatternIndex,
+    host_term,
+    network_term,
+    port_terms,
+    protocol_term,
+    verdict_term,
+)
 from flowguard.protocols.ip import SCTP, TCP, UDP
 
 MAX_BYTES = 1 << 20
 KEYWORDS = ("from", "to", "port", "host", "class")
-PROTOCOLS_BY_SUFFIX = {"tcp": [TCP], "udp": [UDP], "sctp": [SCTP], None: [TCP, UDP, SCTP]}
+PROTOCOLS_BY_SUFFIX = {"tcp": TCP, "udp": UDP, "sctp": SCTP, None: None}
 PORTS = re.compile(r"(?P<low>[0-9]{1,9})(-(?P<high>[0-9]{1,9}))?(/(?P<protocol>tcp|udp|sctp))?")
 HOST_NAME = re.compile(r"(\*\.)?([a-z0-9_-]+\.)*[a-z0-9_-]+\.?")
 ADDRESS_LIKE = re.compile(r"[0-9.*-]+(/.*)?|.*:.*")
 
-
-class _Columns:
-    """The columns that rules look at, each decoded once."""
-
-    def __init__(self, flows: pa.Table) -> None:
-        self.flows = flows
-
-    @cached_property
-    def ends(self) -> dict[str, np.ndarray]:
-        return {name: addresses.halves(self.flows[name]) for name in ("src_ip", "dst_ip")}
-
-    @cached_property
-    def hostnames(self) -> pa.DictionaryArray:
-        bare = pc.replace_substring_regex(self.flows["hostname"].fill_null(""), r"\.?(:[0-9]+)?$", "")
-        return pc.utf8_lower(bare).combine_chunks().dictionary_encode()
-
-
-Condition = Callable[[_Columns], np.ndarray]
+Choices = list[Pattern]  # the ways to meet one condition of a rule
 
 
 @dataclass(frozen=True)
@@ -51,7 +41,7 @@ class Rule:
     line: int
     text: str
     comment: str
-    conditions: tuple[Condition, ...]
+    patterns: tuple[Pattern, ...]  # a flow must fit one of them
 
 
 @dataclass(frozen=True)
@@ -60,11 +50,11 @@ class AllowList:
 
     def match(self, flows: pa.Table) -> np.ndarray:
         """For each scored flow, the index of the first rule that allows it, or -1."""
-        columns = _Columns(flows)
-        found = np.full(len(flows), -1)
-        for index, rule in enumerate(self.rules):
-            found[np.logical_and.reduce([found < 0, *(test(columns) for test in rule.conditions)])] = index
-        return found
+        return self._index.first_match(flows)
+
+    @cached_property
+    def _index(self) -> PatternIndex:
+        return PatternIndex([rule.patterns for rule in self.rules])
 
 
 def load_allow_list(path: Path, classes: Collection[str]) -> AllowList:
@@ -83,15 +73,21 @@ def load_allow_list(path: Path, classes: Collection[str]) -> AllowList:
     for number, line in enumerate(re.split(r"\r\n?|\n", content.decode(encoding, "replace")), 1):
         text, _, comment = line.partition("#")
         try:
-            conditions = tuple(_conditions(shlex.split(text.lower()), known))
+            conditions = list(_conditions(shlex.split(text.lower()), known))
         except ValueError as error:
             raise UsageError(f"{path} line {number}: {error}") from error
         if conditions:
-            rules.append(Rule(number, text.strip(), comment.strip(), conditions))
+            rules.append(Rule(number, text.strip(), comment.strip(), _patterns(conditions)))
     return AllowList(tuple(rules))
 
 
-def _conditions(words: list[str], classes: set[str]) -> Iterator[Condition]:
+def _patterns(conditions: list[Choices]) -> tuple[Pattern, ...]:
+    """Every way to meet all the conditions. Two addresses are the two ends, so no column serves twice."""
+    ways = (tuple(chain(*choice)) for choice in product(*conditions))
+    return tuple(way for way in ways if len({view.column for view, _ in way}) == len(way))
+
+
+def _conditions(words: list[str], classes: set[str]) -> Iterator[Choices]:
     seen: list[str] = []
     remaining = iter(words)
     for word in remaining:
@@ -102,6 +98,8 @@ def _conditions(words: list[str], classes: set[str]) -> Iterator[Condition]:
         if seen.count(kind) >= (2 if kind == "address" else 1):
             raise ValueError(f"a flow must match the whole line, so put '{value}' on a line of its own")
         seen.append(kind)
+        if sum(map(seen.count, ("address", "from", "to"))) > 2:
+            raise ValueError(f"a flow has only two ends, so put '{value}' on a line of its own")
         if kind == "port":
             yield _port(value)
         elif kind == "host":
@@ -128,51 +126,30 @@ def _listed(classes: set[str]) -> str:
     return ", ".join(sorted(classes - {BENIGN}))
 
 
-def _address(value: str, ends: list[str]) -> Condition:
+def _address(value: str, ends: list[str]) -> Choices:
     try:
         network = ipaddress.ip_network(value, strict=False)
     except ValueError:
         raise ValueError(f"'{value}' is not an address or a CIDR range") from None
-
-    def test(columns: _Columns) -> np.ndarray:
-        return np.logical_or.reduce(
-            [
-                addresses.within(columns.ends[end], [network]) & columns.flows[end].is_valid().to_numpy()
-                for end in ends
-            ]
-        )
-
-    return test
+    return [(network_term(end, network),) for end in ends]
 
 
-def _port(value: str) -> Condition:
+def _port(value: str) -> Choices:
     match = PORTS.fullmatch(value)
     low, high = (int(match["low"]), int(match["high"] or match["low"])) if match else (1, 0)
     if not match or not low <= high <= 0xFFFF:
         raise ValueError(f"'{value}' is not a port from 0 to 65535, such as 443, 53/udp or 6000-6010")
-    protocols = PROTOCOLS_BY_SUFFIX[match["protocol"]]
-
-    def test(columns: _Columns) -> np.ndarray:
-        port = numbers(columns.flows, "dst_port", -1)
-        return (low <= port) & (port <= high) & np.isin(numbers(columns.flows, "protocol", TCP), protocols)
-
-    return test
+    protocol = protocol_term(PROTOCOLS_BY_SUFFIX[match["protocol"]])
+    return [(ports, protocol) for ports in port_terms(low, high)]
 
 
-def _host(value: str) -> Condition:
+def _host(value: str) -> Choices:
     if not HOST_NAME.fullmatch(value) or value.rstrip(".").rpartition(".")[2].isdigit():
         raise ValueError(f"'{value}' is not a host name, such as www.example.com or *.example.com")
-    name = value.rstrip(".")
-
-    def test(columns: _Columns) -> np.ndarray:
-        names = columns.hostnames.dictionary
-        matches = pc.ends_with(names, name[1:]) if name.startswith("*") else pc.equal(names, name)
-        return matches.take(columns.hostnames.indices).to_numpy(zero_copy_only=False)
-
-    return test
+    return [(host_term(value.rstrip(".")),)]
 
 
-def _class(value: str, classes: set[str]) -> Condition:
+def _class(value: str, classes: set[str]) -> Choices:
     if value not in classes:
         raise ValueError(f"'{value}' is not one of the model's classes ({_listed(classes)})")
-    return lambda columns: pc.equal(pc.utf8_lower(columns.flows["verdict"]), value).to_numpy()
+    return [(verdict_term(value),)]

@@ -1,11 +1,13 @@
+import ipaddress
 import json
 
+import numpy as np
 import pytest
 
 from flowguard.errors import UsageError
 from flowguard.incidents.allow import load_allow_list
 from tests.reports import scored
-from tests.reports.scored import flows, together
+from tests.reports.scored import flows, hosts, together
 
 CLASSES = ("benign", "scan", "dos", "botnet", "tunnel", "DoS attacks-Hulk")
 TRAFFIC = together(
@@ -29,6 +31,7 @@ def load(tmp_path, text):
         ("from 10.0.0.9", [1]),
         ("to 10.0.0.0/24", [0, 3]),
         ("10.0.0.5 10.0.0.9", [0]),
+        ("10.0.0.0/24 10.0.0.0/24", [0]),
         ("0.0.0.0/0", [0, 1, 3]),
         ("2001:DB8::/48", [2]),
         ("22", [0]),
@@ -98,3 +101,20 @@ def test_the_report_counts_each_rules_hits(tmp_path):
     assert [flow["verdict"] for flow in document["flows"]] == ["benign", "benign", "tunnel", "benign"]
     assert (document["inputs"][0]["alerts"], len(document["incidents"])) == (1, 1)
     assert "2 flows by line 3: 10.0.0.9" in scored.rendered(result, "table")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_flow_gets_the_first_of_many_rules_that_it_fits(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    ports, domains = random.integers(1000, size=256), random.integers(9, size=256)
+    names = [f"a.b.d{domain}.example" for domain in domains]
+    traffic = flows(256, "scan", hosts("10.0.0.0", 256), "192.0.2.1", ports, hostname=names)
+    lines, expected = [], np.full(256, -1)
+    for rule in range(200):
+        network = ipaddress.ip_network(f"10.0.0.{random.integers(256)}/{random.integers(25, 33)}", False)
+        (low, high), domain = sorted(random.integers(1000, size=2)), random.integers(9)
+        lines.append(f"{network} port {low}-{high} *.{'b.' * (rule % 2)}d{domain}.example")
+        inside = np.isin(np.arange(256), [address.packed[3] for address in network])
+        expected[(expected < 0) & inside & (low <= ports) & (ports <= high) & (domains == domain)] = rule
+    assert (expected >= 0).sum() > 20
+    assert load(tmp_path, "\n".join(lines)).match(traffic).tolist() == expected.tolist()
