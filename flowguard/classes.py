@@ -18,6 +18,7 @@ class Technique:
     name: str
     tactic_id: str
     tactic: str
+    parent: "Technique | None" = None  # of a sub-technique
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,21 @@ class AttackClass:
     aliases: str = ""  # a pattern that finds it in other people's labels, written as lower-case words
     # A pattern for the looser labels of research data, which are scored as this class but not reported so.
     scored_with: str = ""
+    probes: bool = False  # its flows only probe, however much they exchange
+    reflects: bool = False  # it can be aimed through third parties, whose replies hit the victim
+    # Techniques that take the place of the usual one.
+    from_outside: Technique | None = None
+    by_syn_flood: Technique | None = None
+
+    def technique_when(self, from_outside: bool, syn_flood: bool) -> Technique | None:
+        if syn_flood and self.by_syn_flood:
+            return self.by_syn_flood
+        return self.from_outside if from_outside and self.from_outside else self.technique
 
 
 _CONTROL, _MOVEMENT = ("TA0011", "Command and Control"), ("TA0008", "Lateral Movement")
+_IMPACT = ("TA0040", "Impact")
+_ENDPOINT_DOS = Technique("T1499", "Endpoint Denial of Service", *_IMPACT)
 
 # A label that fits several belongs to the first: "Web Attack - Brute Force" is `web`.
 _TABLE = (
@@ -54,14 +67,18 @@ _TABLE = (
         Technique("T1046", "Network Service Discovery", "TA0007", "Discovery"),
         aliases="scan|recon|probe",
         scored_with="analysis",
+        probes=True,
+        from_outside=Technique("T1595", "Active Scanning", "TA0043", "Reconnaissance"),
     ),
     AttackClass(
         "dos",
         3,
         "Denial of service",
         "medium",
-        Technique("T1498", "Network Denial of Service", "TA0040", "Impact"),
+        Technique("T1498", "Network Denial of Service", *_IMPACT),
         aliases=r"\bd?r?dos|dos\b|flood",
+        reflects=True,
+        by_syn_flood=Technique("T1499.001", "OS Exhaustion Flood", *_IMPACT, parent=_ENDPOINT_DOS),
     ),
     AttackClass(
         "bruteforce",
@@ -103,6 +120,12 @@ _TABLE = (
     AttackClass("other", OTHER_NUMBER, "other", "medium", scored_with="infilt|theft|mitm|ransomware"),
 )
 CLASSES = {entry.name: entry for entry in sorted(_TABLE, key=lambda entry: entry.number)}
+TECHNIQUES = {
+    technique.id: technique
+    for entry in _TABLE
+    for technique in (entry.technique, entry.from_outside, entry.by_syn_flood)
+    if technique
+}
 
 # What a flow of a recording can be labelled as: benign first, then in order of number.
 LABELS = tuple(name for name, entry in CLASSES.items() if name == BENIGN or entry.aliases)

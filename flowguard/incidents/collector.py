@@ -19,7 +19,7 @@ from flowguard.incidents.first_flows import FirstFlows
 from flowguard.incidents.hourly import HourlyGroups, concatenate_groups, group_by_hour
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
 from flowguard.incidents.kept_flows import KEPT_COLUMNS, KeptFlows
-from flowguard.incidents.keys import flow_keys, ranks
+from flowguard.incidents.keys import flow_keys, ranks, repeats
 from flowguard.incidents.phrases import IncidentStats
 from flowguard.incidents.profiles import Profile, carried_data, profile_incidents
 from flowguard.incidents.reasons import explain
@@ -58,6 +58,8 @@ class Collector:
             return
         self._homes[timeline] = home
         flows = self._apply_allow_list(_kept_columns(scored))
+        in_time_order = inputs is None or inputs.model.window_order != "input"
+        flows = flows.append_column("repeat", [repeats(flows, in_time_order)])
         flagged = np.asarray(pc.not_equal(flows["verdict"], BENIGN))
         self._count(flows, flagged, timeline)
         self._histogram.add(flows, flagged)
@@ -138,7 +140,7 @@ class Collector:
         selections = select_packets(profiles, own_inputs, first_flows, self._kept.captured())
         sampled = {name: numbers(first_flows.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
         sampled["duration"] = first_flows.flows["duration"].to_numpy()
-        ids = _ids(first_flows)
+        ids = _ids(profiles, first_flows)
         for at, winner in enumerate(linking.winning_verdicts(votes, groups.verdicts).tolist()):
             verdict, rows = groups.verdicts[winner], first_flows.rows(at)
             profile = turned_if_reflected(verdict, profiles[at])
@@ -187,11 +189,12 @@ def _kept_columns(scored: pa.Table) -> pa.Table:
     return scored.select(schema.names).cast(schema)
 
 
-def _ids(first_flows: FirstFlows) -> list[str]:
+def _ids(profiles: list[Profile], first_flows: FirstFlows) -> list[str]:
     """An incident is named after its first flow, so a longer recording of it gives the same id."""
     seen: Counter[int] = Counter()
     ids = []
-    for key in (flow_keys(first_flows.leading(1)[1]) >> 16).tolist():
+    for profile, first_row in zip(profiles, flow_keys(first_flows.leading(1)[1]).tolist(), strict=True):
+        key = (first_row if profile.start is None else profile.first_key) >> 16
         seen[key] += 1
         ids.append(f"inc-{key:012x}" + (f"-{seen[key]}" if seen[key] > 1 else ""))
     return ids

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard import addresses
-from flowguard.classes import SUSPICIOUS
+from flowguard.classes import SUSPICIOUS, attack_class
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents import keys
 from flowguard.incidents.keys import first_rows, group, ranks, totals
@@ -64,7 +64,8 @@ def group_by_hour(flows: pa.Table, timeline: int) -> tuple[np.ndarray, HourlyGro
     start, end = flow_times(flows)
     hour = start // HOUR
     pair, source, target, subnet = _orient(flows, hour)
-    called_scan, suspicious = (np.equal(names, name)[verdict] for name in ("scan", SUSPICIOUS))
+    called_scan = np.array([attack_class(name).probes for name in names])[verdict]
+    suspicious = np.equal(names, SUSPICIOUS)[verdict]
     exchanged = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
     # A flow that "talked" held a real exchange, and so is more than a probe.
     talked = (exchanged >= CONVERSATION) & ~called_scan

@@ -53,7 +53,12 @@ class Incident:
 
     @property
     def technique(self) -> Technique | None:
-        return attack_class(self.verdict).technique
+        return self.technique_of(self.verdict)
+
+    def technique_of(self, verdict: str) -> Technique | None:
+        """The technique of those of its flows that have this verdict."""
+        from_outside = self.direction in ("inbound", "external")
+        return attack_class(verdict).technique_when(from_outside, 2 * self.profile.half_open > self.flows)
 
     @property
     def sources(self) -> list[str]:
@@ -86,7 +91,7 @@ def total(profile: Profile, unit: str) -> int | None:
 
 def turned_if_reflected(verdict: str, profile: Profile) -> Profile:
     """A reflected flood is all replies, so its victim is its flows' client. The incident is turned round."""
-    if not profile.unasked_mostly or attack_class(verdict).name != "dos":
+    if not profile.unasked_mostly or not attack_class(verdict).reflects:
         return profile
     turned = {
         f"{side}_{unit}": profile.counters[f"{other}_{unit}"]

@@ -6,7 +6,10 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import numbers
+from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.runtime.hashing import combine, scramble
+
+_SIZES = ("duration", "dst_packets", "src_packets", "dst_bytes", "src_bytes")
 
 
 def host_keys(words: np.ndarray) -> np.ndarray:
@@ -27,9 +30,34 @@ def service_keys(flows: pa.Table) -> np.ndarray:
 
 def flow_identity(flows: pa.Table) -> list[np.ndarray]:
     """The columns that tell a flow from any other. Event and incident ids are made from them."""
-    source, target = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
-    names = ("start", "row", "protocol", "src_port", "dst_port", "src_bytes")
-    return [*source.T, *target.T, *(numbers(flows, name, -1) for name in names)]
+    return [*_beginning(flows), numbers(flows, "repeat", 0)]
+
+
+def _beginning(flows: pa.Table) -> list[np.ndarray]:
+    """What a flow's first packet shows. Later ones can turn the flow round, or answer an ICMP request."""
+    protocol = numbers(flows, "protocol", -1)
+    server_port = np.where(np.isin(protocol, (ICMP, ICMPV6)), -1, numbers(flows, "dst_port", -1))
+    client = combine(*addresses.halves(flows["src_ip"]).T, numbers(flows, "src_port", -1))
+    server = combine(*addresses.halves(flows["dst_ip"]).T, server_port)
+    return [numbers(flows, "start", -1), protocol, np.minimum(client, server), np.maximum(client, server)]
+
+
+def repeats(flows: pa.Table, in_time_order: bool) -> np.ndarray:
+    """A number that tells apart flows with the same beginning, as coarse clocks make them.
+
+    They are numbered by size, which takes having them all at hand. Any other flow is known by its row.
+    """
+    timed = np.asarray(flows["start"].is_valid()) & in_time_order
+    # Nearly every flow is alone at its start, which is quick to see.
+    tied = np.flatnonzero(timed & (totals(pd.factorize(numbers(flows, "start", -1))[0]) > 1))
+    names = ["start", "protocol", "src_ip", "src_port", "dst_ip", "dst_port", *_SIZES]
+    alike = flows.select(names).take(tied)
+    beginning = group(*_beginning(alike))
+    repeated = np.flatnonzero(totals(beginning) > 1)
+    by_size = repeated[np.lexsort([alike[name].take(repeated).to_numpy() for name in _SIZES])]
+    places = np.where(timed, 0, numbers(flows, "row", 0))
+    places[tied[by_size]] = ranks(beginning[by_size])
+    return places
 
 
 def flow_keys(flows: pa.Table) -> np.ndarray:

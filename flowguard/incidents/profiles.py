@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
-from flowguard.incidents.keys import first_rows, group, host_keys, ranks, service_keys
+from flowguard.incidents.keys import first_rows, flow_keys, group, host_keys, ranks, service_keys
 from flowguard.incidents.linking import MAX_INCIDENTS
 from flowguard.incidents.times import flow_times
-from flowguard.protocols.ip import PORT_PROTOCOLS, RST, SYN, TCP, UDP
+from flowguard.protocols.ip import ACK, BARE_SEGMENT, FIN, PORT_PROTOCOLS, PSH, RST, SYN, TCP, UDP
 from flowguard.runtime.hashing import text_keys
 
 LISTED = 32  # values named per incident: hosts, ports, names
@@ -50,7 +50,9 @@ class Profile:
     unanswered: int
     refused: int
     unasked: int  # flows of replies alone
+    half_open: int  # TCP connections that the client began and never completed
     captured: bool  # whether all its flows were metered from packets
+    first_key: int  # of the flow that started first; of several, the least key
     sources: Tally
     targets: Tally
     services: Tally  # protocol << 16 | port
@@ -138,6 +140,7 @@ def profile_incidents(
     sums: dict[str, np.ndarray] = {}
     start = np.full(incidents, np.iinfo(np.int64).max)
     end = np.full(incidents, np.iinfo(np.int64).min)
+    first_key = np.zeros(incidents, np.uint64)
     tallies: dict[str, _TallyCounter] = {}
     keeper = FirstFlowsKeeper(incidents)
     for incident, flows in batches:
@@ -145,7 +148,11 @@ def profile_incidents(
             sums[name] = sums.get(name, 0) + np.bincount(incident, values, incidents)
         timed = np.asarray(flows["start"].is_valid())
         starts, ends = flow_times(flows)
+        earlier_start = start.copy()
         np.minimum.at(start, incident[timed], starts[timed])
+        first_key[start < earlier_start] = np.iinfo(np.uint64).max
+        first = np.flatnonzero(timed & (starts == start[incident]))
+        np.minimum.at(first_key, incident[first], flow_keys(flows.take(first)))
         np.maximum.at(end, incident[timed], ends[timed])
         for name, column in _tallied(flows).items():
             tallies.setdefault(name, _TallyCounter(incidents)).add(incident, column)
@@ -163,6 +170,8 @@ def profile_incidents(
             unanswered=int(total["unanswered"][at]),
             refused=int(total["refused"][at]),
             unasked=int(total["unasked"][at]),
+            half_open=int(total["half open"][at]),
+            first_key=int(first_key[at]),
             captured=not total["exported"][at],
             **{name: tally[at] for name, tally in counted.items()},
         )
@@ -189,8 +198,19 @@ def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
         "unanswered": counters["dst_packets"] == 0,
         "unasked": counters["src_packets"] == 0,
         "refused": reset & (counters["dst_packets"] <= 3) & (numbers(flows, "protocol", 0) == TCP),
+        "half open": _half_open(flows),
         "exported": np.asarray(flows["row"].is_valid()),
     }
+
+
+def _half_open(flows: pa.Table) -> np.ndarray:
+    flags, packets = numbers(flows, "src_flags", 0), numbers(flows, "src_packets", 0)
+    # Where one set of flags stands for both sides, an ACK may be the server's.
+    completing = np.where(flows["dst_flags"].is_valid(), ACK | PSH | FIN, PSH | FIN)
+    # Without flags, a SYN shows by its options: it is longer than a bare segment, yet holds no data.
+    sized = (numbers(flows, "src_bytes", 0) > packets * BARE_SEGMENT) & ~carried_data(flows)
+    only_syn = np.where(flags > 0, flags & (SYN | completing) == SYN, sized)
+    return only_syn & (packets > 0) & (numbers(flows, "protocol", 0) == TCP)
 
 
 def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:

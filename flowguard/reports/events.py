@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.classes import BENIGN, CLASSES, SEVERITIES, AttackClass, attack_class
+from flowguard.classes import BENIGN, CLASSES, SEVERITIES, TECHNIQUES, AttackClass, Technique, attack_class
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.profiles import Tally
 from flowguard.incidents.times import flow_times
@@ -30,6 +30,7 @@ class Events:
 
     records: pa.Table
     severity: Values  # places in EVENT_SEVERITIES; a flow has its incident's
+    technique: Values  # ATT&CK ids
     incidents: list[dict[str, Any]] | None = None
 
     def __getitem__(self, name: str) -> Values:
@@ -65,6 +66,14 @@ class Events:
 
     def by_class(self, function: Callable[[AttackClass], Any]) -> Values:
         return map_distinct(self["verdict"], lambda verdict: function(attack_class(verdict)))
+
+    def by_technique(self, function: Callable[[Technique], str | None]) -> Values:
+        """Null where there is no technique."""
+        texts = pa.array(map(function, TECHNIQUES.values()), pa.string())
+        return texts.take(pc.index_in(self.technique, pa.array(list(TECHNIQUES))))
+
+    def by_technique_json(self, function: Callable[[Technique], Any]) -> RawJson:
+        return RawJson(self.by_technique(lambda technique: json_or_null(function(technique))))
 
     def by_severity(self, *values: Any) -> Values:
         """One of the values, given from informational to critical."""
@@ -104,10 +113,14 @@ def siem_format(line: Callable[[Events], list[Piece]]) -> Format:
 
     def write_flows(result: Result, stream: BinaryIO) -> None:
         ids, severities = pa.array([one.id for one in result.incidents], pa.string()), _severities(result)
+        verdicts = sorted({verdict for one in result.incidents for verdict in one.verdicts})
+        techniques = _ids([one.technique_of(verdict) for one in result.incidents for verdict in verdicts])
 
         def flow_line(records: pa.Table) -> list[Piece]:
-            severity = severities.take(pc.index_in(records["incident"], ids)).fill_null(0)
-            return [*line(Events(records, severity)), "\n"]
+            incident = pc.index_in(records["incident"], ids)
+            verdict = pc.index_in(records["verdict"], pa.array(verdicts, pa.string()))
+            technique = techniques.take(pc.add(pc.multiply(incident, len(verdicts)), verdict))
+            return [*line(Events(records, severities.take(incident).fill_null(0), technique)), "\n"]
 
         stream.writelines(result.flow_lines(flow_line))
 
@@ -116,6 +129,10 @@ def siem_format(line: Callable[[Events], list[Piece]]) -> Format:
             stream.write(as_bytes([*line(_incident_events(result)), "\n"]))
 
     return Format(write_flows, write_incidents)
+
+
+def _ids(techniques: list[Technique | None]) -> pa.Array:
+    return pa.array([technique and technique.id for technique in techniques], pa.string())
 
 
 def _severities(result: Result) -> pa.Array:
@@ -127,7 +144,8 @@ def _incident_events(result: Result) -> Events:
     records = result.incident_records()
     event_ids = {record["id"]: record["event_id"] for record in records}
     rows = [_as_flow(one, event_ids[one.id], firsts[one.id]) for one in result.incidents]
-    return Events(pa.Table.from_pylist(rows, FLOW_RECORD), _severities(result), records)
+    techniques = _ids([one.technique for one in result.incidents])
+    return Events(pa.Table.from_pylist(rows, FLOW_RECORD), _severities(result), techniques, records)
 
 
 def _as_flow(incident: Incident, event_id: str, first: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.flows import SCHEMA
+from flowguard.flows import SCHEMA, numbers
 from flowguard.incidents.incidents import Incident, total
 from flowguard.incidents.keys import flow_identity
 from flowguard.incidents.profiles import COUNTERS
@@ -71,14 +71,15 @@ def _rounded(values: pa.ChunkedArray, digits: int) -> pa.Array:
 def _event_ids(flows: pa.Table, paths: pa.Array) -> pa.Array:
     """128 bits that say which flow this is, whatever its verdict and wherever its file lies.
 
-    A flow without a time is only a row of some file, so that file's name counts too.
+    A flow without a time is only a row of some file, so that file's name and the row's bytes count too.
     """
     identity = flow_identity(flows)
     halves = [combine(*identity, seed=seed) for seed in (1, 2)]
     if flows["start"].null_count:
         names = text_keys(pa.array([PurePath(path).name for path in paths.to_pylist()]))
         untimed, name = np.asarray(flows["start"].is_null()), names[flows["input"].to_numpy()]
-        halves = [np.where(untimed, combine(half, name), half) for half in halves]
+        size = numbers(flows, "src_bytes", -1)
+        halves = [np.where(untimed, combine(half, name, size), half) for half in halves]
     return fixed_width_text(binascii.hexlify(np.stack(halves, axis=1).astype(">u8").tobytes()), 32)
 
 

@@ -31,7 +31,7 @@ def line(events: Events) -> list[Piece]:
         # A Community ID's only "=" is its last character.
         "cs1Label=communityId cs1": pc.binary_replace_slice(events["community_id"], 29, 29, "\\"),
         "cs2Label=incident cs2": events["incident"],
-        "cs3Label=technique cs3": events.by_class(lambda kind: kind.technique and kind.technique.id),
+        "cs3Label=technique cs3": events.technique,
         "cs4Label=filter cs4": _text(events.per_incident(lambda record: _whole(record["filter"]))),
         "app": _text(events["application"]),
         "dhost": _text(events["hostname"]),

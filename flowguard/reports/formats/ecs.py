@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from flowguard.classes import BENIGN, attack_class
+from flowguard.classes import BENIGN, Technique, attack_class
 from flowguard.reports.events import EVENT_SEVERITIES, Events, siem_format
 from flowguard.reports.json_lines import json_object, map_to_json
 from flowguard.reports.lines import Piece, as_text
@@ -48,7 +48,7 @@ def line(events: Events) -> list[Piece]:
                 "application": pc.utf8_lower(events["application"]),
             },
             "rule": map_to_json(verdict, _rule),
-            "threat": map_to_json(verdict, _threat),
+            "threat": events.by_technique_json(_threat),
             "related": {
                 "ip": events.per_incident_json(lambda one: [*dict.fromkeys(one["sources"] + one["targets"])]),
                 "hosts": events.per_incident_json(lambda record: record["hostnames"]),
@@ -83,12 +83,13 @@ def _rule(verdict: str) -> dict[str, str] | None:
     return None if verdict == BENIGN else {"id": str(kind.number), "name": kind.title, "category": verdict}
 
 
-def _threat(verdict: str) -> dict[str, Any] | None:
-    if (technique := attack_class(verdict).technique) is None:
-        return None
+def _threat(technique: Technique) -> dict[str, Any]:
+    named: dict[str, Any] = {"id": [technique.id], "name": [technique.name]}
+    if parent := technique.parent:
+        named = {"id": [parent.id], "name": [parent.name], "subtechnique": named}
     return {
         "framework": "MITRE ATT&CK",
-        "technique": {"id": [technique.id], "name": [technique.name]},
+        "technique": named,
         "tactic": {"id": [technique.tactic_id], "name": [technique.tactic]},
     }
 

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.classes import AttackClass
 from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.reports.events import Events, siem_format
 from flowguard.reports.json_lines import RawJson, json_object
@@ -15,6 +14,7 @@ from flowguard.reports.lines import Piece, Values, as_text, concatenated, iso_ti
 FIRST_SIGNATURE = 1_990_000  # within the range that is set aside for local rules
 FLOW_ID_DIGITS = 12  # of the event id's 32 hexadecimal digits: a JSON reader's doubles hold these exactly
 SEVERITY_NAMES = ("Informational", "Minor", "Minor", "Major", "Critical")
+NO_TACTIC = "Potentially Bad Traffic"
 LISTS = ("reasons", "sources", "targets", "ports")  # of an incident's record
 
 
@@ -60,7 +60,9 @@ def _alert(events: Events, flagged: Values) -> RawJson:
     if not mask.true_count:
         return RawJson(pa.nulls(len(mask), pa.string()))
     if mask.false_count:
-        events = Events(events.records.filter(mask), events.severity.filter(mask))
+        events = Events(
+            events.records.filter(mask), events.severity.filter(mask), events.technique.filter(mask)
+        )
     alert = json_object(
         {
             "action": "allowed",
@@ -68,7 +70,7 @@ def _alert(events: Events, flagged: Values) -> RawJson:
             "signature_id": events.by_class(lambda kind: FIRST_SIGNATURE + kind.number),
             "rev": 1,
             "signature": events.by_class(lambda kind: f"FLOWGUARD {kind.title}"),
-            "category": events.by_class(_category),
+            "category": events.by_technique(lambda technique: technique.tactic).fill_null(NO_TACTIC),
             "severity": events.by_severity(4, 3, 2, 1, 1),
             "metadata": {
                 "verdict": [events["verdict"]],
@@ -76,7 +78,7 @@ def _alert(events: Events, flagged: Values) -> RawJson:
                 "event_id": [events["event_id"]],
                 "incident": [events["incident"]],
                 "signature_severity": [events.by_severity(*SEVERITY_NAMES)],
-                "mitre_technique_id": [events.by_class(lambda kind: kind.technique and kind.technique.id)],
+                "mitre_technique_id": [events.technique],
                 "hostname": [events["hostname"]],
                 "summary": [events.incident_field("summary")],
                 "flows": [as_text(events.incident_field("flows"))],
@@ -88,10 +90,6 @@ def _alert(events: Events, flagged: Values) -> RawJson:
     if not mask.false_count:
         return RawJson(concatenated(alert))
     return RawJson(concatenated(alert).take(pa.array(np.cumsum(mask) - 1, mask=~np.asarray(mask))))
-
-
-def _category(kind: AttackClass) -> str:
-    return kind.technique.tactic if kind.technique else "Potentially Bad Traffic"
 
 
 FORMAT = siem_format(line)

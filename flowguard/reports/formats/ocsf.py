@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.classes import attack_class
+from flowguard.classes import Technique
 from flowguard.reports.events import EVENT_SEVERITIES, Events, milliseconds, siem_format
-from flowguard.reports.json_lines import json_object, map_to_json
+from flowguard.reports.json_lines import json_object
 from flowguard.reports.lines import Piece, Values
 from flowguard.version import __version__
 
@@ -48,7 +48,7 @@ def line(events: Events) -> list[Piece]:
                 "types": [events["verdict"]],
                 "analytic": {"name": "ATC-FusionNet", "type_id": LEARNING},
                 "desc": events.reasons,
-                "attacks": map_to_json(events["verdict"], _attacks),
+                "attacks": events.by_technique_json(_attacks),
             },
             "evidences": [
                 {
@@ -92,11 +92,15 @@ def _well_formed(names: Values) -> Values:
     return valid.take(pc.index_in(names, distinct))
 
 
-def _attacks(verdict: str) -> list[dict[str, Any]] | None:
-    if (technique := attack_class(verdict).technique) is None:
-        return None
-    tactic = {"uid": technique.tactic_id, "name": technique.tactic}
-    return [{"technique": {"uid": technique.id, "name": technique.name}, "tactic": tactic}]
+def _attacks(technique: Technique) -> list[dict[str, Any]]:
+    main = technique.parent or technique
+    attack = {
+        "technique": {"uid": main.id, "name": main.name},
+        "tactic": {"uid": technique.tactic_id, "name": technique.tactic},
+    }
+    if technique.parent:
+        attack["sub_technique"] = {"uid": technique.id, "name": technique.name}
+    return [attack]
 
 
 def _incident(record: dict[str, Any]) -> dict[str, Any]:
