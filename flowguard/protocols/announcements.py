@@ -10,15 +10,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard import addresses
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import SEED, mix
 
-MAX_PER_PACKET = 32
+MAX_PER_PACKET = 1024  # more than the addresses in an opening's worth of DNS answers, each announced twice
 MAX_HELD = 1 << 22  # of one kind; past this, the quarter that ends first is forgotten
+
+SECOND = 1_000_000  # times are in microseconds
+MINUTE, DAY, FOREVER = 60 * SECOND, 86_400 * SECOND, 1 << 62
+# A flow stays in the meter for at least the idle time-out. So whatever is announced within this much of its
+# start is known when it is linked, however flows are batched.
+FORESIGHT = 100 * SECOND
 
 ANNOUNCEMENT = np.dtype(
     [("kind", np.int64), ("key", np.uint64), ("since", np.int64), ("until", np.int64), ("text", np.int64)]
 )
+NOTE = np.dtype([("key", np.uint64), ("value", np.int64), ("time", np.int64)])
+_NOTES, _REPEAT_AFTER = 1 << 18, 10 * MINUTE
 
 
 class Outbox(NamedTuple):
@@ -26,6 +35,11 @@ class Outbox(NamedTuple):
 
     entries: np.ndarray  # ANNOUNCEMENT
     used: np.ndarray  # int64 [1]
+    notes: np.ndarray  # NOTE: what parsers remember from one flow to another
+
+    @classmethod
+    def empty(cls, size: int) -> "Outbox":
+        return cls(np.empty(size, ANNOUNCEMENT), np.zeros(1, np.int64), np.zeros(_NOTES, NOTE))
 
 
 def announcement_kind(name: str) -> int:
@@ -38,11 +52,50 @@ def address_key(high: Any, low: Any, detail: Any) -> Any:
     return mix(mix(mix(np.uint64(SEED), high), low), detail)
 
 
+def address_halves(flows: pa.Table, side: str) -> np.ndarray:
+    """The high halves and the low halves of one side's addresses, for `address_key`."""
+    return addresses.halves(flows[f"{side}_ip"]).T
+
+
+def flow_starts(flows: pa.Table) -> np.ndarray:
+    return np.asarray(flows["start"].cast(pa.int64()).fill_null(0))
+
+
+def connection_starts(flows: pa.Table) -> np.ndarray:
+    """Earlier than a flow's own start, if a time-out cut its connection."""
+    ages = np.asarray(flows["connection_age"].fill_null(0))
+    return flow_starts(flows) - np.rint(ages * SECOND).astype(np.int64)
+
+
+@checked_part
+def packet_time(packet: Any) -> int:
+    return packet.time // 1000
+
+
+@checked_part
+def note_of(outbox: Outbox, kind: int, key: Any) -> Any:
+    """The note under a key, which starts as zeros. Room is limited, so any call may wipe another."""
+    hashed = mix(key, kind)
+    note = outbox.notes[np.int64(hashed) & (len(outbox.notes) - 1)]
+    if note.key != hashed:
+        note.key, note.value, note.time = hashed, 0, 0
+    return note
+
+
+@checked_part
+def is_news(note: Any, value: int, time: int) -> bool:
+    """Note a value, and give whether to announce it: a repeat is announced only now and then."""
+    if note.value == value and 0 <= time - note.time < _REPEAT_AFTER:
+        return False
+    note.value, note.time = value, time
+    return True
+
+
 @checked_part
 def announce(outbox: Outbox, kind: int, key: Any, since: int, until: int, text: int) -> None:
-    """Times are in microseconds, and `text` is a reference into the meter's texts.
+    """`text` is a reference into the meter's texts, and `since` reaches back by FORESIGHT at the most.
 
-    A flow leaves the meter once it has been idle for the time-out, so `since` can reach back no further.
+    An announcement that ends before it begins only withdraws the one before it.
     """
     if outbox.used[0] < len(outbox.entries):
         entry = outbox.entries[outbox.used[0]]
@@ -65,9 +118,14 @@ class Announcements:
     def __contains__(self, kind: int) -> bool:
         return kind in self._kinds
 
-    def find(self, kind: int, keys: np.ndarray, times: np.ndarray) -> pa.Array:
-        """For each key, the latest text that was announced by its time, if that still holds."""
-        return self._kinds[kind].find(keys, times) if kind in self else pa.nulls(len(keys), pa.string())
+    def find(self, kind: int, keys: np.ndarray, times: np.ndarray, ahead: int = 0) -> pa.Array:
+        """For each key, the latest text that was announced by its time, if that still holds.
+
+        Failing that, the next one, if it comes within `ahead`: at most FORESIGHT.
+        """
+        if kind not in self:
+            return pa.nulls(len(keys), pa.string())
+        return self._kinds[kind].find(keys, times, ahead)
 
 
 class _Held:
@@ -82,13 +140,14 @@ class _Held:
         order = np.lexsort((since, keys))
         keys, since, until = keys[order], since[order], until[order]
         text = encoded.indices.to_numpy()[order].astype(np.int64) + len(self._texts)
-        # Most announcements repeat the one before, which then only holds for longer.
-        repeats = (keys[1:] == keys[:-1]) & (text[1:] == text[:-1]) & (since[1:] <= until[:-1])
+        # Most announcements repeat the one before, and only change when it ends.
+        repeats = (keys[1:] == keys[:-1]) & (text[1:] == text[:-1])
+        repeats &= since[1:] <= np.minimum(until[:-1], until[1:])
         firsts = np.flatnonzero(np.append(True, ~repeats))
         new = {
             "key": keys[firsts],
             "since": since[firsts],
-            "until": np.maximum.reduceat(until, firsts),
+            "until": until[np.append(firsts[1:], len(keys)) - 1],
             "text": text[firsts],
         }
         places = self._places(new["key"], new["since"])
@@ -97,11 +156,10 @@ class _Held:
         if len(self._columns["key"]) > MAX_HELD:
             self._forget_earliest()
 
-    def find(self, keys: np.ndarray, times: np.ndarray) -> pa.Array:
-        held = self._columns
-        latest = self._places(keys, times) - 1
-        holds = (latest >= 0) & (held["key"][latest] == keys) & (held["until"][latest] >= times)
-        return self._texts.take(pa.array(held["text"][latest], mask=~holds))
+    def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
+        held, chosen = self._columns, self._places(keys, times)
+        _choose(held["key"], held["since"], held["until"], keys.copy(), times.copy(), ahead, chosen)
+        return self._texts.take(pa.array(held["text"][chosen], mask=chosen < 0))
 
     def _places(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
         places = np.empty(len(keys), np.int64)
@@ -131,3 +189,22 @@ def _search(
             else:
                 high = middle
         places[row] = low
+
+
+@checked_kernel
+def _choose(
+    keys: np.ndarray,
+    since: np.ndarray,
+    until: np.ndarray,
+    wanted_keys: np.ndarray,
+    times: np.ndarray,
+    ahead: int,
+    places: np.ndarray,
+) -> None:
+    """Turn each place from `_search` into that of the announcement before it, the one at it, or -1."""
+    for row in range(len(places)):
+        at, key, time = places[row], wanted_keys[row], times[row]
+        if at > 0 and keys[at - 1] == key and until[at - 1] >= time:
+            places[row] = at - 1
+        elif not (at < len(keys) and keys[at] == key and since[at] <= min(time + ahead, until[at])):
+            places[row] = -1

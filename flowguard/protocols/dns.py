@@ -1,5 +1,6 @@
 """DNS: a flow's questions and failures, and what its names look like."""
 
+from enum import IntFlag
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,74 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import Outbox
-from flowguard.protocols.declaration import Column, Measures, PacketParser, Protocol
+from flowguard.protocols.declaration import Column, Measures, OpeningParser, PacketParser, Protocol
+from flowguard.protocols.dns_answers import DNS_PORT, LOOKED_UP, link_lookups, read_answers
+from flowguard.protocols.dns_format import (
+    HEADER,
+    MAX_LABEL,
+    QUESTION_TAIL,
+    RESPONSE,
+    append_dotted,
+    is_message,
+    name_end,
+)
 from flowguard.protocols.hostname import HOSTNAME, MAX_NAME
 from flowguard.protocols.ip import TCP, UDP
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.protocols.name_shapes import NAME_PREFIX, measure_names
-from flowguard.protocols.texts import Texts, append_byte, append_name, lower
+from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
+from flowguard.protocols.texts import Texts, lower
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import placed
 from flowguard.runtime.words import be16, u8
 from flowguard.scales import COUNT, RATIO, SHARE, WHOLE, Feature, Grouping, Statistic, floats
 
-DNS_PORTS = (53, 5353, 5355)  # with multicast DNS and LLMNR, which share its format
+DNS_PORTS = (DNS_PORT, 5353, 5355)  # with multicast DNS and LLMNR, which share its format
 LOCAL_NAME_PORTS = (137, 5353, 5355)  # DNS-shaped, but they name neighbours, not domains
 
-_HEADER, _RESPONSE, _LAST_OPCODE, _MAX_QUESTIONS, _MAX_LABEL = 12, 0x8000, 6, 64, 63
-_DOT = ord(".")
+_LAST_OPCODE, _MAX_QUESTIONS = 6, 64
+
+
+class DnsTypes(IntFlag):
+    """The record types that a flow asks for."""
+
+    A = 1 << 0
+    AAAA = 1 << 1
+    CNAME = 1 << 2
+    MX = 1 << 3
+    NS = 1 << 4
+    PTR = 1 << 5
+    SOA = 1 << 6
+    SRV = 1 << 7
+    TXT = 1 << 8
+    NULL = 1 << 9
+    HTTPS = 1 << 10  # or SVCB
+    DNSSEC = 1 << 11
+    ANY = 1 << 12
+    TRANSFER = 1 << 13  # of a zone
+    OTHER = 1 << 14
+
+
+_TYPE_NUMBERS = {
+    "A": 1,
+    "NS": 2,
+    "CNAME": 5,
+    "SOA": 6,
+    "NULL": 10,
+    "PTR": 12,
+    "MX": 15,
+    "TXT": 16,
+    "AAAA": 28,
+}
+_TYPE_NUMBERS |= {"SRV": 33, "DS": 43, "RRSIG": 46, "NSEC": 47, "DNSKEY": 48, "NSEC3": 50, "SVCB": 64}
+_TYPE_NUMBERS |= {"HTTPS": 65, "IXFR": 251, "AXFR": 252, "ANY": 255}
+_TYPE_FAMILIES = dict.fromkeys(("DS", "RRSIG", "NSEC", "DNSKEY", "NSEC3"), "DNSSEC")
+_TYPE_FAMILIES |= {"SVCB": "HTTPS", "IXFR": "TRANSFER", "AXFR": "TRANSFER"}
+_LATER_TYPES = 256  # this entry stands for every type from it on
+_TYPE_BITS = np.full(_LATER_TYPES + 1, DnsTypes.OTHER, np.uint16)
+_TYPE_BITS[list(_TYPE_NUMBERS.values())] = [
+    DnsTypes[_TYPE_FAMILIES.get(name, name)] for name in _TYPE_NUMBERS
+]
 
 
 @checked_part
@@ -32,7 +85,7 @@ def _question_hash(payload: np.ndarray, at: int) -> np.int64:
     for place in range(at, min(at + NAME_PREFIX, len(payload))):
         byte = u8(payload, place)
         if place == label_at:
-            if byte == 0 or byte > _MAX_LABEL:
+            if byte == 0 or byte > MAX_LABEL:
                 break
             label_at += 1 + byte
         total += placed(place - at, lower(byte))
@@ -40,49 +93,59 @@ def _question_hash(payload: np.ndarray, at: int) -> np.int64:
 
 
 @checked_part
-def _keep_question(payload: np.ndarray, at: int, flow: Any, texts: Texts) -> None:
-    """The name at `at`, as far as the packet holds it."""
-    end = min(at + MAX_NAME, len(payload))
-    while at + 1 < end and 0 < u8(payload, at) <= _MAX_LABEL:
-        if flow.hostname:
-            flow.hostname = append_byte(texts, flow.hostname, _DOT)
-        following = at + 1 + u8(payload, at)
-        flow.hostname = append_name(texts, flow.hostname, payload[at + 1 : min(following, end)])
-        at = following
+def _count_question(message: np.ndarray, flow: Any) -> None:
+    question = _question_hash(message, HEADER)
+    flow.dns_queries += 1
+    flow.dns_names += question != flow.last_question
+    flow.last_question = question
 
 
 @checked_part
-def _read_message(payload: np.ndarray, flow: Any, texts: Texts) -> None:
-    at = 0
-    if flow.protocol == TCP and len(payload) >= 2 + _HEADER and be16(payload, 6) == 1:
-        at = 2  # after the length, which some send in a segment of its own
-    if at + _HEADER > len(payload):
-        return
-    bits, questions = be16(payload, at + 2), be16(payload, at + 4)
+def _read_message(message: np.ndarray, packet: Any, flow: Any, texts: Texts, outbox: Outbox) -> None:
+    bits, questions = be16(message, 2), be16(message, 4)
     if bits >> 11 & 15 > _LAST_OPCODE or questions > _MAX_QUESTIONS:
         return
     if questions != 1 and flow.protocol == TCP:  # the middle of a long message
         return
-    at += _HEADER
-    if bits & _RESPONSE:
+    if bits & RESPONSE:
         flow.dns_failures += bits & 15 != 0
+        read_answers(message, packet, flow, texts, outbox)
     elif questions:
-        question = _question_hash(payload, at)
-        flow.dns_queries += 1
-        flow.dns_names += question != flow.last_question
-        flow.last_question = question
+        _count_question(message, flow)
     if questions:
         flow.is_dns = True
         if not flow.hostname:
-            _keep_question(payload, at, flow, texts)
+            flow.hostname = append_dotted(texts, message)
+        end = name_end(message, HEADER)
+        if end + QUESTION_TAIL <= len(message):  # a response repeats it, so one direction is enough
+            flow.dns_types |= _TYPE_BITS[min(be16(message, end), _LATER_TYPES)]
 
 
 @checked_part
 def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts, outbox: Outbox) -> bool:
-    if packet.protocol in (TCP, UDP) and (packet.src_port in DNS_PORTS or packet.dst_port in DNS_PORTS):
-        _read_message(payload, flow, texts)
-        return True
-    return False
+    if packet.protocol not in (TCP, UDP) or not (
+        packet.src_port in DNS_PORTS or packet.dst_port in DNS_PORTS
+    ):
+        return False
+    at = 0
+    if flow.protocol == TCP and len(payload) >= 2 + HEADER and be16(payload, 6) == 1:
+        at = 2  # after the length, which some send in a segment of its own
+    if at + HEADER <= len(payload):
+        _read_message(payload[at:], packet, flow, texts, outbox)
+    return flow.is_dns
+
+
+def _recognise(opening: Opening, found: Any, texts: Texts) -> bool:
+    """DNS on another port. It is only named: its questions are not counted."""
+    first, size = turn_bytes(opening, 0), opening.turns[0].size
+    if opening.connection.protocol == TCP:
+        return len(first) > 2 and be16(first, 0) <= size - 2 and is_message(first[2:], be16(first, 0))
+    return opening.connection.protocol == UDP and is_message(first, size)
+
+
+def _type_bits(numbers: pa.Array) -> pa.Array:
+    places = np.minimum(np.asarray(numbers.fill_null(0)), _LATER_TYPES).astype(np.intp)
+    return pa.array(_TYPE_BITS[places], mask=np.asarray(numbers.is_null()))
 
 
 def _from_zeek(row: Arrays) -> Arrays:
@@ -136,12 +199,19 @@ _COLUMNS = (
     Column("dns_names", pa.int32()),  # the first question, and each whose name differs from the last
     Column("dns_failures", pa.int32()),  # responses whose code is not NOERROR
     HOSTNAME,
+    Column("dns_types", pa.uint16(), since=2),  # DnsTypes
+    Column("dns_answers", pa.int32(), since=2),  # records in the answer sections
+    Column("dns_answer_kinds", pa.uint8(), since=2),  # AnswerKinds
 )
 
 DNS = Protocol(
     "dns",
-    _COLUMNS,
-    packets=PacketParser(_parse, _COLUMNS, state=(("last_question", np.uint32),)),
+    (*_COLUMNS, LOOKED_UP),
+    packets=PacketParser(
+        _parse, _COLUMNS, state=(("last_question", np.uint32),), announced_bytes=2 * MAX_NAME
+    ),
+    openings=OpeningParser(opening_kernel(_recognise)),
+    link=link_lookups,
     logs=(
         SideLog(
             "zeek",

@@ -151,7 +151,7 @@ def test_a_header_only_capture_keeps_what_features_read(metered):
     assert (whole["hostname"], whole["dns_names"]) == (names[0], 2)
     assert names[0].startswith(cut["hostname"])
     assert len(cut["hostname"]) >= NAME_PREFIX
-    assert cut | {"hostname": names[0]} == whole
+    assert cut | {"hostname": names[0], "dns_types": whole["dns_types"]} == whole  # the type follows the name
 
 
 @pytest.mark.parametrize(

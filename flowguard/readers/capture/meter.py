@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from flowguard.protocols.announcements import ANNOUNCEMENT, Announcements, Outbox
+from flowguard.protocols.announcements import Announcements, Outbox
 from flowguard.protocols.texts import SIZE_BITS, SIZE_MASK, Texts
 from flowguard.readers.capture.metering import (
     ENTRY,
@@ -47,7 +47,7 @@ class Meter:
         self._state["seed"] = secrets.randbits(64)
         self._flows, self._sides = np.zeros(SPARE_FLOWS, FLOW), np.zeros((SPARE_FLOWS, 2), SIDE)
         self._texts = Texts.empty(0)
-        self._outbox = Outbox(np.empty(_OUTBOX_ENTRIES, ANNOUNCEMENT), np.zeros(1, np.int64))
+        self._outbox = Outbox.empty(_OUTBOX_ENTRIES)
         self._openings = OpeningStore()
         self._make_room(0)
 
@@ -72,8 +72,9 @@ class Meter:
         state = self._state[0]
         flows, sides = self._flows[: state["count"]], self._sides[: state["count"]]
         ended, silence = flows["replaced"].copy(), state["clock"] - flows["end"]
-        ended[: state["first_open"]] = True
-        over = ended | (silence >= IDLE)
+        # A replaced flow waits too, for what other flows announce soon after its start.
+        over = (silence >= IDLE) | (ended & (state["clock"] - flows["start"] >= IDLE))
+        ended[: state["first_open"]] = over[: state["first_open"]] = True
         yield from map(self._finished, _batches(np.flatnonzero(over & ~flows["paused"])))
         resumable = may_go_on(flows["protocol"], *sides["flags"].T) & (silence < LONGEST_PAUSE)
         flows["paused"] = False

@@ -6,6 +6,7 @@ import numpy as np
 
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS
 from flowguard.protocols.announcements import MAX_PER_PACKET, Outbox
+from flowguard.protocols.hardware import note_sender
 from flowguard.protocols.ip import ACK, FIN, RST, SYN, TCP
 from flowguard.protocols.registry import PACKET_PARSERS, parse_payload
 from flowguard.protocols.texts import Texts, text_room
@@ -243,6 +244,8 @@ def meter_packets(
         side = sides[slot, direction]
         _add(side, packet, time)
         frame = data[packet.at : packet.at + packet.captured]
+        if side.packets == 1 and packet.sender_mac:
+            note_sender(frame, packet, texts, outbox)
         payload = frame[packet.payload_at : readable_end(frame, packet, flow, side, direction)]
         if len(payload) and not parse_payload(payload, packet, flow, texts, outbox):
             keep_segment(payload, packet, flow, side, direction, slot, segments)
@@ -252,6 +255,8 @@ def meter_packets(
 @checked_kernel
 def index_flows(flows: np.ndarray, index: np.ndarray) -> None:
     for slot in range(len(flows)):
+        if flows[slot].replaced:
+            continue
         at = flows[slot].hash & (len(index) - 1)
         while index[at].slot:
             at = (at + 1) & (len(index) - 1)
