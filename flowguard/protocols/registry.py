@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import Announcements, Outbox
+from flowguard.protocols.dcerpc import DCERPC
 from flowguard.protocols.declaration import APP_PROTOCOL, Protocol
 from flowguard.protocols.dhcp import DHCP
 from flowguard.protocols.dns import DNS
@@ -16,8 +17,11 @@ from flowguard.protocols.exchanges import EXCHANGES
 from flowguard.protocols.first_bytes import FIRST_BYTES
 from flowguard.protocols.hosts import HOSTS
 from flowguard.protocols.http import HTTP
+from flowguard.protocols.kerberos import KERBEROS
 from flowguard.protocols.logs import SideLog
 from flowguard.protocols.netbios import NETBIOS
+from flowguard.protocols.ntlm import NTLM
+from flowguard.protocols.smb import SMB
 from flowguard.protocols.ssh import SSH
 from flowguard.protocols.texts import Texts
 from flowguard.protocols.tls import TLS
@@ -26,6 +30,7 @@ from flowguard.runtime.compiling import checked_part
 
 PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, TLS, SSH)  # in order of precedence
 PROTOCOLS += (DHCP, NETBIOS, HOSTS)
+PROTOCOLS += (SMB, DCERPC, KERBEROS, NTLM)
 # These need no protocol to be recognised, and give way to those that are.
 PROTOCOLS += (FIRST_BYTES, TRANSFERS, EXCHANGES)
 PACKET_PARSERS = {protocol.name: protocol.packets for protocol in PROTOCOLS if protocol.packets}
