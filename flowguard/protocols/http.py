@@ -44,7 +44,7 @@ from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.patterns import bits_where, first_matched, known_where, matches
 from flowguard.protocols.scanning import find, has_at, line_at, literal
 from flowguard.protocols.texts import SIZE_MASK, Texts, append_byte, append_raw, append_text
-from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.compiling import checked_part, checked_view
 from flowguard.runtime.words import u8
 
 _MAX_TARGET, _MAX_SENT, _BODY_SAMPLE, _MAX_TYPE = 4096, 32768, 256, 100
@@ -62,6 +62,7 @@ _PUT, _CONNECT, _OLD_VERSION = literal(b"PUT "), literal(b"CONNECT "), literal(b
 _FILE_NAME, _BLANK_LINE, _ONE_SPACE = literal(b'filename="'), literal(b"\r\n\r\n"), literal(b" ")
 _PASSWORD_FIELD = literal(b"assword")
 _IN_INJECTIONS = np.isin(np.arange(256), list(b"'<$`{|\\%"))  # ordinary headers seldom hold these
+_TELLING_TEXT = 32  # bytes; a shorter start may be that of a page or a script
 _SWITCHING, _REFUSALS = 101, (401, 403, 407)
 _BODY_KINDS = {
     "binary": r"[\x00-\x08\x0e-\x1a\x1c-\x1f]",
@@ -93,6 +94,7 @@ def _keep_first_request(data: np.ndarray, at: int, target: int, head: Head, foun
     found.http_method = append_text(texts, 0, data[at : target - 1])
     found.target = append_text(texts, 0, data[target : min(end, target + _MAX_TARGET)])
     found.target_is_cut = end == len(data)
+    found.http_status = -1  # any response so far was to a request before the capture
     if head.host_at >= 0:
         _keep_host(data, head.host_at, found, texts)
     if head.agent_at >= 0:
@@ -100,7 +102,7 @@ def _keep_first_request(data: np.ndarray, at: int, target: int, head: Head, foun
         if following >= 0:
             found.http_user_agent = append_text(texts, 0, data[head.agent_at : end][:MAX_AGENT])
     if head.end >= 0:
-        found.http_headers, found.http_header_count = head.headers, head.header_count
+        found.http_headers, found.http_header_count, found.http_body_size = head.headers, head.header_count, 0
 
 
 @checked_part
@@ -157,6 +159,8 @@ def _form_signs(data: np.ndarray, at: int, target: int, head: Head) -> int:
 
 @checked_part
 def _count_response(status: int, answers_login: bool, found: Any) -> None:
+    if found.http_status < 0:
+        found.http_status = status
     if found.http_2xx < 0:
         found.http_2xx = found.http_3xx = found.http_4xx = found.http_5xx = found.http_refused_logins = 0
     found.http_2xx += status // 100 == 2
@@ -167,6 +171,25 @@ def _count_response(status: int, answers_login: bool, found: Any) -> None:
         found.http_refused_logins += 1
     elif answers_login and status < 400 and found.http_refused_logins:
         found.http_signs |= Sign.LOGIN_AFTER_REFUSAL.value
+
+
+@checked_part
+def _download_kind(status: int, head: Head, body: np.ndarray, signs: int) -> int:
+    is_tunnel = signs & Sign.CONNECT.value and head.length < 0
+    if status // 100 != 2 or head.hides_file or is_tunnel:
+        return NO_FILE
+    kind = file_kind(body)
+    is_cut_early = len(body) < _TELLING_TEXT and len(body) != head.length
+    return NO_FILE if kind == FileKind.TEXT.value and is_cut_early else kind
+
+
+@checked_view
+def _request_body(opening: Opening, number: int, head: Head) -> np.ndarray:
+    """It is in the client's next turn if that waited for "100 Continue"."""
+    if head.length <= 0 and not is_chunked(head):
+        return opening.data[:0]
+    is_late = head.end == opening.turns[number].size and number + 2 < len(opening.turns)
+    return body_of(turn_bytes(opening, number + 2 * is_late), 0 if is_late else head.end, head)
 
 
 def _read(opening: Opening, found: Any, texts: Texts) -> bool:
@@ -182,32 +205,21 @@ def _read(opening: Opening, found: Any, texts: Texts) -> bool:
             if status < 0 and target < 0:
                 break
             head, is_http = read_head(data, at), True
-            body = body_of(data, head.end, head)
             if target >= 0:
-                has_body = head.length > 0 or is_chunked(head)
-                if not has_body:
-                    body = body[:0]
-                elif head.end == opening.turns[number].size and number + 2 < len(opening.turns):
-                    body = body_of(turn_bytes(opening, number + 2), 0, head)  # it waited for "100 Continue"
+                body = _request_body(opening, number, head)
                 if not requests:
                     _keep_first_request(data, at, target, head, found, texts)
-                    found.http_status = -1  # any response so far was to a request before the capture
-                    found.http_body_size = 0 if head.end >= 0 else -1
-                if has_body and found.http_body_size <= 0 and not len(first_body):
+                if found.http_body_size == 0 and (head.length > 0 or is_chunked(head)):
                     first_body, found.http_body_size = body, head.length
                 _keep_suspects(data, target, head, body, found, texts)
-                requests += 1
                 logs_in = head.logs_in or find(body[:_BODY_SAMPLE], 0, _PASSWORD_FIELD) >= 0
                 found.http_signs |= _form_signs(data, at, target, head) | Sign.LOGIN.value * logs_in
-                if has_body:
-                    found.http_signs |= _upload_signs(body, has_at(data, at, _PUT))
+                found.http_signs |= _upload_signs(body, has_at(data, at, _PUT) and head.length != 0)
+                requests += 1
             elif status >= 200 or status == _SWITCHING:
-                if found.http_status < 0:
-                    found.http_status = status
                 _count_response(status, logs_in, found)
                 logs_in = False
-                is_tunnel = found.http_signs & Sign.CONNECT.value and head.length < 0
-                kind = NO_FILE if status // 100 != 2 or head.hides_file or is_tunnel else file_kind(body)
+                kind = _download_kind(status, head, body_of(data, head.end, head), found.http_signs)
                 if kind > found.file_kind:
                     found.file_kind = kind
                     declared = data[head.type_at : head.end] if head.type_at >= 0 else data[:0]
@@ -233,8 +245,7 @@ def _disguises(kinds: np.ndarray, declared_types: pa.Array) -> np.ndarray:
 def _derive(found: Arrays) -> Arrays:
     target, is_cut, agent = found["target"], found["target_is_cut"], found["http_user_agent"]
     path, query = path_and_query(target)
-    path = pc.if_else(pc.and_not(is_cut, matches(target, "[?#; ]")), None, path)
-    path = pc.if_else(is_cut, pc.replace_substring_regex(path, " .*", "", max_replacements=1), path)
+    path = pc.if_else(pc.and_not(is_cut, matches(target, "[?#;]")), None, path)
     kinds = found["file_kind"].to_numpy()
     program_name = rf'(?i)filename="[^"\n]*\.(?:{PROGRAM_EXTENSIONS}|{SERVER_EXTENSIONS})"'
     signs = (

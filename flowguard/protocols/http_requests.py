@@ -33,13 +33,13 @@ _AGENT_KINDS = {
     "tool": r"(?i)nmap|nikto|sqlmap|masscan|zgrab|nuclei|buster|\bdirb\b|fuzz|hydra|wpscan|nessus|openvas"
     r"|acunetix|burp|whatweb|scanner",
     "script": r"(?i)^(?:curl|wget|python|go-http|java\b|libwww|lwp|ruby|php|node|axios|perl|guzzle|aiohttp"
-    r"|apache-http|okhttp|libcurl|autoit|certutil)|powershell|winhttp\.winhttprequest|indy library",
+    r"|apache-http|okhttp|libcurl|autoit|certutil)| java/|powershell|winhttp\.winhttprequest|indy library",
     "system": r"(?i)^(?:microsoft|windows-|msdw|debian apt|apt-|libdnf|urlgrabber|dalvik|captivenetwork"
     r"|com\.apple|trustd|ocspd|networkmanager)|cfnetwork|upnp/",
     "crawler": r"(?i)bot[/;)]|spider|crawler",
     "old_browser": r"^Mozilla/[45]\.0 \(compatible; MSIE \d+\.\d\w?; [^()]+(?:\([^()]*\)[^()]*)*\)",
     "browser": r"^(?:Mozilla/5\.0|Opera/9\.\d+) \(.+(?:Gecko|Presto)",
-    "malformed": r"(?i)^mozil+a|^user-agent|\\x[0-9a-f]{2}|^[^a-z]*$|[<>{}$|]",
+    "malformed": r"(?i)^mozil+a|^user-agent|\\x[0-9a-f]{2}|^[^a-z]*$|^\W|[<>$]",
     "application": r"^[A-Za-z][\w .-]*[/ ]v?\d",
     "other": r"",
 }

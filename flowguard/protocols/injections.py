@@ -71,7 +71,7 @@ _SYNTAX = {
 }
 _PATTERNS = {sign: f"(?i:{'|'.join(forms)})" for sign, forms in _SYNTAX.items()}
 
-_DIGIT_VALUES = np.full(256, -1)
+_DIGIT_VALUES = np.full(256, -1, np.int16)
 _DIGIT_VALUES[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 
 
