@@ -88,8 +88,10 @@ def _from_zeek(row: Arrays) -> Arrays:
     # Its tab-separated logs double the backslash before a comma.
     stated = {name: pc.replace_substring(row[name], "\\\\,", "\\,") for name in ("subject", "issuer")}
     stated["signs"] = pa.array(signs, pa.uint8(), mask=signs == 0)
+    # It also logs a handshake whose first hello it missed. Old versions keep no history.
+    hello_seen = pc.coalesce(pc.match_substring(row["history"], "C"), _starts_with(row["established"], "t"))
     return {
-        **_from_log(row, pc.match_substring(row["history"], "C").fill_null(True)),
+        **_from_log(row, hello_seen),
         **certificate_columns(stated, row["hostname"]),
         "tls_chain": _item_count(pc.if_else(pc.equal(row["chain"], "[]"), None, row["chain"]), ","),
     }
@@ -141,6 +143,7 @@ TLS = Protocol(
                 "tls_ja4": "ja4",
                 "version": "version",
                 "resumed": "resumed",
+                "established": "established",
                 "history": "ssl_history",
                 "chain": "cert_chain_fps, cert_chain_fuids",
                 "subject": "subject",

@@ -55,7 +55,9 @@ _GROUPS, _FORMATS, _SIGNATURES, _PRE_SHARED_KEY, _VERSIONS = 10, 11, 13, 41, 43 
 _RECORD_HEADER, _MAX_RECORD = 5, 2**14 + 2048
 _SESSION_AT = 38  # in a hello: after the message's header, the version and the random bytes
 _SIZE_MASK = 0xFFFFFF
-_MAX_TURNS, _MAX_PREAMBLE = 32, 1024  # how far in a handshake is looked for
+_MAX_TURNS = 32  # in which a handshake is looked for
+# Bytes before the hello in the first turn: a proxy's header, or if the other direction is missing, commands.
+_MAX_HEADER, _MAX_COMMANDS = 128, 1024
 _DASH, _ZERO = b"-0"
 _H2 = int.from_bytes(b"h2")
 
@@ -213,9 +215,8 @@ def _read_server_flight(flight: np.ndarray, next_record: int, found: Any, texts:
 
 
 @checked_part
-def _first_record(data: np.ndarray) -> int:
-    """Where only one direction was captured, STARTTLS or the like and the hello are one turn."""
-    for at in range(min(len(data), _MAX_PREAMBLE)):
+def _first_record(data: np.ndarray, reach: int) -> int:
+    for at in range(min(len(data), reach + 1)):
         if u8(data, at) == _HANDSHAKE and _record_type(data, at) == _HANDSHAKE:
             return at
     return 0
@@ -229,7 +230,7 @@ def read_handshake(opening: Opening, found: Any, texts: Texts) -> bool:
     client, under_way = -1, False
     for number in range(min(len(opening.turns), _MAX_TURNS)):
         data, side = turn_bytes(opening, number), opening.turns[number].side
-        at = _first_record(data) if len(opening.turns) == 1 else 0
+        at = 0 if number else _first_record(data, _MAX_HEADER if len(opening.turns) > 1 else _MAX_COMMANDS)
         record = _record_type(data, at)
         if record == _APPLICATION_DATA and not opening.connection.from_start and number < 2:
             under_way |= _RECORD_HEADER + be16(data, 3) <= opening.turns[number].size

@@ -97,6 +97,12 @@ def test_tls_after_clear_text_in_both_directions_or_one(converted, preamble):
     assert (server["tls_ja4"], server["tls_subject"]) == (None, SUBJECT)
 
 
+def test_a_hello_behind_a_proxy_header(converted):
+    header = b"PROXY TCP4 192.0.2.1 192.0.2.2 50000 443\r\n"
+    [flow] = converted(connection(header + records(BROWSER), records(SERVER_FLIGHT)))
+    assert values(flow) == EXPECTED
+
+
 def test_resumed_sessions(converted):
     [new] = converted(SAMPLES["tls 1.3"])
     [old] = converted(connection(records(BROWSER), records(server_hello()) + b"\x14\3\3\0\1\1"))
@@ -180,3 +186,17 @@ def test_zeek_gives_the_same_values(cli, tmp_path, as_json):
     unstated = ["tls_ja3", "tls_ja4", "tls_ciphers", "tls_extensions", "tls_valid_from", "tls_valid_days"]
     assert values(flow) == EXPECTED | dict.fromkeys(unstated)
     assert flow["tls_signs"] == Sign.RESUMED
+
+
+@pytest.mark.parametrize(
+    ("stated", "signs"),
+    [
+        ({"ssl_history": "Csx"}, Sign.NO_NAME),
+        ({"ssl_history": "sx"}, 0),
+        ({}, 0),
+        ({"established": True}, Sign.NO_NAME),
+    ],
+)
+def test_a_hello_that_zeek_missed_is_not_one_without_a_name(cli, tmp_path, stated, signs):
+    row = {"version": "TLSv12", "resumed": False, "established": False} | stated
+    assert zeek_flow(cli, tmp_path, "ssl", row, False)["tls_signs"] == signs
