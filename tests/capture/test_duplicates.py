@@ -138,6 +138,11 @@ def test_a_capture_beside_its_compressed_copy(cli, files, tmp_path, count):
     assert cli("convert", path, copy, "-o", tmp_path / "flows.csv").status == 0
 
 
+def test_a_copy_of_a_capture_whose_time_runs_back(tmp_path):
+    frames = framed(traffic()[-1:] + traffic()[:-1])
+    assert counted([write_pcap(tmp_path / name, frames) for name in "ab"])[1] == len(frames)
+
+
 @pytest.mark.parametrize("skew", [0, 0.01, -2.5, 7])
 def test_overlapping_captures_with_another_clock_and_snap_length(files, whole, tmp_path, skew):
     early = [each for each in traffic() if each[0] < T0 + 2.5]
@@ -158,6 +163,14 @@ def test_rotated_files_lose_nothing_and_keep_their_times(files, size):
 def test_a_scan_and_its_retry_in_the_next_file_are_not_copies(files):
     probes = [(T0 + port / 1000, tcp(CLIENT, (SERVER[0], port), SYN)) for port in range(1, 50)]
     assert counted(files(framed(probes), framed(probes, delay=1)))[1] == 0
+
+
+def test_a_question_repeated_in_the_next_file_is_not_a_skew(files):
+    server = (SERVER[0], 53)
+    answer = (T0 - 3, udp(server, CLIENT, dns("example.org", code=0)))
+    again = (T0, udp(CLIENT, server, dns("example.org")))
+    _, reports = read(*files(framed([answer]), framed([again, *traffic()])))
+    assert not any(report.notices for report in reports)
 
 
 def test_unrelated_captures_are_not_shifted(files):
@@ -193,6 +206,7 @@ def test_a_tap_whose_files_are_rotated(files, whole):
     "exchange",
     [
         lambda n: (tcp(CLIENT, (SERVER[0], n), SYN), tcp((SERVER[0], n), CLIENT, RST | ACK, ack=1)),
+        lambda n: (tcp(CLIENT, (SERVER[0], n), ACK, ack=n), tcp((SERVER[0], n), CLIENT, RST, seq=n)),
         lambda n: (
             udp((CLIENT[0], n), (SERVER[0], 53), dns("example.org", n)),
             udp((SERVER[0], 53), (CLIENT[0], n), dns("example.org", n, 0)),

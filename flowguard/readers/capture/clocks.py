@@ -15,7 +15,8 @@ from flowguard.readers.sources import Source
 
 SEARCH_BYTES = 256 << 20  # read in all without finding a skew, so that rotated files are not read twice
 _SAMPLE_PACKETS = 1 << 14
-_SAMPLE_TIME = 600 * NANOSECONDS  # clocks drift
+_SAMPLE_TIME, _LEAST_SAMPLE = 600 * NANOSECONDS, 256  # clocks drift, so only sparse traffic gets longer
+_NEVER = 2**63 - 1
 _NEIGHBOURS = 4  # earlier files with which one is compared
 
 
@@ -59,16 +60,18 @@ class _Search:
         self._decoder = Decoder()
 
     def align(self, clock: Clock, others: list[Clock]) -> None:
-        own = self._sample(clock, clock.first, clock.first + _SAMPLE_TIME)
+        own = self._sample(clock, 0, _NEVER)
+        own = own[(own["time"] - clock.first <= _SAMPLE_TIME) | (np.arange(len(own)) < _LEAST_SAMPLE)]
         if not len(own):
             return
         ways = np.union1d(own["way"], own["way_back"])
+        start, end = int(own["time"].min()) - MAX_SKEW, int(own["time"].max()) + MAX_SKEW
         for other in others:
-            theirs = self._sample(other, clock.first - MAX_SKEW, int(own["time"].max()) + MAX_SKEW, ways)
+            theirs = self._sample(other, start, end, ways)
             ahead = skew(theirs, own)
             if ahead is None:
                 continue
-            if not np.isin(own["way"], theirs["way"]).mean() > 0.5:  # else they are copies, and rank alike
+            if np.isin(own["way"], theirs["way"]).mean() < 0.5:  # else they are copies, and rank alike
                 clock.requests, other.requests = int(own["opens"].sum()), int(theirs["opens"].sum())
             clock.shift, clock.group = other.shift - ahead, other.group
             clock.group.append(clock)

@@ -38,6 +38,7 @@ _BUCKETS = 1 << 17
 _MAX_CHAIN = 16  # so that crafted traffic cannot make the search slow
 _PLACES = _SENDERS = 1 << 12
 _AHEAD = 8  # packets
+_NEVER = 2**63 - 1
 
 # One identity in one place. The first place's sighting also keeps the count for all places.
 # A run is its packets with no gap over SAME_PLACE.
@@ -102,18 +103,21 @@ def _bucket(key: np.uint64) -> np.int64:
 
 
 @checked_part
-def _recall(memory: Any, key: np.uint64) -> int:
-    """The slot of the key's latest sighting, or -1."""
+def _recall(memory: Any, key: np.uint64, time: int) -> tuple[int, int]:
+    """The slot of the key's sighting that is nearest in time, or -1; and how near. Time can run back."""
     sightings, buckets, made = memory
     number = buckets[_bucket(key)].latest
+    nearest, least = -1, _NEVER
     for _ in range(_MAX_CHAIN):
-        if made[0] - number > _REACH:
+        if made[0] - number > _REACH or least == 0:
             break
-        slot = number % _SIGHTINGS
-        if sightings[slot].key == key:
-            return slot
-        number = sightings[slot].earlier
-    return -1
+        seen = sightings[number % _SIGHTINGS]
+        if seen.key == key:
+            apart = max(seen.began - time, time - seen.time, 0)
+            if apart < least:
+                nearest, least = number % _SIGHTINGS, apart
+        number = seen.earlier
+    return nearest, least
 
 
 @checked_part
@@ -169,7 +173,7 @@ def _extend_run(own: Any, time: int, habits: Any) -> None:
 @checked_part
 def _sighting_elsewhere(memory: Any, first: Any, time: int, place: np.uint32, lane: int) -> int:
     key = mix(mix(first.key, first.began), place)
-    slot = _recall(memory, key)
+    slot, _ = _recall(memory, key, time)
     if slot < 0 and first.places < MAX_PLACES:
         first.places += 1
         slot = _remember(memory, key, time, place, lane)
@@ -192,9 +196,9 @@ def _find_repeats(
             continue
         lane = lanes[packet.input]
         place = np.uint32(packet.place + lane)
-        slot = _recall(memory, packet.identity)
+        slot, apart = _recall(memory, packet.identity, packet.time)
         first = sightings[slot]
-        if slot < 0 or abs(packet.time - first.time) > (SAME_FILE if lane == first.lane else OTHER_FILE):
+        if apart > (SAME_FILE if lane == first.lane else OTHER_FILE):
             first = sightings[_remember(memory, packet.identity, packet.time, place, lane)]
             first.sent = first.used = 1
             first.numbered = _is_numbered(packet, senders)

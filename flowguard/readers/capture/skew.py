@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowguard.protocols.ip import ACK, FIN, ICMP, ICMPV6, SYN, TCP, UDP
+from flowguard.protocols.ip import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP
 from flowguard.readers.capture.packets import NANOSECONDS, USED, WHOLE
 from flowguard.runtime.hashing import combine, mix
 
@@ -14,6 +14,7 @@ _SLOW_REPLY = NANOSECONDS // 2  # the quickest of many replies never takes so lo
 _ENOUGH = 8  # packets, where fewer could agree by chance
 _NEARLY_ALL = 0.8
 _DNS_PORT, _DNS_RESPONSE = 53, 0x8000
+_RESET_NUMBERS = 1 << 32  # apart from sequence numbers
 _ECHO_REQUESTS, _ECHO_REPLIES = (8, 128), (0, 129)
 
 MARK = np.dtype(
@@ -24,6 +25,7 @@ MARK = np.dtype(
         ("way_back", np.uint64),
         ("asks", np.uint64),  # equal to `answers` in the packet that answers it; 0 if none need
         ("answers", np.uint64),
+        ("ip_id", np.uint16),
         ("opens", np.bool_),  # a client's request
     ]
 )
@@ -38,26 +40,38 @@ def marks(data: np.ndarray, packets: np.ndarray) -> np.ndarray:
         combine(packets[f"{end}_high"], packets[f"{end}_low"], packets[f"{end}_port"] * ~is_icmp, protocol)
         for end in ("src", "dst")
     )
-    # Bytes 8 to 11 are TCP's acknowledgement, or DNS's id and flags. Bytes 4 to 7 number an echo.
-    word_at = packets["transport_at"] + np.where(is_icmp, 4, 8)
-    whole = word_at + 4 <= packets["ip_end"]
-    word = data.take((packets["at"] + word_at)[:, None] + np.arange(4), mode="clip").view(">u4")[:, 0]
+    whole = packets["transport_at"] + np.where(is_icmp, 8, 12) <= packets["ip_end"]
+    header = data.take((packets["at"] + packets["transport_at"])[:, None] + np.arange(12), mode="clip")
+    words = header.view(">u4").astype(np.int64)
+    word = words[:, 2]  # TCP's acknowledgement, or DNS's id and flags
+    # An echo's type and checksum add up to the same in a true reply, which tunnels in ICMP do not send.
+    echo = words[:, 0] % 0xFFFF << 32 | words[:, 1]
 
     is_tcp, is_echo = whole & (protocol == TCP), whole & is_icmp
     is_dns = whole & (protocol == UDP) & ((kind == _DNS_PORT) | (packets["dst_port"] == _DNS_PORT))
-    length = packets["ip_at"] + packets["size"] - packets["payload_at"] + (flags & (SYN | FIN) != 0)
     question = (is_dns & (word & _DNS_RESPONSE == 0)) | (is_echo & np.isin(kind, _ECHO_REQUESTS))
-    answer = (is_dns & ~question) | (is_echo & np.isin(kind, _ECHO_REPLIES)) | (is_tcp & (flags & ACK != 0))
-    answered = np.where(is_dns, word >> 16, word)
-    asked = np.where(is_tcp, (packets["sequence"] + length).astype(np.uint32), answered)
+    answer = (is_dns & ~question) | (is_echo & np.isin(kind, _ECHO_REPLIES))
+    number = np.where(is_dns, word >> 16, echo)
+    tcp_asked, tcp_answered = _tcp_numbers(packets, word)
 
     found = np.empty(len(packets), MARK)
-    found["time"], found["identity"] = packets["time"], packets["identity"]
+    found["time"], found["identity"], found["ip_id"] = packets["time"], packets["identity"], packets["ip_id"]
     found["way"], found["way_back"] = combine(src, dst), combine(dst, src)
-    found["asks"] = mix(found["way"], asked) * (question | (is_tcp & (length > 0)))
-    found["answers"] = mix(found["way_back"], answered) * answer
+    found["asks"] = mix(found["way"], np.where(is_tcp, tcp_asked, number)) * (is_tcp | question)
+    found["answers"] = mix(found["way_back"], np.where(is_tcp, tcp_answered, number)) * (is_tcp | answer)
     found["opens"] = question | (is_tcp & (flags & (SYN | ACK) == SYN))
     return found
+
+
+def _tcp_numbers(packets: np.ndarray, acknowledged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers by which a segment is answered, and answers. Negative ones match nothing."""
+    flags, sequence = packets["flags"], packets["sequence"].astype(np.int64)
+    has_ack, is_reset = flags & ACK != 0, flags & RST != 0
+    length = packets["ip_at"] + packets["size"] - packets["payload_at"] + (flags & (SYN | FIN) != 0)
+    # A bare ACK is answered only by a reset, whose sequence number is what it acknowledged.
+    asked = np.where(has_ack & (length == 0), acknowledged + _RESET_NUMBERS, (sequence + length) % 2**32)
+    answered = np.select([has_ack, is_reset], [acknowledged, sequence + _RESET_NUMBERS], -1)
+    return np.where(is_reset, -2, asked), answered
 
 
 def skew(first: np.ndarray, second: np.ndarray) -> int | None:
@@ -72,20 +86,22 @@ def _skew_of_copies(first: np.ndarray, second: np.ndarray) -> int | None:
     """Two captures of one link hold the same packets, all the same time apart."""
     ours, theirs = _unrepeated(first), _unrepeated(second)
     _, here, there = np.intersect1d(ours["identity"], theirs["identity"], True, return_indices=True)
-    if len(here) < _ENOUGH:
+    enough = np.clip(len(second), 2, _ENOUGH)
+    if len(here) < enough:
         return None
     delays = theirs["time"][there] - ours["time"][here]
     ahead = int(np.sort(delays)[len(delays) // 2])
     copies = theirs[there[np.abs(delays - ahead) <= _JITTER]]
-    # In rotated files, what is sent again looks like a copy. But it comes among other packets, or unanswered.
+    # In rotated files, what is sent again can look like a copy. But it comes among other packets, or else
+    # unanswered and with a constant IP ID.
     start, end = max(first["time"].min() + ahead, second["time"].min()), copies["time"].max()
     meanwhile = theirs[(theirs["time"] >= start) & (theirs["time"] <= end)]
     expected = np.isin(meanwhile["way"], first["way"]).sum()
     overlap = second["time"].min() < first["time"].max()
     answered = np.isin(copies["way"], copies["way_back"]).any()
-    if len(copies) < max(_ENOUGH, _NEARLY_ALL * expected) or abs(ahead) > MAX_SKEW:
+    if len(copies) < max(enough, _NEARLY_ALL * expected) or abs(ahead) > MAX_SKEW:
         return None
-    return ahead if overlap or answered else None
+    return ahead if overlap or answered or np.ptp(copies["ip_id"]) else None
 
 
 def _unrepeated(found: np.ndarray) -> np.ndarray:
@@ -99,15 +115,18 @@ def _skew_of_directions(first: np.ndarray, second: np.ndarray) -> int | None:
     """No answer comes before its question, which bounds the skew of a tap's two files from either side."""
     ours, theirs = (found[~np.isin(found["way"], found["way_back"])] for found in (first, second))
     at_most, at_least = np.sort(_delays(ours, theirs)), np.sort(-_delays(theirs, ours))
-    if not len(at_most) and not len(at_least):
+    pairs = len(at_most) + len(at_least)
+    if pairs < min(_ENOUGH, len(second) / 4):  # as where rotation parts a question from its repetition
         return None
     if len(at_most) and len(at_least):
         return _between(at_least, at_most)
-    delays, sign = (at_most, 1) if len(at_most) else (-at_least, -1)
-    quickest = int(delays.min())
+    delays, sign = (at_most, 1) if len(at_most) else (-at_least[::-1], -1)
+    quickest = int(delays[0])
+    if delays[min(_ENOUGH, pairs // 2)] - quickest > _SLOW_REPLY:  # they are not really answers
+        return None
     is_mostly_split = 2 * len(ours) > len(first) and 2 * len(theirs) > len(second)
-    if quickest <= 0 or (quickest > _SLOW_REPLY and len(delays) >= _ENOUGH and is_mostly_split):
-        return sign * (quickest - _QUICK_REPLY) if quickest else None
+    if quickest < 0 or (quickest > _SLOW_REPLY and pairs >= _ENOUGH and is_mostly_split):
+        return sign * (quickest - _QUICK_REPLY)
     return None
 
 
