@@ -75,3 +75,8 @@ def test_pmaccts_times_are_local_and_may_have_no_end(convert, write, in_paris):
 def test_a_likely_time_column_is_pointed_out(convert, write):
     result = convert(write(f"OpenedTime,dst_port,protocol,packets,bytes\n{EPOCH},53,17,1,60\n"))
     assert "'OpenedTime'" in result.stderr
+
+
+def test_the_python_cicflowmeters_respelled_dates_are_not_guessed(convert, write):
+    result = convert(write(DIALECTS["cicflowmeter, Python"][0].replace("2024-03-15", "3/4/2024")))
+    assert "day first or month first" in result.stderr

@@ -16,8 +16,8 @@ def count_questions(block: Block, record: Columns) -> Columns:
     name = pc.utf8_lower(block.text("dns_query"))
     to_server = np.isin(record["dst_port"], DNS_PORTS)
     is_dns = (to_server | np.isin(record["src_port"], DNS_PORTS)) & values.mask(name.is_valid())
-    asked = np.where(to_server, record["src_packets"], record["dst_packets"])
-    answered = np.where(to_server, record["dst_packets"], record["src_packets"]) > 0
+    sent, received = np.asarray(record["src_packets"]), np.asarray(record["dst_packets"])
+    asked, answered = np.where(to_server, sent, received), np.where(to_server, received, sent) > 0
     asks = is_dns & (asked != 0)
     code = block.number("dns_code")
     return {

@@ -110,6 +110,7 @@ PYTHON = JAVA.variant(
     {"duration": "flow_duration", "byte_rate": "flow_byts_s", **_GAPS},
     signatures=["tot_fwd_pkts, flow_byts_s, fwd_byts_b_avg, src_ip, !Flow ID"],
     hook=PythonPortHook(),
+    date_order=None,  # it writes the year first, so any other order is a spreadsheet's
     bytes="frame",
 )
 DIALECTS = [PYTHON, JAVA]
