@@ -67,6 +67,7 @@ def logged_logons(
 
 
 def _without_domain(accounts: pa.Array) -> pa.Array:
+    """A journal has a slash after the domain, and a log a backslash. One before an x begins an escape."""
     return pc.replace_substring_regex(accounts, r"^.*(/|\\\\)|^[^\\]*\\([^x])", r"\2")
 
 

@@ -59,6 +59,7 @@ class Operation(IntFlag):
     MACHINE_PASSWORD_SET = auto()
     LOG_CLEARED = auto()
     SEALED = auto()  # the arguments are encrypted. The interface and operation never are.
+    SERVICES_LISTED = auto()
 
 
 class Endpoint(NamedTuple):
@@ -111,6 +112,12 @@ ENDPOINTS = (
             },
             Operation.SERVICE_STARTED: {19: "StartServiceW", 31: "StartServiceA"},
             Operation.SERVICE_STOPPED: {1: "ControlService", 2: "DeleteService"},
+            Operation.SERVICES_LISTED: {
+                14: "EnumServicesStatusW",
+                26: "EnumServicesStatusA",
+                41: "EnumServicesStatusExA",
+                42: "EnumServicesStatusExW",
+            },
         },
     ),
     Endpoint(  # MS-TSCH
