@@ -35,7 +35,9 @@ REGIONAL_REGISTRIES = "aero arpa au br ca cn it jp kr no pl ua us za"
 
 def read_list(name: str) -> list[str]:
     path = f"pymispwarninglists/data/misp-warninglists/lists/{name}/list.json"
-    entries = json.loads(distribution("pymispwarninglists").locate_file(path).read_bytes())["list"]
+    entries = json.loads(distribution("pymispwarninglists").locate_file(path).read_text(encoding="utf-8"))[
+        "list"
+    ]
     return [entry.lower() for entry in entries]
 
 
