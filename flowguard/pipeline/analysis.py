@@ -119,8 +119,8 @@ def _file_notices(found: list[Notice], routed: RoutedFlows) -> list[str]:
     source, *others = routed.sources.values()
     if others:
         return [f"{source.report.path} and {len(others):,} more: {notice}" for notice in notices]
-    for notice in notices:
-        source.report.notice(notice)
+    for text in notices:
+        source.report.notice(text)
     return []
 
 

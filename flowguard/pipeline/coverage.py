@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from flowguard.flows import SIDES, numbers
 from flowguard.incidents.profiles import TCP_HEADERS
-from flowguard.protocols.ip import ACK, RST, SYN, TCP
+from flowguard.protocols.ip import ACK, PSH, RST, SYN, TCP
 from flowguard.readers.inputs import InputReport
 
 ONE_DIRECTION = "only one direction of the traffic was recorded"
@@ -56,13 +56,14 @@ class Coverage:
         # A scrap is a packet or two from the middle of a connection. Without flags, it must hold data.
         scrap = established & one_way & ~connection & (flags & (SYN | RST) == 0)
         scrap &= (flags > 0) | (mean_size > TCP_HEADERS)
+        uncounted = (sent < 0) & (received < 0)
         kinds = {
             "untimed": numbers(flows, "start", 0) == 0,
             "unaddressed": np.asarray(flows["src_ip"].is_null()) | np.asarray(flows["dst_ip"].is_null()),
             "lone requests": request_only & (remainder == 0),
             "lone replies": reply_only & (remainder == 0),
             "answered": two_way,
-            "one-way connections": connection & one_way,
+            "one-way connections": (connection & one_way) | (uncounted & _flags_of_one_side(flows)),
             "two-way connections": established & two_way & (packets >= CONNECTION_PACKETS),
             "opened connections": connection & opened,
             "scraps": scrap,
@@ -108,6 +109,13 @@ class Coverage:
         if fewer >= SEVERAL and fewer > SEVERAL * whole and MANY * fewer > more:
             return "requests and replies are both seen, but seldom together"
         return None
+
+
+def _flags_of_one_side(flows: pa.Table) -> np.ndarray:
+    """One side sent data and the other nothing, as when Zeek drops a host's packets for their checksums."""
+    client, server = (numbers(flows, f"{side}_flags", -1) for side in SIDES)
+    opened_and_sent = SYN | ACK | PSH
+    return (np.minimum(client, server) == 0) & ((client | server) & opened_and_sent == opened_and_sent)
 
 
 def _remember(seen: set[int], values: np.ndarray) -> None:

@@ -98,3 +98,15 @@ def test_mostly_unfamiliar_traffic_limits_the_result(cli, examples, monkeypatch)
     monkeypatch.setattr(notices, "novelty", lambda model, features: np.full(len(features), np.inf))
     document = cli("scan", examples / "office-netflow.csv", "--format", "json").json()
     assert document["limits"] == [notices.UNFAMILIAR]
+
+
+def test_a_zeek_log_without_the_hosts_own_packets_is_one_directional(cli, tmp_path):
+    """Zeek drops packets whose checksums were left to the network card, and notes a C in the history."""
+    rows = (
+        f'{{"ts":{1741078800 + at},"uid":"C{at}","id.orig_h":"10.0.0.5","id.orig_p":{40000 + at},'
+        f'"id.resp_h":"93.184.0.{at}","id.resp_p":443,"proto":"tcp","conn_state":"SHR","history":"^hCadCf",'
+        f'"orig_pkts":0,"orig_ip_bytes":0,"resp_pkts":9,"resp_ip_bytes":{5000 + at}}}\n'
+        for at in range(1, 30)
+    )
+    (tmp_path / "conn.log").write_text("".join(rows))
+    assert limits(cli, tmp_path / "conn.log") == [ONE_DIRECTION]
