@@ -9,6 +9,7 @@ import json
 import re
 from collections import Counter
 from importlib.metadata import distribution
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,8 @@ REGIONAL_REGISTRIES = "aero arpa au br ca cn it jp kr no pl ua us za"
 
 def read_list(name: str) -> list[str]:
     path = f"pymispwarninglists/data/misp-warninglists/lists/{name}/list.json"
-    entries = json.loads(distribution("pymispwarninglists").locate_file(path).read_text(encoding="utf-8"))[
-        "list"
-    ]
+    file = Path(str(distribution("pymispwarninglists").locate_file(path)))
+    entries = json.loads(file.read_bytes())["list"]
     return [entry.lower() for entry in entries]
 
 
