@@ -8,7 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import Outbox
-from flowguard.protocols.declaration import Column, Measures, OpeningParser, PacketParser, Protocol
+from flowguard.protocols.declaration import (
+    APP_PROTOCOL,
+    Column,
+    Measures,
+    OpeningParser,
+    PacketParser,
+    Protocol,
+)
 from flowguard.protocols.dns_answers import DNS_PORT, LOOKED_UP, link_lookups, read_answers
 from flowguard.protocols.dns_format import (
     HEADER,
@@ -148,9 +155,18 @@ def _type_bits(numbers: pa.Array) -> pa.Array:
     return pa.array(_TYPE_BITS[places], mask=np.asarray(numbers.is_null()))
 
 
+def _logged(name: pa.Array, question: pa.Array, failed: pa.Array, type_numbers: pa.Array) -> Arrays:
+    return {
+        APP_PROTOCOL.name: pa.repeat("dns", len(name)),
+        "hostname": name,
+        "dns_question": question,
+        "dns_failed": failed,
+        "dns_types": _type_bits(type_numbers),
+    }
+
+
 def _from_zeek(row: Arrays) -> Arrays:
-    failed = pc.greater(row["code"], 0)
-    return {"hostname": row["hostname"], "dns_question": row["hostname"], "dns_failed": failed}
+    return _logged(row["hostname"], row["hostname"], pc.greater(row["code"], 0), row["type"])
 
 
 def _from_eve(event: Arrays) -> Arrays:
@@ -158,7 +174,10 @@ def _from_eve(event: Arrays) -> Arrays:
     name = pc.coalesce(event["hostname"], pc.utf8_lower(event["listed_name"]))
     asks = pc.is_in(event["type"], pa.array(["query", "request"]))
     failed = pc.and_(pc.not_equal(event["code"], "NOERROR"), name.is_valid())
-    return {"hostname": name, "dns_question": pc.if_else(asks, name, None), "dns_failed": failed}
+    kind = pc.coalesce(event["listed_kind"], event["kind"])
+    numbers = pa.array(_TYPE_NUMBERS.values()).take(pc.index_in(kind, pa.array(_TYPE_NUMBERS.keys())))
+    asked = pc.if_else(pc.and_(asks, kind.is_valid()), numbers.fill_null(_LATER_TYPES), None)
+    return _logged(name, pc.if_else(asks, name, None), failed, asked)
 
 
 def _merge(records: FlowRecords) -> Arrays:
@@ -175,6 +194,8 @@ def _merge(records: FlowRecords) -> Arrays:
     counted = {"dns_queries": asks, "dns_names": new_name, "dns_failures": failed}
     not_dns = records.total(asks) == 0
     totals = {column: pa.array(records.total(rows), mask=not_dns) for column, rows in counted.items()}
+    types = np.bitwise_or.reduceat(np.asarray(records.column("dns_types").fill_null(0)), records.firsts)
+    totals["dns_types"] = pa.array(types, mask=types == 0)
     return {  # another export, read with the logs, may state the counts itself
         column: pc.coalesce(total, records.first_stated(column)) if column in records else total
         for column, total in totals.items()
@@ -216,9 +237,9 @@ DNS = Protocol(
         SideLog(
             "zeek",
             "dns",
-            {"hostname": "query", "code": "rcode"},
+            {"hostname": "query", "code": "rcode", "type": "qtype"},
             _from_zeek,
-            numbers=("code",),
+            numbers=("code", "type"),
             ports=DNS_PORTS,  # Zeek logs NetBIOS names there too
             signatures=("trans_id, rcode", "query"),
         ),
@@ -230,6 +251,8 @@ DNS = Protocol(
                 "hostname": "dns.rrname",
                 "listed_name": "dns.queries.0.rrname",
                 "code": "dns.rcode",
+                "kind": "dns.rrtype",
+                "listed_kind": "dns.queries.0.rrtype",
             },
             _from_eve,
         ),

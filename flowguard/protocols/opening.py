@@ -87,5 +87,5 @@ def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:
                     texts.used[0] = used
         return len(shown)
 
-    read_each.__qualname__ = read.__module__  # each protocol's compiled code is saved under its own name
+    read_each.__qualname__ = f"{read.__module__}.{read.__name__}"  # its compiled code is saved under this
     return checked_kernel(read_each)

@@ -15,21 +15,25 @@ from flowguard.protocols.dhcp import DHCP
 from flowguard.protocols.dns import DNS
 from flowguard.protocols.exchanges import EXCHANGES
 from flowguard.protocols.first_bytes import FIRST_BYTES
+from flowguard.protocols.ftp import FTP
+from flowguard.protocols.ftp_data import FTP_DATA
 from flowguard.protocols.hosts import HOSTS
 from flowguard.protocols.http import HTTP
 from flowguard.protocols.kerberos import KERBEROS
 from flowguard.protocols.logs import SideLog
+from flowguard.protocols.mailboxes import IMAP, POP3
 from flowguard.protocols.netbios import NETBIOS
 from flowguard.protocols.ntlm import NTLM
 from flowguard.protocols.smb import SMB
+from flowguard.protocols.smtp import SMTP
 from flowguard.protocols.ssh import SSH
 from flowguard.protocols.texts import Texts
 from flowguard.protocols.tls import TLS
 from flowguard.protocols.transfers import TRANSFERS
 from flowguard.runtime.compiling import checked_part
 
-PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, TLS, SSH)  # in order of precedence
-PROTOCOLS += (DHCP, NETBIOS, HOSTS)
+PROTOCOLS: tuple[Protocol, ...] = (DNS, HTTP, FTP, SMTP, POP3, IMAP, TLS, SSH)  # in order of precedence
+PROTOCOLS += (DHCP, NETBIOS, HOSTS, FTP_DATA)
 PROTOCOLS += (SMB, DCERPC, KERBEROS, NTLM)
 # These need no protocol to be recognised, and give way to those that are.
 PROTOCOLS += (FIRST_BYTES, TRANSFERS, EXCHANGES)

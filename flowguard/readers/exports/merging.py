@@ -101,7 +101,9 @@ def _duration(records: pa.Table, groups: FlowGroups, counted: np.ndarray) -> pa.
 def _protocol_columns(records: FlowRecords) -> Columns:
     names = ["application", *(column.name for column in COLUMNS)]
     merged = {name: records.first_stated(name) for name in names if name in records}
+    by_rule: Columns = {}
     for protocol in PROTOCOLS:
-        if protocol.merge:
-            merged |= protocol.merge(records)
-    return merged
+        for name, values in protocol.merge(records).items() if protocol.merge else ():
+            # Protocols may share a column, which each fills for its own flows.
+            by_rule[name] = pc.coalesce(values, by_rule[name]) if name in by_rule else values
+    return merged | by_rule
