@@ -82,7 +82,7 @@ class Coverage:
         if SAMPLED in report.limits:  # the export says so itself
             return
         one_way, two_way = counts["one-way connections"], counts["two-way connections"]
-        halved = one_way > two_way and (one_way >= SEVERAL or one_way >= NOTABLE_SHARE * counts["flows"])
+        halved = 2 * one_way > two_way and (one_way >= SEVERAL or one_way >= NOTABLE_SHARE * counts["flows"])
         sign = self._sign_of_sampling()
         # Each fault leaves a few of the other's traces, so the commoner trace decides.
         if halved and not (sign and counts["scraps"] > SEVERAL * one_way):
