@@ -38,6 +38,15 @@ def test_a_port_that_two_clients_use_at_once_stays_unpaired(convert, write):
     assert (answered(result), len(result.flows)) == (9, 12)
 
 
+def test_beside_an_exporter_inside_the_nat_they_are_duplicates(convert, write):
+    outside = exchanges(10)
+    inside = outside[::2]
+    inside += [(start, duration, dst, src, *rest) for start, duration, src, dst, *rest in inside]
+    named = one_way(*inside).replace("\n", ",inner\n").replace("bytes,inner", "bytes,exporter")
+    result = convert(write(one_way(*outside)), write(named))
+    assert answered(result) == len(result.flows) == 10
+
+
 UNRELATED = {
     "a coincidence or two": exchanges(2),
     "too late for replies": exchanges(10, delay=30),

@@ -10,8 +10,9 @@ from flowguard.flows import SCHEMA, numbers
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
 from flowguard.readers.exports.nat import untranslated
-from flowguard.readers.exports.placing import Placed, place
+from flowguard.readers.exports.placing import place
 from flowguard.readers.exports.rivals import find_beaten
+from flowguard.readers.exports.stretches import numbered
 from flowguard.readers.exports.twins import find_twins
 from flowguard.readers.exports.vantage import EXPORTER
 from flowguard.runtime.hashing import combine
@@ -52,10 +53,15 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
     placed, inputs = place(records), records["input"].to_numpy()
     kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
     mergeable = np.array([kind.mergeable for kind in kinds])[inputs]
-    if (readdressed := untranslated(records, placed, mergeable & ~placed.is_side)) is not None:
+    tool = np.array([kind.tool for kind in kinds])[inputs]
+    views = _views(records, tool)
+    if (readdressed := untranslated(records, placed, views, mergeable & ~placed.is_side)) is not None:
         records, placed = readdressed, place(readdressed)
 
-    twice = _duplicates(records, placed, np.array([kind.tool for kind in kinds])[inputs], mergeable)
+    is_capture = tool == CAPTURE  # its packets have been counted once already
+    twice = find_twins(records, placed, views, mergeable) & ~is_capture
+    if views.any():
+        twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (
         records.select(["input", "row"]).filter(twice).append_column("is_side", [placed.is_side[twice]])
     )
@@ -67,12 +73,9 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
     return Joined(*merge_records(records, placed), duplicates)
 
 
-def _duplicates(records: pa.Table, placed: Placed, tool: np.ndarray, mergeable: np.ndarray) -> np.ndarray:
+def _views(records: pa.Table, tool: np.ndarray) -> np.ndarray:
+    """A number from zero for each tool and named exporter."""
     exporter = numbers(records, EXPORTER, 0) if EXPORTER in records.column_names else np.zeros_like(tool)
-    one_view = np.ptp(tool) == 0 and (exporter == exporter[0]).all()
-    views = tool if one_view else combine(tool, exporter)
-    is_capture = tool == CAPTURE  # its packets have been counted once already
-    twice = find_twins(records, placed, views, mergeable) & ~is_capture
-    if not one_view:
-        twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
-    return np.asarray(twice)
+    if (tool == tool[0]).all() and (exporter == exporter[0]).all():
+        return np.zeros_like(tool)
+    return numbered(combine(tool, exporter))

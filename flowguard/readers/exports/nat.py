@@ -13,9 +13,11 @@ REPLY_WITHIN = 3 * MICROSECONDS  # of the request, either way, as clocks are coa
 LEAST_MATCHES = 3  # on different ports, before an address is taken for a NAT's
 
 
-def untranslated(records: pa.Table, placed: Placed, eligible: np.ndarray) -> pa.Table | None:
+def untranslated(
+    records: pa.Table, placed: Placed, views: np.ndarray, eligible: np.ndarray
+) -> pa.Table | None:
     """The records with each such reply addressed to its client, or None if there is no such reply."""
-    rows = np.flatnonzero(eligible & _lacks_a_direction(placed, eligible) & (placed.start != NO_TIME))
+    rows = np.flatnonzero(eligible & _lacks_a_direction(placed, views, eligible) & (placed.start != NO_TIME))
     lone = records.select(["src_ip", "dst_ip", "src_port", "dst_port", "protocol"]).take(rows)
     src, dst = addresses.halves(lone["src_ip"]), addresses.halves(lone["dst_ip"])
     from_inside, to_inside = (addresses.within(end, addresses.PRIVATE_NETWORKS) for end in (src, dst))
@@ -43,11 +45,13 @@ def untranslated(records: pa.Table, placed: Placed, eligible: np.ndarray) -> pa.
     return records.set_column(place, "dst_ip", addresses.from_halves(destinations))
 
 
-def _lacks_a_direction(placed: Placed, eligible: np.ndarray) -> np.ndarray:
+def _lacks_a_direction(placed: Placed, views: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """Within its own view: another, from inside the NAT, may well show both."""
+    conversation = numbered(placed.conversation << 32 | views) if views.any() else placed.conversation
     seen = np.zeros(len(eligible), np.uint8)
     for side in (FROM_LOW, FROM_HIGH):
-        seen[placed.conversation[eligible & (placed.sides & side > 0)]] |= side
-    return np.asarray(seen[placed.conversation] != BOTH_SIDES)
+        seen[conversation[eligible & (placed.sides & side > 0)]] |= side
+    return np.asarray(seen[conversation] != BOTH_SIDES)
 
 
 def _is_one_exchange(

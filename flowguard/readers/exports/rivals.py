@@ -28,8 +28,7 @@ def find_beaten(
     """Marks those of the `remaining` records that a better view shows too. `detail` settles ties."""
     beaten = np.zeros(len(records), bool)
     rows = np.flatnonzero(remaining & (placed.start != NO_TIME))
-    conversation = placed.conversation[rows]
-    view = views[rows].view(np.int64) >> 1  # without the one value that has no negative
+    conversation, view = placed.conversation[rows], views[rows]
     rows = rows[least(conversation, view) != most(conversation, view)]
     if not len(rows):
         return beaten
