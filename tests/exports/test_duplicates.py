@@ -90,6 +90,11 @@ def test_real_repeats_all_count_once(convert, write, name):
     assert packets(convert(whole, write(whole.read_bytes()))) == sent
 
 
+def test_two_exporters_records_of_repeated_attempts(convert, write):
+    attempts = REPEATS["refused connections, tried again"]
+    assert packets(convert(write(one_way(*attempts, *later(attempts, 0.002))))) == len(attempts)
+
+
 def test_a_flood_among_two_exporters_records_is_halved_and_no_more(convert, write):
     records = browsing() + flood(20, whole=False)
     assert duplicates(convert(write(one_way(*records, *later(records, 0.002))))) == len(records)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from flowguard.flows import FIELD_PREFIX, MICROSECONDS, numbers
 from flowguard.readers.exports.placing import NO_TIME, Placed
-from flowguard.readers.exports.stretches import is_first, least, most, numbered, total
+from flowguard.readers.exports.stretches import is_first, least, most, numbered, stretches, total
 from flowguard.readers.exports.vantage import EXPORTER
 from flowguard.runtime.hashing import combine
 
@@ -101,7 +101,7 @@ def _within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.nd
     shape = (len(tick), MOST_COPIES + 1)
     signs = np.zeros(shape, np.int64)
     np.add.at(signs, (alike.input[proven & first], size[proven & first]), 1)
-    lasting = np.bincount(inputs, placed.end - placed.start > tick[inputs])
+    lasting = np.bincount(inputs, placed.end - placed.start > np.maximum(tick, MOMENT)[inputs])
     doubled = (signs.sum(1) >= LEAST_SIGNS) & (signs @ np.arange(shape[1]) >= LEAST_SHARE * lasting)
     times = np.where(doubled, signs.argmax(1), np.where(_all_in_pairs(alike, part, inputs, tick), 2, 1))
 
@@ -111,12 +111,12 @@ def _within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.nd
 
 def _all_in_pairs(alike: _Alike, part: np.ndarray, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
     """By input: whether nearly every record has one twin, a moment or a tick away."""
-    apart = most(part, alike.start) - least(part, alike.start)
+    clock = tick[alike.input]
     # A resolver asks for IPv4 and IPv6 addresses a moment apart, so side records must agree exactly.
-    close = np.where(
-        alike.is_side, (apart == 0) & (tick[alike.input] == 0), apart <= np.maximum(tick[alike.input], MOMENT)
-    )
-    paired = np.bincount(alike.input, close & (np.bincount(part)[part] == 2), len(tick))
+    reach = np.where(alike.is_side, 0, np.maximum(clock, MOMENT))
+    burst = stretches(part, alike.start, alike.start + reach, 0)
+    is_pair = (np.bincount(burst)[burst] == 2) & ~(alike.is_side & (clock > 0))
+    paired = np.bincount(alike.input, is_pair, len(tick))
     return np.asarray((paired >= 2 * LEAST_PAIRS) & (paired >= PAIRED_SHARE * np.bincount(inputs)))
 
 
