@@ -7,7 +7,13 @@ import numpy as np
 from flowguard.addresses import IPV4_MAPPED
 from flowguard.protocols.announcements import DAY, FOREVER, SECOND, Outbox, announce, packet_time
 from flowguard.protocols.declaration import PacketParser, Protocol
-from flowguard.protocols.hardware import MAC_SIZE, announce_holder, announce_lease, machine_key
+from flowguard.protocols.hardware import (
+    MAC_SIZE,
+    announce_holder,
+    announce_lease,
+    expect_new_address,
+    machine_key,
+)
 from flowguard.protocols.hosts import DHCP_NAME
 from flowguard.protocols.ip import UDP
 from flowguard.protocols.logins import COMPUTER, MAX_COMPUTER
@@ -65,6 +71,8 @@ def _read_message(message: np.ndarray, packet: Any, flow: Any, texts: Texts, out
             flow.computer = name
         if be32(message, _OWN_ADDRESS_AT):
             announce_holder(0, IPV4_MAPPED | be32(message, _OWN_ADDRESS_AT), mac, time, texts, outbox)
+        else:  # the reply is often sent to the client alone, and not captured
+            expect_new_address(mac, outbox)
         return
     start, end = _option(message, _MESSAGE_TYPE)
     if start < end and u8(message, start) == _ACK and be32(message, _GIVEN_ADDRESS_AT):

@@ -91,7 +91,7 @@ def _reply_in(line: np.ndarray, spoken: Dialect) -> tuple[int, int]:
 @checked_part
 def client_side(opening: Opening, spoken: Dialect) -> int:
     """The side that gives the commands, or -1 if the opening starts with neither a command nor a reply."""
-    first, side = turn_bytes(opening, 0), np.int64(opening.turns[0].side)
+    first, side = turn_bytes(opening, 0), opening.turns[0].side
     if opening.connection.protocol != TCP or len(first) < 4 or u8(first, 0) <= SPACE:
         return -1
     start, end = _reply_in(first, spoken)

@@ -32,7 +32,7 @@ def _plain_user(argument: np.ndarray, spoken: Dialect, texts: Texts) -> int:
     start, end = 0, len(argument)
     if spoken.tagged and end:
         closer = _QUOTE if u8(argument, 0) == _QUOTE else SPACE
-        start = end = np.int64(closer == _QUOTE)
+        start = end = 1 if closer == _QUOTE else 0
         while end < len(argument) and u8(argument, end) != closer:
             end += 1
         if end == len(argument) or u8(argument, 0) == _BRACE:  # a size in braces: the name comes later

@@ -76,6 +76,13 @@ def lookup_key(client_high: Any, client_low: Any, high: Any, low: Any) -> Any:
 
 
 @checked_part
+def _address_at(message: np.ndarray, at: int, kind: int) -> tuple[Any, Any]:
+    if kind == _AAAA:
+        return np.int64(be64(message, at)), np.int64(be64(message, at + 8))
+    return np.int64(0), IPV4_MAPPED | np.int64(be32(message, at))
+
+
+@checked_part
 def _address_kind(high: int, low: int) -> int:
     if high == 0 and low in (0, IPV4_MAPPED):
         return _UNSPECIFIED
@@ -134,9 +141,7 @@ def read_answers(message: np.ndarray, packet: Any, flow: Any, texts: Texts, outb
         elif at > len(message):
             return
         else:
-            high, low = 0, IPV4_MAPPED | np.int64(be32(message, data))
-            if kind == _AAAA:
-                high, low = np.int64(be64(message, data)), np.int64(be64(message, data + 8))
+            high, low = _address_at(message, data, kind)
             flow.dns_answer_kinds |= _address_kind(high, low)
             if is_wanted:
                 name = name or append_dotted(texts, message)

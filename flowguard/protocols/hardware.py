@@ -110,12 +110,18 @@ def announce_holder(high: int, low: int, mac: int, time: int, texts: Texts, outb
 
 
 @checked_part
+def expect_new_address(mac: int, outbox: Outbox) -> None:
+    """A machine that moves to another address by DHCP does not become a router."""
+    sender = note_of(outbox, FORWARDER, mac)
+    if sender.value != _SEVERAL:
+        sender.value = 0
+
+
+@checked_part
 def announce_lease(low: int, mac: int, time: int, until: int, texts: Texts, outbox: Outbox) -> None:
     announce(outbox, LEASE, address_key(0, low, 0), time, until, append_mac(texts, mac))
     announce_holder(0, low, mac, time, texts, outbox)
-    sender = note_of(outbox, FORWARDER, mac)
-    if sender.value != _SEVERAL:  # moving to a new address does not make it a router
-        sender.value = low
+    expect_new_address(mac, outbox)
 
 
 @checked_part

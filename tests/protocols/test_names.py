@@ -207,6 +207,12 @@ def test_a_routers_hardware_address_is_not_given_to_the_hosts_behind_it(framed):
     assert probes(flows, "src_mac") == [(None,), (None,)]
 
 
+def test_a_machine_that_asks_for_a_new_address_is_no_router(framed):
+    request = dhcp_request(MAC, option(12, b"Desk-7"))
+    flows = framed((0, MAC, syn("192.168.0.20")), (1, MAC, request), (2, MAC, syn()))
+    assert probes(flows, "src_name", "src_mac") == [("Desk-7", MAC)] * 2
+
+
 def test_cut_and_damaged_messages_are_read_safely(converted):
     chance, packets = random.Random(0), []
     for packet in [packet for sample in SAMPLES.values() for packet in sample] * 150:
