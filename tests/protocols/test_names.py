@@ -5,12 +5,12 @@ import random
 import pyarrow.parquet as pq
 import pytest
 
-from examples.packets import client_hello, ether_type, ip, tcp, udp, write_pcap
+from examples.packets import client_hello, ether_type, ethernet, ip, tcp, udp, write_pcap
 from flowguard.protocols.dns import DnsTypes
 from flowguard.protocols.dns_answers import AnswerKinds
 from flowguard.protocols.ip import ACK, RST, SYN, UDP
 from flowguard.readers.capture import meter
-from tests.capture.framing import T0
+from tests.capture.framing import T0, read
 from tests.capture.talking import connection
 from tests.protocols.samples_names import (
     AAAA,
@@ -27,6 +27,7 @@ from tests.protocols.samples_names import (
     address_record,
     dhcp_reply,
     dhcp_request,
+    dns_message,
     labels,
     lookup,
     multicast_answer,
@@ -114,6 +115,18 @@ def test_a_stated_name_and_a_question_are_never_replaced(converted):
     flows = converted([*SAMPLES["dns-alias"], *tls, root_question])
     assert probes(flows, "hostname", "looked_up") == [("stated.example.org", True)]
     assert (flows[-1]["hostname"], flows[-1]["dns_types"]) == (None, DnsTypes.NS)
+
+
+@pytest.mark.parametrize("route", ["builtin", "nfstream"])
+def test_a_quic_server_name_wins_over_a_looked_up_one(cli, shared_data, tmp_path, route):
+    quic = shared_data / "formats/linktypes/bsd-loopback-ipv6.pcap"
+    (flow,), _ = read(quic)
+    answer = dns_message("other.example.org", address_record(flow["dst_ip"]), kind=AAAA)
+    frame = ethernet(udp(("2001:db8::53", 53), (flow["src_ip"], 50000), answer))
+    asked = write_pcap(tmp_path / "dns.pcap", [(flow["start"].timestamp() - 1, frame)])
+    assert cli("convert", asked, quic, "--meter", route, "-o", tmp_path / "q.parquet").status == 0
+    flow = pq.read_table(tmp_path / "q.parquet").sort_by("start").to_pylist()[-1]
+    assert (flow["hostname"], flow["looked_up"]) == ("localhost", True)
 
 
 def test_a_connection_keeps_its_name_across_a_time_out(converted):
