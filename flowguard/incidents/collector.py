@@ -16,6 +16,7 @@ from flowguard.incidents.attribution import Explainer, Influence, ModelInputs
 from flowguard.incidents.filters import select_packets
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.first_flows import FirstFlows
+from flowguard.incidents.hosts import HostLog
 from flowguard.incidents.hourly import HourlyGroups, concatenate_groups, group_by_hour
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
 from flowguard.incidents.kept_flows import KEPT_COLUMNS, KeptFlows
@@ -37,6 +38,7 @@ class Collector:
         self._allow = allow or AllowList(())
         self._homes: dict[int, Sequence[Network]] = {}  # by timeline
         self._kept = KeptFlows(keep_all)
+        self._hosts = HostLog()
         self._histogram = FlowHistogram()
         self._flows: Counter[int] = Counter()
         self._alerts: Counter[int] = Counter()
@@ -58,6 +60,7 @@ class Collector:
             return
         self._homes[timeline] = home
         flows = self._apply_allow_list(_kept_columns(scored))
+        self._hosts.add(scored, flows["verdict"], timeline, home)
         in_time_order = inputs is None or inputs.model.window_order != "input"
         flows = flows.append_column("repeat", [repeats(flows, in_time_order)])
         flagged = np.asarray(pc.not_equal(flows["verdict"], BENIGN))
@@ -141,9 +144,11 @@ class Collector:
         sampled = {name: numbers(first_flows.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
         sampled["duration"] = first_flows.flows["duration"].to_numpy()
         ids = _ids(profiles, first_flows)
-        for at, winner in enumerate(linking.winning_verdicts(votes, groups.verdicts).tolist()):
-            verdict, rows = groups.verdicts[winner], first_flows.rows(at)
-            profile = turned_if_reflected(verdict, profiles[at])
+        verdicts = [groups.verdicts[winner] for winner in linking.winning_verdicts(votes, groups.verdicts)]
+        turned = list(map(turned_if_reflected, verdicts, profiles))
+        hosts = self._hosts.hosts(turned, first_flows, timelines.tolist(), self._homes)
+        for at, (verdict, profile) in enumerate(zip(verdicts, turned, strict=True)):
+            rows = first_flows.rows(at)
             sample = {name: values[rows] for name, values in sampled.items()}
             own = Counter(dict(zip(groups.verdicts, votes[at].tolist(), strict=True)))
             yield Incident(
@@ -161,6 +166,7 @@ class Collector:
                 verdicts={name: flows for name, flows in own.most_common() if flows},
                 direction=direction_of(profile, self._homes[int(timelines[at])]),
                 applications=list(dict.fromkeys([*profile.applications.top, *named_late[at]])),
+                hosts=hosts[at],
                 profile=profile,
                 number=at,
             )

@@ -1,6 +1,5 @@
 """An incident: who did what to whom, when, how much it matters and why it was flagged."""
 
-import ipaddress
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from datetime import datetime
 
 from flowguard.addresses import Network
 from flowguard.classes import SEVERITIES, Technique, attack_class
+from flowguard.incidents.hosts import Host, is_local
 from flowguard.incidents.phrases import failures
 from flowguard.incidents.profiles import LISTED, Profile, Tally
 from flowguard.incidents.reasons import Reason
@@ -39,6 +39,7 @@ class Incident:
     verdicts: dict[str, int]  # its flows' own
     direction: str | None
     applications: list[str]
+    hosts: list[Host]  # the local ones among its sources and targets, as they were then
     profile: Profile
     number: int  # its place in order of first flow; kept flows point to it by this
 
@@ -119,11 +120,7 @@ def direction_of(profile: Profile, home: Sequence[Network]) -> str | None:
     """By the busiest source and target."""
     if profile.sources.first is None or profile.targets.first is None:
         return None
-    source, target = (
-        any(address in network for network in home)
-        for address in map(ipaddress.ip_address, (profile.sources.first, profile.targets.first))
-    )
-    return DIRECTIONS[source, target]
+    return DIRECTIONS[is_local(profile.sources.first, home), is_local(profile.targets.first, home)]
 
 
 def summarise(verdict: str, profile: Profile) -> str:

@@ -15,6 +15,7 @@ from flowguard.incidents.keys import first_rows, flow_keys, group, host_keys, ra
 from flowguard.incidents.linking import MAX_INCIDENTS
 from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import ACK, BARE_SEGMENT, FIN, PORT_PROTOCOLS, PSH, RST, SYN, TCP, UDP
+from flowguard.protocols.registry import COLUMNS
 from flowguard.runtime.hashing import text_keys
 
 LISTED = 32  # values named per incident: hosts, ports, names
@@ -22,6 +23,7 @@ TCP_HEADERS, OTHER_HEADERS = 64, 32  # bytes per packet
 LARGEST_SUM = 2.0**61  # damaged counters must still add up within 64 bits
 VALUE_BITS = 62 - MAX_INCIDENTS.bit_length()
 COUNTERS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
+DETAILS = [column.name for column in COLUMNS if column.reported and column.name != "hostname"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Profile:
     hostnames: Tally
     applications: Tally
     inputs: Tally
+    details: dict[str, Any]  # those of DETAILS on which all the flows that state one agree
 
     @property
     def seconds(self) -> float | None:
@@ -78,8 +81,8 @@ class _TallyCounter:
     so among thousands of values, one that is never common in a batch can be undercounted.
     """
 
-    def __init__(self, incidents: int) -> None:
-        self._incidents = incidents
+    def __init__(self, incidents: int, listed: int = LISTED) -> None:
+        self._incidents, self._listed = incidents, listed
         self._seen = [np.empty(0, np.uint64)]
         self._named: list[pa.Table] = []
 
@@ -93,7 +96,7 @@ class _TallyCounter:
         keys = incident.astype(np.uint64) << VALUE_BITS | _value_keys(values) & (1 << VALUE_BITS) - 1
         value = group(keys)
         rows, counts = first_rows(value), np.bincount(value)
-        common = ranks(incident[rows], counts) < 2 * LISTED
+        common = ranks(incident[rows], counts) < 2 * self._listed
         self._seen.append(keys[rows])
         rows = rows[common]
         self._named.append(pa.table({"key": keys[rows], "value": values.take(rows), "flows": counts[common]}))
@@ -114,7 +117,7 @@ class _TallyCounter:
             counts = np.bincount(value, named["flows"].to_numpy()).astype(np.int64)
             incident = (keys[rows] >> VALUE_BITS).astype(np.intp)
             places = ranks(incident, counts)
-            order = np.argsort(places, kind="stable")[: np.count_nonzero(places < LISTED)]
+            order = np.argsort(places, kind="stable")[: np.count_nonzero(places < self._listed)]
             values = named["value"].take(rows[order])
             if pa.types.is_fixed_size_binary(values.type):
                 values = addresses.to_text(values)
@@ -142,6 +145,7 @@ def profile_incidents(
     end = np.full(incidents, np.iinfo(np.int64).min)
     first_key = np.zeros(incidents, np.uint64)
     tallies: dict[str, _TallyCounter] = {}
+    details: dict[str, _TallyCounter] = {}
     keeper = FirstFlowsKeeper(incidents)
     for incident, flows in batches:
         for name, values in _summed(flows).items():
@@ -156,10 +160,14 @@ def profile_incidents(
         np.maximum.at(end, incident[timed], ends[timed])
         for name, column in _tallied(flows).items():
             tallies.setdefault(name, _TallyCounter(incidents)).add(incident, column)
+        for name in DETAILS:
+            if flows[name].null_count < len(flows):
+                details.setdefault(name, _TallyCounter(incidents, listed=1)).add(incident, flows[name])
         keeper.add(incident, flows)
 
     total = {name: np.minimum(values, LARGEST_SUM).tolist() for name, values in sums.items()}
     counted = {name: tally.finish() for name, tally in tallies.items()}
+    stated = {name: details[name].finish() for name in DETAILS if name in details}
     profiles = [
         Profile(
             flows=int(keeper.seen[at]),
@@ -173,6 +181,7 @@ def profile_incidents(
             half_open=int(total["half open"][at]),
             first_key=int(first_key[at]),
             captured=not total["exported"][at],
+            details={name: own[at].first for name, own in stated.items() if own[at].distinct == 1},
             **{name: tally[at] for name, tally in counted.items()},
         )
         for at in range(incidents)

@@ -54,6 +54,12 @@ class Events:
     def end(self) -> Values:
         return pc.add(self["start"].cast(pa.int64()), self.microseconds).cast(TIME)
 
+    @property
+    def application(self) -> Values:
+        """For a format with one field for both: the application, or else the protocol."""
+        named, protocol = self["application"], self["app_protocol"]
+        return named if protocol.null_count == len(protocol) else pc.coalesce(named, protocol)
+
     def port(self, side: str) -> Values:
         """Null for ICMP, whose ports hold its type and code."""
         return self.only_for(PORT_PROTOCOLS, self[f"{side}_port"])
@@ -149,11 +155,13 @@ def _incident_events(result: Result) -> Events:
 
 
 def _as_flow(incident: Incident, event_id: str, first: dict[str, Any]) -> dict[str, Any]:
-    """It has an address, port or name if its flows agree on one, and its first flow's Community ID."""
+    """It has an address, port, name or detail if its flows agree on it, and its first's Community ID."""
     profile = incident.profile
     service = _only(profile.services)
+    names = {host.ip: host.name for host in incident.hosts}
     return {
         **(first if incident.flows == 1 else {}),
+        **profile.details,
         **profile.counters,
         "input": first["input"],
         "start": incident.start,
@@ -167,6 +175,8 @@ def _as_flow(incident: Incident, event_id: str, first: dict[str, Any]) -> dict[s
         "community_id": first["community_id"],
         "application": next(iter(incident.applications), None),
         "hostname": _only(profile.hostnames),
+        "src_name": names.get(_only(profile.sources)),
+        "dst_name": names.get(_only(profile.targets)),
         "incident": incident.id,
         "event_id": event_id,
     }

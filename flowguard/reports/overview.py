@@ -4,6 +4,8 @@ from collections import Counter
 from datetime import datetime
 
 from flowguard.flows import MICROSECONDS
+from flowguard.incidents.hosts import Host
+from flowguard.incidents.incidents import Incident
 from flowguard.incidents.times import to_datetime
 from flowguard.incidents.wording import counted, span
 from flowguard.readers.inputs import InputReport
@@ -11,6 +13,7 @@ from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 
 CAPTURE_FORMATS = ("pcap", "pcapng")
+SHOWN_USERS = 4
 
 
 def extent(result: Result) -> str:
@@ -39,6 +42,20 @@ def amount_read(report: InputReport) -> str:
 
 def skipped(report: InputReport) -> str:
     return ", ".join(f"{count:,} {reason}" for reason, count in Counter(report.skipped).most_common())
+
+
+def who(host: Host) -> str:
+    """`10.0.0.5, Desk-7, 02:00:00:00:0a:01, user ann`"""
+    users = ", ".join(host.users[:SHOWN_USERS])
+    if len(host.users) > SHOWN_USERS:
+        users += f" and {len(host.users) - SHOWN_USERS} more"
+    noun = "user" if len(host.users) == 1 else "users"
+    return ", ".join(filter(None, [host.ip, host.name, host.mac, users and f"{noun} {users}"]))
+
+
+def known_hosts(incident: Incident) -> list[str]:
+    """Those of which more is known than the address."""
+    return [who(host) for host in incident.hosts if host.name or host.mac or host.users]
 
 
 def period(start: datetime | None, end: datetime | None) -> str:

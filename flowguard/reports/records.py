@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import SCHEMA, numbers
+from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident, total
 from flowguard.incidents.keys import flow_identity
 from flowguard.incidents.profiles import COUNTERS
@@ -25,7 +26,7 @@ from flowguard.runtime.hashing import combine, text_keys
 SCHEMA_VERSION = 1
 SCORE_DIGITS = 4
 
-# In their released order. Any other column that a protocol reports follows them, and needs no schema entry.
+# In their released order. Any other column that a protocol reports follows them.
 FIRST_FIELDS = {
     "input": pa.string(),
     "start": SCHEMA.field("start").type,
@@ -116,7 +117,13 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
         "filter": incident.filter,
         "filter_exact": incident.filter_exact,
         "event_id": hashlib.sha256(f"{incident.id} {origin}".encode()).hexdigest()[:32],
+        "hosts": list(map(host_record, incident.hosts)),
+        "details": profile.details,
     }
+
+
+def host_record(host: Host) -> dict[str, Any]:
+    return {"ip": host.ip, "mac": host.mac, "name": host.name, "users": host.users}
 
 
 def _timestamp(moment: datetime | None) -> str | None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from flowguard.classes import SEVERITIES
 from flowguard.incidents.findings import Findings
+from flowguard.incidents.hosts import Host, each_once
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
@@ -37,6 +38,11 @@ class Result:
     def incidents(self) -> list[Incident]:
         """Most severe first."""
         return self.findings.incidents
+
+    @cached_property
+    def hosts(self) -> list[Host]:
+        """The local hosts in incidents. An address that changed hands between them has several entries."""
+        return each_once(host for incident in self.incidents for host in incident.hosts)
 
     @property
     def limits(self) -> list[str]:

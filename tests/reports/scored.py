@@ -10,6 +10,7 @@ from flowguard import addresses
 from flowguard.flows import flow_table
 from flowguard.incidents.collector import Collector
 from flowguard.protocols.ip import ACK, RST, SYN, TCP
+from flowguard.protocols.registry import COLUMNS
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.formats import render
 from flowguard.reports.result import Result
@@ -29,6 +30,20 @@ HOSTILE = [
     "@SUM(1+1);=1,-2",
     "{{ 7*7 }}\u2028\U0001f600é\x00\x7f",
 ]
+
+
+LOGIN = {"login_accepted": True}
+DETAILED = {
+    **{"app_protocol": "http", "http_method": "GET", "http_path": "/a.exe", "http_user_agent": "curl/8"},
+    **{"http_status": 200, "file_type": "windows_executable", "user": "ann", "computer": "DESK-7"},
+    **{"tls_ja3": "0a" * 16, "tls_ja4": "t13d1516h2_0a", "tls_subject": "CN=a", "tls_issuer": "CN=b"},
+    **{"src_name": "Desk-7", "dst_name": "Files", "smb_share": "C$", "smb_file": "Temp/job.exe"},
+}
+
+
+def saying(texts):
+    """These texts in every reported column, and as an accepted login."""
+    return {column.name: texts for column in COLUMNS if column.reported and column.is_text} | LOGIN
 
 
 def hosts(first, count):
@@ -78,12 +93,13 @@ def varied():
     """Some of every kind of flow that a format has to cope with."""
     return together(
         flows(30, "benign", "10.0.0.20", "93.184.216.34", 443, hostname="www.example.com", application="TLS"),
+        flows(2, "benign", "10.0.0.24", "10.0.0.9", 80, src_mac="02:00:00:00:0a:01", **DETAILED, **LOGIN),
         port_scan(50, at=3),
         flows(25, "bruteforce", "2001:db8::7", "fd00::22", 22, at=5, application="SSH"),
-        flows(3, "tunnel", "10.0.0.21", "198.51.100.3", 0, at=9, protocol=1, src_port=8),
+        flows(3, "tunnel", "10.0.0.21", "198.51.100.3", 0, at=9, protocol=1, src_port=8, **DETAILED),
         flows(1, "suspicious", "10.0.0.22", "198.51.100.4", None, at=11, protocol=47, src_port=None),
         flows(2, "dos", "10.0.0.23", "10.0.0.1", 53, at=12, protocol=17, duration=None, dst_packets=None),
-        flows(len(HOSTILE), "botnet", "10.0.0.24", "198.51.100.5", 80, at=13, hostname=HOSTILE),
+        flows(len(HOSTILE), "botnet", "10.0.0.24", "198.51.100.5", 80, at=13, **saying(HOSTILE)),
     )
 
 

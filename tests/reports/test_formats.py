@@ -12,10 +12,9 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from flowguard.protocols.registry import COLUMNS
 from flowguard.reports.formats import FORMATS
-from flowguard.reports.records import PROTOCOL_FIELDS
 from flowguard.reports.text import printable
 from tests.reports import scored
-from tests.reports.scored import HOSTILE, flows, records, rendered, result_of
+from tests.reports.scored import DETAILED, HOSTILE, flows, records, rendered, result_of, saying
 
 OWN_SCHEMA = json.loads((files("flowguard.reports") / "records.schema.json").read_text())
 ECS_TYPES = {
@@ -35,7 +34,7 @@ def result(request):
 def hostile():
     """One incident per name, so that the name is in both kinds of record."""
     tables = [
-        flows(1, "botnet", f"10.0.0.{at}", f"198.51.100.{at}", 80, at=at, hostname=name, application=name)
+        flows(1, "botnet", f"10.0.0.{at}", f"10.1.{at}.1", 80, at=at, application=name, **saying(name))
         for at, name in enumerate(HOSTILE)
     ]
     return result_of(scored.together(*tables), path=HOSTILE[1] + "\udcff")
@@ -80,8 +79,7 @@ def test_own_records_follow_their_schema(result):
         "document": document,
         **{kind: document[f"{kind}s"][0] for kind in ("flow", "incident", "input")},
     }.items():
-        from_protocols = set(PROTOCOL_FIELDS) if kind == "flow" else set()
-        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"]) | from_protocols
+        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"])
     assert document["flows"] == records(result)
     assert json.loads(rendered(result, "json", incidents=True)) == document | {"flows": []}
 
@@ -104,7 +102,8 @@ def test_csv_and_the_data_frame_say_what_json_says(result):
     rows = list(csv.DictReader(io.StringIO(rendered(result, "csv"))))
     for row, record in zip(rows, records(result), strict=True):
         expected = {name: "" if value is None else str(value) for name, value in record.items()}
-        assert row | {"hostname": ""} == expected | {"hostname": ""}
+        hostile = {name: "" for name, value in record.items() if value in HOSTILE}
+        assert row | hostile == expected | hostile
     assert result.flows["event_id"].tolist() == [row["event_id"] for row in rows]
 
 
@@ -160,6 +159,36 @@ def test_each_siem_format_counts_bytes_its_own_way_round(incidents):
         cef["externalId"],
     }
     assert ids == {records(result, incidents=incidents)[0]["event_id"]}
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+def test_each_siem_format_has_the_details_under_its_own_names(incidents):
+    result = result_of(flows(2, "web", "10.0.0.5", "10.0.0.9", 80, **DETAILED))
+    ecs, ocsf, eve = (records(result, format, incidents)[0] for format in ("ecs", "ocsf", "eve"))
+    cef = next(cef_events(rendered(result, "cef", incidents)))[1]
+    events = [dict(leaves(event)) for event in (ecs, ocsf["evidences"][0], eve, cef)]
+    for name, places in {
+        "http_path": "url.path url.path http.url request",
+        "http_status": "http.response.status_code data.http_response.code http.status cn1",
+        "tls_ja3": "tls.client.ja3 data.tls.ja3_hash.value tls.ja3.hash cs5",
+        "user": "user.name user.name alert.metadata.user duser",
+        "src_name": "source.domain src_endpoint.name alert.metadata.src_name shost",
+        "smb_share": "labels.smb_share data.smb_share smb.share flowguardSmbShare",
+    }.items():
+        value = DETAILED[name]
+        for event, place in zip(events, places.split(), strict=True):
+            assert event[place] in (value, [value], str(value))
+
+
+def test_an_incident_has_the_details_on_which_its_flows_agree():
+    details = {"http_path": ["/a", "/b", "/a"], "http_method": ["GET", None, "GET"]}
+    result = result_of(flows(3, "web", "10.0.0.5", "10.0.0.9", 80, **details))
+    assert records(result, incidents=True)[0]["details"] == {"http_method": "GET"}
+
+
+def test_a_cef_detail_keeps_to_the_standard_s_length():
+    result = result_of(flows(1, "web", "10.0.0.5", "10.0.0.9", 80, http_path="=" * 4000))
+    assert next(cef_events(rendered(result, "cef")))[1]["request"] == "=" * 1023
 
 
 def test_with_all_flows_only_the_flagged_are_alerts(result):
@@ -230,6 +259,21 @@ def test_hostile_names_stay_text(hostile, incidents):
     for separator in ",;":
         cells = [cell for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
+
+
+@pytest.mark.parametrize("incidents", [False, True])
+@pytest.mark.parametrize("name", [column.name for column in COLUMNS if column.reported and column.is_text])
+def test_each_reported_text_is_in_every_format_and_stays_text(name, incidents):
+    tables = [
+        flows(1, "botnet", f"10.0.0.{at}", f"10.1.{at}.1", 80, at=at, **{name: text})
+        for at, text in enumerate(HOSTILE)
+    ]
+    result = result_of(scored.together(*tables))
+    for format in ("jsonl", "ecs", "ocsf", "eve"):
+        for text, line in zip(HOSTILE, rendered(result, format, incidents).splitlines(), strict=True):
+            assert json.dumps(text) in json.dumps(json.loads(line))
+    for text, (_, event) in zip(HOSTILE, cef_events(rendered(result, "cef", incidents)), strict=True):
+        assert printable(text) in event.values()
 
 
 @pytest.mark.parametrize("character", ["\x00", "\x1f", '"', "\\", "\x7f", "\x9b", "\u202e"])

@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from flowguard.reports.text import printable
 from tests.reports import scored
-from tests.reports.scored import HOSTILE, UNANSWERED, flows, hosts, rendered, result_of
+from tests.reports.scored import HOSTILE, UNANSWERED, flows, hosts, rendered, result_of, saying
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +67,27 @@ def test_an_analyst_can_open_search_and_sort(show):
 def test_hostile_names_stay_text(show):
     page = show(
         result_of(
-            flows(len(HOSTILE), "botnet", "10.0.0.5", "10.0.0.9", 80, hostname=HOSTILE), path=HOSTILE[0]
+            flows(len(HOSTILE), "botnet", "10.0.0.5", "10.0.0.9", 80, **saying(HOSTILE)), path=HOSTILE[0]
         )
     )
     page.click(".lane")
-    assert page.locator(".flows td:last-child").all_text_contents() == list(map(printable, HOSTILE))
+    assert page.locator(".flows td:nth-last-child(2)").all_text_contents() == list(map(printable, HOSTILE))
+    for text, said in zip(HOSTILE, page.locator(".flows td:last-child").all_text_contents(), strict=True):
+        assert said.startswith(printable(f"{text} {text}"))
     assert page.inner_text("#inputs .code") == HOSTILE[0]
     assert page.locator("img").count() == 0
     assert page.title().startswith("flowguard")
+
+
+@pytest.mark.parametrize("text", HOSTILE[:2])
+def test_an_incident_s_hosts_and_details_are_shown_as_text_and_can_be_searched(show, text):
+    page = show(result_of(flows(2, "botnet", "10.0.0.5", "10.0.0.9", 80, **saying(text), src_mac="02:0a")))
+    page.fill("#search", "02:0a")
+    page.click(".incident")
+    facts, shown = page.inner_text(".detail dl").splitlines(), printable(text)
+    assert f"10.0.0.5, {shown}, 02:0a, user {shown}" in facts
+    assert f"http_user_agent: {shown}" in facts
+    assert page.locator("img").count() == 0
 
 
 def test_flows_without_addresses_or_times_have_a_page(show):

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 from rich.cells import cell_len
 
 from flowguard.incidents.collector import Collector
@@ -8,6 +9,7 @@ from flowguard.readers.inputs import InputReport
 from flowguard.reports.formats import render
 from flowguard.reports.overview import closing_line
 from flowguard.reports.result import Result
+from flowguard.reports.text import printable
 from tests.reports import scored
 from tests.reports.scored import flows, hosts, rendered, result_of
 
@@ -71,3 +73,10 @@ def test_markup_and_escapes_stay_text_on_a_colour_terminal(monkeypatch):
     text = stream.getvalue().decode()
     assert "\x1b[1;31mHIGH" in text
     assert r"\x1b[2J\x1b]0;title\x07" in text and scored.HOSTILE[2] in text
+
+
+@pytest.mark.parametrize("text", scored.HOSTILE)
+def test_a_host_s_name_and_users_stay_text(text):
+    result = result_of(flows(2, "botnet", "10.0.0.5", "10.0.0.9", 80, **scored.saying(text)))
+    shown = f"host 10.0.0.5, {printable(text)}, user {printable(text)}"
+    assert shown.replace(" ", "") in "".join(rendered(result, "table").split())

@@ -105,6 +105,7 @@ const FLOW_COLUMNS = [
   { name: "Verdict", value: (flow) => flow.verdict },
   score,
   { name: "Application, name", value: (flow) => [flow.application, flow.hostname].filter(Boolean).join(", ") },
+  { name: "Opening", value: (flow) => flow.said },
 ];
 
 // One incident, opened.
@@ -133,17 +134,21 @@ function reasonTable(incident) {
   return element("table", "reasons", ...rows);
 }
 
+const details = (incident) => Object.entries(incident.details).map(([name, value]) => `${name}: ${value}`);
+
 function facts(incident) {
-  const some = (names, count = names.length) =>
-    names.slice(0, LISTED).join(", ") + (count > LISTED ? ` and ${number(count - LISTED)} more` : "");
+  const some = (names, count = names.length, separator = ", ") =>
+    names.slice(0, LISTED).join(separator) + (count > LISTED ? ` and ${number(count - LISTED)} more` : "");
   const entries = {
     When: incident.period,
     Sources: some(incident.sources, incident.source_count),
     Targets: some(incident.targets, incident.target_count),
+    "Local hosts": some(incident.who, incident.who.length, "\n"),
     Ports: some(incident.ports, incident.port_count),
     "Found open": incident.port_count > 2 ? some(incident.open_ports, incident.open_count) : null,
     Applications: some(incident.applications),
     "Host names": some(incident.hostnames, incident.hostname_count),
+    Opening: details(incident).join("\n"),
     Volume: [incident.volume, incident.direction].filter(Boolean).join("; "),
     Verdicts: Object.entries(incident.verdicts).map(([name, count]) => `${number(count)} ${name}`).join(", "),
     "ATT&CK": incident.attack,
@@ -181,8 +186,9 @@ function searchText(incident) {
   incident.text ??= [
     incident.id, incident.verdict, incident.severity, incident.summary, incident.attack, incident.direction,
     incident.reasons, incident.sources, incident.targets, incident.ports, incident.applications,
-    incident.hostnames, incident.inputs,
-    incident.sample.map((flow) => ["src_ip", "dst_ip", "hostname"].map((name) => flow[data.columns.indexOf(name)])),
+    incident.hostnames, incident.inputs, Object.values(incident.details),
+    incident.hosts.map((host) => [host.name, host.mac, host.users]),
+    incident.sample.map((flow) => ["src_ip", "dst_ip", "hostname", "said"].map((name) => flow[data.columns.indexOf(name)])),
   ].flat(3).join(" ").toLowerCase();
   return incident.text;
 }

@@ -5,12 +5,13 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard.reports.details import placed, unplaced
 from flowguard.reports.events import Events, milliseconds, siem_format
 from flowguard.reports.lines import Piece, Values, as_text, escaped, optional
 from flowguard.reports.text import printable
 from flowguard.version import __version__
 
-MESSAGE_LENGTH, STRING_LENGTH = 1023, 4000  # the longest values that `msg` and `cs1` to `cs6` may have
+MESSAGE_LENGTH, STRING_LENGTH = 1023, 4000  # the longest values of most keys, and of `cs1` to `cs6`
 
 
 def line(events: Events) -> list[Piece]:
@@ -33,11 +34,13 @@ def line(events: Events) -> list[Piece]:
         "cs2Label=incident cs2": events["incident"],
         "cs3Label=technique cs3": events.technique,
         "cs4Label=filter cs4": _text(events.per_incident(lambda record: _whole(record["filter"]))),
-        "app": _text(events["application"]),
+        "app": _text(events.application),
         "dhost": _text(events["hostname"]),
         "fname": _text(events["input"]),
         "msg": _text(events.per_incident(lambda record: record["summary"][:MESSAGE_LENGTH])),
         "reason": _text(events.per_incident(lambda record: "; ".join(record["reasons"])[:MESSAGE_LENGTH])),
+        **{key: _detail(values) for key, values in placed(events, "cef").items()},
+        **{_own_key(name): _detail(values) for name, values in unplaced(events, "cef").items()},
     }
     return [
         f"CEF:0|flowguard|flowguard|{__version__}|",
@@ -53,6 +56,15 @@ def line(events: Events) -> list[Piece]:
 def _text(texts: Values, separator: str = "=") -> Values:
     special = rf"[\\{separator}]"
     return escaped(texts, f"[^ -~]|{special}", lambda text: re.sub(special, r"\\\g<0>", printable(text)))
+
+
+def _detail(values: Values) -> Values:
+    return _text(pc.utf8_slice_codeunits(as_text(values), 0, MESSAGE_LENGTH))
+
+
+def _own_key(name: str) -> str:
+    """A vendor's key holds only letters and digits: `flowguardSmbShare`."""
+    return "flowguard" + name.title().replace("_", "")
 
 
 def _address(addresses: pa.ChunkedArray, ipv4_key: str, ipv6_key: str) -> dict[str, pa.ChunkedArray]:

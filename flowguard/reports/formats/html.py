@@ -7,7 +7,11 @@ import base64
 import hashlib
 from collections import Counter, defaultdict
 from importlib.resources import files
+from itertools import chain
 from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.classes import attack_class
 from flowguard.incidents.incidents import Incident, hosts_of, services_of
@@ -17,7 +21,7 @@ from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json
-from flowguard.reports.lines import as_text
+from flowguard.reports.lines import as_text, concatenated, optional
 from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 from flowguard.version import __version__
@@ -29,6 +33,12 @@ FLOW_COLUMNS = (
     *("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "duration", "src_bytes", "dst_bytes"),
     *("verdict", "score", "application", "hostname", "row"),
 )
+# What a flow's row says of its opening. It is cut short, or long paths could swell the page.
+SAID = (
+    *("http_method", "http_path", "http_status", "file_type", "tls_subject", "user"),
+    *("smb_share", "smb_file", "ftp_file"),
+)
+SAID_LENGTH = 160
 
 
 def write_page(result: Result, stream: BinaryIO) -> None:
@@ -61,7 +71,7 @@ def _data(result: Result) -> dict[str, Any]:
     return {
         "timeline": _timeline(result.findings.histogram),
         "protocols": PROTOCOL_NAMES,
-        "columns": list(FLOW_COLUMNS),
+        "columns": [*FLOW_COLUMNS, "said"],
         "incidents": [
             record | _headings(incident) | {"sample": flows[incident.id]}
             for incident, record in zip(result.incidents, result.incident_records(), strict=True)
@@ -86,6 +96,7 @@ def _headings(incident: Incident) -> dict[str, Any]:
         "on": services_of(profile),
         "period": overview.period(incident.start, incident.end),
         "volume": ", ".join(f"{volume(size)} {verb}" for verb, size in sizes.items() if size is not None),
+        "who": overview.known_hosts(incident),
         "open_count": profile.answered.distinct,
         "hostname_count": profile.hostnames.distinct,
         "attack": technique and f"{technique.id} {technique.name} ({technique.tactic})",
@@ -93,15 +104,26 @@ def _headings(incident: Incident) -> dict[str, Any]:
 
 
 def _flows(result: Result) -> dict[str, list[list[Any]]]:
-    """By incident id, its first flows, each a list of FLOW_COLUMNS."""
+    """By incident id, its first flows, each a list of FLOW_COLUMNS and what it said."""
     records = result.first_records(min(FLOWS_PER_INCIDENT, FLOW_BUDGET // max(len(result.incidents), 1)))
     columns = [
         as_text(records[name]) if name == "start" else records[name] for name in ("incident", *FLOW_COLUMNS)
     ]
+    columns.append(_said(records))
     shown = defaultdict(list)
     for incident, *flow in zip(*(column.to_pylist() for column in columns), strict=True):
         shown[incident].append(flow)
     return shown
+
+
+def _said(records: pa.Table) -> pa.ChunkedArray:
+    words = [optional([" ", records[name].cast(pa.string())]) for name in SAID]
+    said = pc.utf8_ltrim(concatenated([pa.repeat("", len(records)), *chain(*words)]), " ")
+    return pc.if_else(
+        pc.greater(pc.utf8_length(said), SAID_LENGTH),
+        concatenated([pc.utf8_slice_codeunits(said, 0, SAID_LENGTH), "…"]),
+        said,
+    )
 
 
 def _top_hosts(incidents: list[Incident], side: str) -> list[tuple[str, int, int]]:

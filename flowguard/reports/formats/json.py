@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json, json_record
-from flowguard.reports.records import SCHEMA_VERSION
+from flowguard.reports.records import SCHEMA_VERSION, host_record
 from flowguard.reports.result import Result
 from flowguard.version import __version__
 
@@ -50,7 +50,12 @@ def _input(report: InputReport, path: str) -> dict[str, Any]:
 
 def _tail(result: Result) -> bytes:
     """The document from the closing of its `flows`."""
-    tail = {"headline": result.headline, "limited": bool(result.limits), "limits": result.limits}
+    tail = {
+        "headline": result.headline,
+        "limited": bool(result.limits),
+        "limits": result.limits,
+        "hosts": list(map(host_record, result.hosts)),
+    }
     members = "".join(f',\n"{name}":{compact_json(value)}' for name, value in tail.items())
     return f"]{members}}}\n".encode()
 

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import Technique
+from flowguard.reports.details import placed, unplaced, with_members
 from flowguard.reports.events import EVENT_SEVERITIES, Events, milliseconds, siem_format
 from flowguard.reports.json_lines import json_object
 from flowguard.reports.lines import Piece, Values
@@ -18,8 +19,6 @@ HOST_NAME = r"^([a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?\.)*[a-zA-Z0-9]([a-zA-Z0-9
 
 
 def line(events: Events) -> list[Piece]:
-    hostname = events["hostname"]
-    direction = events.per_incident(lambda record: DIRECTIONS.get(record["direction"]))
     return json_object(
         {
             "class_uid": DETECTION_FINDING,
@@ -50,34 +49,39 @@ def line(events: Events) -> list[Piece]:
                 "desc": events.reasons,
                 "attacks": events.by_technique_json(_attacks),
             },
-            "evidences": [
-                {
-                    "connection_info": {
-                        "direction_id": direction.cast(pa.int64()).fill_null(0),
-                        "protocol_num": events["protocol"],
-                        "protocol_name": events.transport(),
-                        "uid": events["community_id"],
-                    },
-                    "src_endpoint": _endpoint(events, "src"),
-                    # OCSF only takes well-formed names here. `data` has the name in any case.
-                    "dst_endpoint": _endpoint(events, "dst") | {"hostname": _well_formed(hostname)},
-                    "data": {
-                        "score": events["score"],
-                        # "In" runs from the destination to the source.
-                        "traffic": {
-                            "bytes_in": events["dst_bytes"],
-                            "bytes_out": events["src_bytes"],
-                            "packets_in": events["dst_packets"],
-                            "packets_out": events["src_packets"],
-                        },
-                        "application": events["application"],
-                        "hostname": hostname,
-                        "incident": events.per_incident_json(_incident),
-                    },
-                }
-            ],
+            "evidences": [with_members(_evidence(events), placed(events, "ocsf"))],
         }
     )
+
+
+def _evidence(events: Events) -> dict[str, Any]:
+    hostname = events["hostname"]
+    direction = events.per_incident(lambda record: DIRECTIONS.get(record["direction"]))
+    return {
+        "connection_info": {
+            "direction_id": direction.cast(pa.int64()).fill_null(0),
+            "protocol_num": events["protocol"],
+            "protocol_name": events.transport(),
+            "uid": events["community_id"],
+        },
+        "src_endpoint": _endpoint(events, "src"),
+        # OCSF only takes well-formed names here. `data` has the name in any case.
+        "dst_endpoint": _endpoint(events, "dst") | {"hostname": _well_formed(hostname)},
+        "data": {
+            "score": events["score"],
+            # "In" runs from the destination to the source.
+            "traffic": {
+                "bytes_in": events["dst_bytes"],
+                "bytes_out": events["src_bytes"],
+                "packets_in": events["dst_packets"],
+                "packets_out": events["src_packets"],
+            },
+            "application": events["application"],
+            "hostname": hostname,
+            "incident": events.per_incident_json(_incident),
+            **unplaced(events, "ocsf"),
+        },
+    }
 
 
 def _endpoint(events: Events, side: str) -> dict[str, Any]:
@@ -105,7 +109,7 @@ def _attacks(technique: Technique) -> list[dict[str, Any]]:
 
 def _incident(record: dict[str, Any]) -> dict[str, Any]:
     names = ("sources", "source_count", "targets", "target_count", "ports", "port_count", "hostnames")
-    return {name: record[name] for name in (*names, "filter") if record[name]}
+    return {name: record[name] for name in (*names, "filter", "hosts") if record[name]}
 
 
 FORMAT = siem_format(line)

@@ -149,6 +149,11 @@ def _incident(incident: Incident) -> Iterator[Line]:
     ):
         if count > named_above:
             yield Line(f"  {label}", _some(names, count, SHOWN_NAMES))
+    hosts = overview.known_hosts(incident)
+    for host in hosts[:SHOWN_NAMES]:
+        yield Line("  host", host)
+    if len(hosts) > SHOWN_NAMES:
+        yield Line("", f"and {len(hosts) - SHOWN_NAMES:,} more")
     if profile.services.distinct > 2 and profile.answered.distinct:
         yield Line("  open", _some(incident.open_ports, profile.answered.distinct, SHOWN_PORTS))
     if incident.start:
