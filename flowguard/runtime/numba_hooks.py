@@ -1,4 +1,4 @@
-"""Everything that touches numba. It uses private parts, so pyproject.toml bounds numba's version."""
+"""With `numba_parts`, all that touches numba. It uses private names, so pyproject.toml bounds its version."""
 
 import contextlib
 import functools
@@ -14,7 +14,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import caching, cgutils
 from numba.core.runtime import rtsys
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import lower_builtin, type_callable
+
+from flowguard.runtime.numba_parts import KernelCompiler
+from flowguard.runtime.numba_parts import register_part as register_part
 
 _CACHE_LINE = 64
 
@@ -22,16 +25,13 @@ _CACHE_LINE = 64
 def cached_dispatcher(
     function: Callable[..., Any], options: dict[str, Any], on_compile: Callable[[], None]
 ) -> Any:
-    dispatcher = numba.njit(nogil=True, **options)(function)
+    jit = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **options)
+    dispatcher = jit(function)
     try:
         dispatcher._cache = _Cache(function, on_compile)
     except RuntimeError:  # no folder is writable, so every run compiles
         on_compile()
     return dispatcher
-
-
-def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None:
-    register_jitable(forceinline=True, no_cfunc_wrapper=True, **options)(function)
 
 
 def register_instructions(stand_in: Callable[..., Any], generator: str, settings: tuple[Any, ...]) -> None:

@@ -1,0 +1,79 @@
+"""Parts, compiled only as far as their kernels need. Like `numba_hooks`, this uses numba's private names.
+
+numba would optimise each function and turn it into machine code, and do both again inside every caller.
+A part never runs alone, so here it stays as instructions, which each kernel optimises once.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import codegen, compiler, registry
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+_CPU = registry.cpu_target
+
+
+class _PartLibrary(codegen.JITCodeLibrary):
+    def finalize(self) -> None:
+        self._finalized = True
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    def finalize(self) -> None:
+        """Link in the parts, and those that they call."""
+        libraries = self._linking_libraries = list(dict.fromkeys(self._linking_libraries))
+        for library in libraries:  # which grows
+            if isinstance(library, _PartLibrary):
+                called = dict.fromkeys(library._linking_libraries)
+                libraries += [one for one in called if one not in libraries]
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        """LLVM inlines a private function that is small or has one caller, and leaves the others shared.
+
+        numba's own functions that count references stay as they are, for it to find and remove their calls.
+        """
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
+                function.linkage = "internal"
+        super()._optimize_final_module()
+
+
+class KernelCompiler(compiler.Compiler):
+    """For numba's `pipeline_class`."""
+
+    def define_pipelines(self) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    flags = _CPU.options.parse_as_flags(compiler.Flags(), {"nopython": True, **options})
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+
+    @functools.cache
+    def compiled(arguments: tuple[Any, ...]) -> Any:
+        library = _PartLibrary(_CPU.target_context.codegen(), function.__qualname__)
+        contexts = (_CPU.typing_context, _CPU.target_context)
+        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return None if keywords else compiled(tuple(map(types.unliteral, arguments))).signature
+
+    templates.infer_global(function, types.Function(Typing))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        part = compiled(signature.args)
+        context.add_linking_libs([part.library])
+        return context.call_internal(builder, part.fndesc, signature, arguments)
