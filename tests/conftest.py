@@ -1,7 +1,9 @@
 import io
 import json
+import os
 import subprocess
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "flowguard"]
+
+os.environ["TZ"] = "UTC"  # some exports' times are taken in the machine's zone
+time.tzset()
 
 
 @dataclass(frozen=True)

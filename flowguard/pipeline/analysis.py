@@ -63,7 +63,7 @@ def analyse(
     ]
     if settings.evidence:
         notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
-    return Result(findings, reports, _described(settings, chain(*inferred.values())), notices)
+    return Result(findings, reports, _described(settings, reports, chain(*inferred.values())), notices)
 
 
 def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
@@ -162,16 +162,17 @@ def _write_evidence(
     return []
 
 
-def _described(settings: Settings, inferred: Iterable[str]) -> dict[str, Any]:
+def _described(settings: Settings, reports: list[InputReport], inferred: Iterable[str]) -> dict[str, Any]:
     """The settings that shape the result, for its record."""
     inferred = list(dict.fromkeys(inferred))
+    usual_zone = next((report.timezone for report in reports if report.timezone), "UTC")
     return {
         "model": str(settings.model),
         "device": settings.device if settings.cluster else choose_device(settings.device).type,
         "meter": settings.reading.meter,
         "sensitivity": settings.sensitivity,
         "home_net": [*map(str, settings.home or PRIVATE_NETWORKS), *inferred],
-        "timezone": settings.reading.timezone or "UTC",
+        "timezone": settings.reading.timezone or usual_zone,
         "mapping": settings.reading.mapping and str(settings.reading.mapping),
         "allow": settings.allow and str(settings.allow),
         "all": settings.keep_all,

@@ -42,6 +42,16 @@ class Outbox(NamedTuple):
         return cls(np.empty(size, ANNOUNCEMENT), np.zeros(1, np.int64), np.zeros(_NOTES, NOTE))
 
 
+class Announced(NamedTuple):
+    """Many announcements of one kind, as a log's rows make them: the arguments of `Announcements.add`."""
+
+    kind: int
+    keys: np.ndarray
+    since: np.ndarray
+    until: np.ndarray
+    texts: pa.Array
+
+
 def announcement_kind(name: str) -> int:
     return zlib.crc32(name.encode())
 
@@ -118,6 +128,13 @@ class Announcements:
     def __contains__(self, kind: int) -> bool:
         return kind in self._kinds
 
+    def __bool__(self) -> bool:
+        return bool(self._kinds)
+
+    def is_complete(self, kind: int, times: np.ndarray) -> np.ndarray:
+        """Whether none that might hold at each time has been forgotten for lack of room."""
+        return times > (self._kinds[kind].forgotten_until if kind in self else -FOREVER)
+
     def find(self, kind: int, keys: np.ndarray, times: np.ndarray, ahead: int = 0) -> pa.Array:
         """For each key, the latest text that was announced by its time, if that still holds.
 
@@ -134,6 +151,7 @@ class _Held:
     def __init__(self) -> None:
         self._columns = {name: np.empty(0, ANNOUNCEMENT[name]) for name in ("key", "since", "until", "text")}
         self._texts = pa.array([], pa.string())
+        self.forgotten_until = -FOREVER
 
     def add(self, keys: np.ndarray, since: np.ndarray, until: np.ndarray, texts: pa.Array) -> None:
         encoded = texts.dictionary_encode()
@@ -169,6 +187,7 @@ class _Held:
     def _forget_earliest(self) -> None:
         kept = np.sort(np.argpartition(self._columns["until"], -(MAX_HELD * 3 // 4))[-(MAX_HELD * 3 // 4) :])
         self._columns = {name: held[kept] for name, held in self._columns.items()}
+        self.forgotten_until = max(self.forgotten_until, int(self._columns["until"].min()))
         encoded = pc.dictionary_encode(self._columns["text"])
         self._texts = self._texts.take(encoded.dictionary)
         self._columns["text"] = encoded.indices.to_numpy().astype(np.int64)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from flowguard.protocols.distinct import map_distinct
 from flowguard.protocols.logs import Arrays
+from flowguard.protocols.spelling import printable
 
 MAX_SUBJECT = 256
 DAY = 86400
@@ -40,7 +41,6 @@ _PARSED = pa.struct(
     }
 )
 _ATTRIBUTE = re.compile(r"([\w.]+)=((?:\\.|[^,\\])*)")
-_UNPRINTABLE = re.compile(rb"[^ -~]")
 _DOMAIN = re.compile(r"(\*\.)?([\w-]+\.)+([a-z]{2,}|xn--[\w-]+)")
 # What OpenSSL's and Java's tools suggest, and what people type to get past a question.
 _PLACEHOLDER = re.compile(
@@ -90,8 +90,8 @@ def _parse(der: bytes | None) -> dict[str, Any] | None:
         parsed["valid_from"] = certificate.not_valid_before_utc.timestamp()
         parsed["valid_until"] = certificate.not_valid_after_utc.timestamp()
         labels = {x509.NameOID.EMAIL_ADDRESS: "emailAddress", x509.NameOID.SERIAL_NUMBER: "serialNumber"}
-        parsed["subject"] = _printable(certificate.subject.rfc4514_string(labels))
-        parsed["issuer"] = _printable(certificate.issuer.rfc4514_string(labels))
+        parsed["subject"] = printable(certificate.subject.rfc4514_string(labels))
+        parsed["issuer"] = printable(certificate.issuer.rfc4514_string(labels))
         parsed["alternative_names"] = ",".join(
             str(name.value)
             for extension in certificate.extensions
@@ -102,10 +102,6 @@ def _parse(der: bytes | None) -> dict[str, Any] | None:
     except Exception:  # its errors have no common base
         parsed["signs"] = CertificateSign.MALFORMED
     return parsed
-
-
-def _printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda byte: b"\\x%02x" % ord(byte[0]), text.encode()).decode()
 
 
 @functools.lru_cache(maxsize=4096)

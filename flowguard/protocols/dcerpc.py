@@ -11,7 +11,7 @@ from flowguard.protocols.declaration import Column, OpeningParser, Protocol
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.journal import JOURNAL, Step, Steps, latest, note
 from flowguard.protocols.logons import LOGON_COLUMNS
-from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
+from flowguard.protocols.logs import Arrays, FlowRecords, Service, SideLog
 from flowguard.protocols.ntlm import note_ntlm, ntlm_logons
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.rpc_tables import ENDPOINTS, Operation
@@ -209,4 +209,5 @@ DCERPC = Protocol(
         ),
     ),
     merge=_merge,
+    services=(Service("dcerpc", "dcerpc dce_rpc"),),
 )

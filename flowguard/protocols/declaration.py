@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.protocols.announcements import Announcements
-from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
+from flowguard.protocols.logs import Arrays, FlowRecords, Service, SideLog
 from flowguard.scales import Feature, Grouping, Statistic
 
 
@@ -19,6 +19,7 @@ class Column:
     name: str
     type: pa.DataType
     limit: int = 0  # of text: the most bytes that are taken from the traffic
+    whole: bool = False  # of text that is null rather than cut: part of a name is another's name
     lower_case: bool = False  # of text whose case means nothing
     reported: bool = False  # whether a scan's flow records have it too
     since: int = 1  # the version of the flow table that brought it. Newer columns go after older ones.
@@ -72,6 +73,7 @@ class Protocol:
     # The same columns from logs. A flow takes the first value stated, unless `merge` gives that column.
     logs: tuple[SideLog, ...] = ()
     merge: Callable[[FlowRecords], Arrays] | None = None
+    services: tuple[Service, ...] = ()  # other tools' words for it, if they are not its name
 
     # The model's inputs. Each feature and statistic takes its values from the measure of its name.
     measure: Callable[[pa.Table], Measures] | None = None

@@ -7,6 +7,7 @@ import numpy as np
 from flowguard.addresses import IPV4_MAPPED
 from flowguard.protocols.announcements import DAY, FOREVER, SECOND, Outbox, announce, packet_time
 from flowguard.protocols.declaration import PacketParser, Protocol
+from flowguard.protocols.dhcp_logs import CLIENT_PORT, LOGS
 from flowguard.protocols.hardware import (
     MAC_SIZE,
     announce_holder,
@@ -21,7 +22,7 @@ from flowguard.protocols.texts import Texts, append_text
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import be16, be32, u8
 
-_SERVER_PORT, _CLIENT_PORT = 67, 68
+_SERVER_PORT = 67
 _OWN_ADDRESS_AT, _GIVEN_ADDRESS_AT, _MAC_AT, _COOKIE_AT, _OPTIONS_AT = 12, 16, 28, 236, 240
 _COOKIE, _FROM_CLIENT, _ETHERNET = 0x63825363, 1, 0x0106  # the last is a type of address, and its size
 _PAD, _HOST_NAME, _LEASE_TIME, _MESSAGE_TYPE, _FULL_NAME, _END = 0, 12, 51, 53, 81, 255
@@ -67,7 +68,7 @@ def _read_message(message: np.ndarray, packet: Any, flow: Any, texts: Texts, out
     if u8(message, 0) == _FROM_CLIENT:
         name = _stated_name(message, texts)
         announce(outbox, DHCP_NAME, machine_key(mac), time, FOREVER, name)
-        if not flow.computer and packet.src_port == _CLIENT_PORT:  # a relay speaks for others
+        if not flow.computer and packet.src_port == CLIENT_PORT:  # a relay speaks for others
             flow.computer = name
         if be32(message, _OWN_ADDRESS_AT):
             announce_holder(0, IPV4_MAPPED | be32(message, _OWN_ADDRESS_AT), mac, time, texts, outbox)
@@ -97,4 +98,5 @@ DHCP = Protocol(
     "dhcp",
     (COMPUTER,),
     packets=PacketParser(_parse, (COMPUTER,), announced_bytes=MAX_COMPUTER + 2 * MAC_SIZE),
+    logs=LOGS,
 )

@@ -1,5 +1,6 @@
 """DNS: a flow's questions and failures, and what its names look like."""
 
+from collections.abc import Iterator
 from enum import IntFlag
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.announcements import Outbox
+from flowguard.protocols.announcements import Announced, Outbox
 from flowguard.protocols.declaration import (
     APP_PROTOCOL,
     Column,
@@ -26,6 +27,7 @@ from flowguard.protocols.dns_format import (
     is_message,
     name_end,
 )
+from flowguard.protocols.dns_logs import logged_lookups
 from flowguard.protocols.hostname import HOSTNAME, MAX_NAME
 from flowguard.protocols.ip import TCP, UDP
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
@@ -171,13 +173,26 @@ def _from_zeek(row: Arrays) -> Arrays:
 
 def _from_eve(event: Arrays) -> Arrays:
     """From Suricata 8, a query is a "request" and its name is in a list."""
-    name = pc.coalesce(event["hostname"], pc.utf8_lower(event["listed_name"]))
+    name = pc.coalesce(event["hostname"], pc.ascii_lower(event["listed_name"]))
     asks = pc.is_in(event["type"], pa.array(["query", "request"]))
     failed = pc.and_(pc.not_equal(event["code"], "NOERROR"), name.is_valid())
     kind = pc.coalesce(event["listed_kind"], event["kind"])
     numbers = pa.array(_TYPE_NUMBERS.values()).take(pc.index_in(kind, pa.array(_TYPE_NUMBERS.keys())))
     asked = pc.if_else(pc.and_(asks, kind.is_valid()), numbers.fill_null(_LATER_TYPES), None)
     return _logged(name, pc.if_else(asks, name, None), failed, asked)
+
+
+def _zeek_lookups(row: Arrays) -> Iterator[Announced]:
+    """Its answers have no types, and a text record may look like an address."""
+    for_address = pc.is_in(row["type"], pa.array([_TYPE_NUMBERS["A"], _TYPE_NUMBERS["AAAA"], None], "double"))
+    return logged_lookups(row, row["hostname"], pc.if_else(for_address, row["answers"], None))
+
+
+def _eve_lookups(event: Arrays) -> Iterator[Announced]:
+    """Suricata lists the answers one by one, or grouped by type, or both."""
+    for_address = pc.is_in(pc.coalesce(event["listed_kind"], event["kind"]), pa.array(["A", "AAAA", None]))
+    answers = pc.coalesce(event["ipv4"], event["ipv6"], pc.if_else(for_address, event["answers"], None))
+    return logged_lookups(event, pc.coalesce(event["hostname"], event["listed_name"]), answers)
 
 
 def _merge(records: FlowRecords) -> Arrays:
@@ -237,10 +252,11 @@ DNS = Protocol(
         SideLog(
             "zeek",
             "dns",
-            {"hostname": "query", "code": "rcode", "type": "qtype"},
+            {"hostname": "query", "code": "rcode", "type": "qtype", "answers": "answers"},
             _from_zeek,
             numbers=("code", "type"),
             ports=DNS_PORTS,  # Zeek logs NetBIOS names there too
+            announce=_zeek_lookups,
             signatures=("trans_id, rcode", "query"),
         ),
         SideLog(
@@ -253,8 +269,12 @@ DNS = Protocol(
                 "code": "dns.rcode",
                 "kind": "dns.rrtype",
                 "listed_kind": "dns.queries.0.rrtype",
+                "answers": "dns.answers.*.rdata",
+                "ipv4": "dns.grouped.A",
+                "ipv6": "dns.grouped.AAAA",
             },
             _from_eve,
+            announce=_eve_lookups,
         ),
     ),
     merge=_merge,

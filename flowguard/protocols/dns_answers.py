@@ -170,7 +170,8 @@ def link_lookups(flows: pa.Table, announcements: Announcements) -> Arrays:
     seen = announcements.find(ANSWERS_SEEN, is_ipv4(*client).astype(np.uint64), starts, FORESIGHT)
     # A connection that was already open may have been looked up before the input begins.
     began_unseen = pc.and_(pc.equal(flows["protocol"], TCP), flows["connection_age"].is_null())
-    known = named | (np.asarray(seen.is_valid()) & ~np.asarray(began_unseen.fill_null(False)))
+    would_show = np.asarray(seen.is_valid()) & announcements.is_complete(LOOKUP, starts)
+    known = named | (would_show & ~np.asarray(began_unseen.fill_null(False)))
     return {
         "hostname": pc.if_else(flows["dns_queries"].is_null(), names, None),  # a DNS flow's is its question
         LOOKED_UP.name: pa.array(named, mask=~known),

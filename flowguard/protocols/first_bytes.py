@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from flowguard.protocols.declaration import APP_PROTOCOL, Column, OpeningParser, Protocol
 from flowguard.protocols.ip import TCP, UDP
-from flowguard.protocols.logs import Arrays
+from flowguard.protocols.logs import Arrays, Service
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.texts import Texts
 from flowguard.runtime.compiling import checked_part
@@ -121,9 +121,23 @@ def _derive(found: Arrays) -> Arrays:
     return {APP_PROTOCOL.name: _NAMES.take(found["mark"])}
 
 
+_LOGGED_AS = {
+    "bittorrent": "bittorrent-dht bittorrenttracker",
+    "ike": "ikev2 ipsec",
+    "ldap": "ldap_tcp ldap_udp",
+    "postgresql": "pgsql",
+    "quic": "gquic",
+    "rdp": "rdpeudp",
+    "vnc": "rfb",
+}
+
 FIRST_BYTES = Protocol(
     "first_bytes",
     (APP_PROTOCOL,),
     openings=OpeningParser(opening_kernel(_read), (Column("mark", pa.uint16()),), _derive),
     names_flows=False,  # it gives many names, not its own
+    services=tuple(
+        Service(name, f"{name} {_LOGGED_AS.get(name, '')}")
+        for name in dict.fromkeys(mark.protocol for mark in _MARKS)
+    ),
 )

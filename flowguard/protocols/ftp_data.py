@@ -1,15 +1,18 @@
 """FTP's data connections, which are known only from what their control connection announces."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard import addresses
 from flowguard.addresses import IPV4_MAPPED
 from flowguard.protocols.announcements import (
     FORESIGHT,
     MINUTE,
+    Announced,
     Announcements,
     Outbox,
     address_halves,
@@ -21,11 +24,13 @@ from flowguard.protocols.announcements import (
 )
 from flowguard.protocols.declaration import APP_PROTOCOL, Column, PacketParser, Protocol
 from flowguard.protocols.ip import TCP
-from flowguard.protocols.logs import Arrays, SideLog
+from flowguard.protocols.logs import Arrays, Service, SideLog, logged_times
 from flowguard.protocols.patterns import matches
 from flowguard.protocols.scanning import decimal_at, line_at
+from flowguard.protocols.spelling import as_from_packets
 from flowguard.protocols.texts import Texts, append_byte, append_text
 from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.hashing import combine
 from flowguard.runtime.words import be32, u8
 
 CHANNEL = announcement_kind("FTP data channel")  # under `channel_key`: the command's line, or "-" until then
@@ -33,6 +38,7 @@ _CHANNEL_LIFE = 5 * MINUTE
 _NAME = "ftp-data"
 _COMMAND_SIZE, _MAX_FILE = 4, 255
 _FILE_COMMANDS, _LIST_COMMANDS = ("retr", "stor", "stou", "appe"), ("list", "nlst", "mlsd")
+_FILE = Column("ftp_file", pa.string(), limit=_MAX_FILE, whole=True, reported=True, since=2)
 
 _LOWER_CASE = 0x20202020
 _PORT, _PASSIVE, _EXTENDED_PORT, _EXTENDED_PASSIVE = map(int.from_bytes, (b"port", b"227 ", b"eprt", b"229 "))
@@ -145,16 +151,54 @@ def _from_eve(event: Arrays) -> Arrays:
     return _columns(event["ftp_command"].fill_null("-"), event["ftp_file"])
 
 
+def _next_transfers(row: Arrays) -> pa.Array:
+    """For each row, the line of its connection's next command, if that is a transfer."""
+    ends = (*addresses.halves(row["src_ip"]).T, *addresses.halves(row["dst_ip"]).T)
+    connection = combine(*ends, np.asarray(row["src_port"].fill_null(0)))
+    order, following = np.lexsort((logged_times(row), connection)), np.full(len(connection), -1)
+    following[order[:-1]] = np.where(np.diff(connection[order]) == 0, order[1:], -1)
+    transfers = matches(row["command"], f"(?i)^({'|'.join(_FILE_COMMANDS + _LIST_COMMANDS)})$")
+    # Zeek makes a URL of a file's name, in which "/./" stands for the folder that the login began in.
+    files = as_from_packets(pc.replace_substring_regex(row["argument"], r"^ftp://[^/]*(/\./)?", ""), _FILE)
+    lines = pc.binary_join_element_wise(row["command"], files.fill_null(""), " ")
+    return pc.if_else(transfers, lines, None).take(pa.array(following, mask=following < 0))
+
+
+def _zeek_channels(row: Arrays) -> Iterator[Announced]:
+    passive, since = matches(row["passive"], "^[Tt]"), logged_times(row)
+    caller = addresses.halves(pc.if_else(passive, row["src_ip"], row["dst_ip"])).T
+    port = np.asarray(row["port"].fill_null(0)).astype(np.int64)
+    lines = pc.if_else(port > 0, _next_transfers(row).fill_null("-"), None)
+    for listener in (pc.if_else(passive, row["dst_ip"], row["src_ip"]), addresses.from_text(row["listener"])):
+        keys = channel_key(*caller, *addresses.halves(listener).T, port)
+        yield Announced(CHANNEL, keys, since, since + _CHANNEL_LIFE, lines)
+
+
 FTP_DATA = Protocol(
     "ftp_data",
     (
         Column("ftp_command", pa.string(), limit=_COMMAND_SIZE, since=2),
-        Column("ftp_file", pa.string(), limit=_MAX_FILE, reported=True, since=2),
+        _FILE,
     ),
     packets=PacketParser(_parse, state=_STATE, announced_bytes=_COMMAND_SIZE + 1 + _MAX_FILE),
     names_flows=False,
     link=_link,
+    services=(Service(_NAME, _NAME),),
     logs=(
+        SideLog(
+            "zeek",
+            "ftp",
+            {
+                "command": "command",
+                "argument": "arg",
+                "passive": "data_channel.passive",
+                "listener": "data_channel.resp_h",
+                "port": "data_channel.resp_p",
+            },
+            None,
+            numbers=("port",),
+            announce=_zeek_channels,
+        ),
         SideLog(
             "eve", "ftp_data", {"ftp_command": "ftp_data.command", "ftp_file": "ftp_data.filename"}, _from_eve
         ),

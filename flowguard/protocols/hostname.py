@@ -10,7 +10,7 @@ from flowguard.protocols.texts import Texts, append_name
 from flowguard.runtime.compiling import checked_part
 
 MAX_NAME = 255
-HOSTNAME = Column("hostname", pa.string(), limit=MAX_NAME, lower_case=True, reported=True)
+HOSTNAME = Column("hostname", pa.string(), limit=MAX_NAME, whole=True, lower_case=True, reported=True)
 
 
 @checked_part

@@ -4,13 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.files import FIRST_RUNNABLE, NO_FILE, file_types, kinds_of_media_types
+from flowguard.protocols.file_logs import FILE_KIND
+from flowguard.protocols.files import FIRST_RUNNABLE, NO_FILE, kinds_of_media_types
 from flowguard.protocols.http_columns import COLUMNS, STATUS_COUNTS, Sign
 from flowguard.protocols.http_requests import agent_kinds, path_and_query, request_signs, target_columns
 from flowguard.protocols.injections import injections
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.protocols.patterns import bits_where, known_where, matches
+from flowguard.protocols.spelling import all_printable
 
 _TYPES = {column.name: column.type for column in COLUMNS}
 _OF_FIRST_REQUEST = (
@@ -29,7 +31,7 @@ def _typed(columns: Arrays) -> dict[str, pa.Array]:
 
 
 def _from_request(row: Arrays, signs: np.ndarray | int = 0) -> dict[str, pa.Array]:
-    method, target, agent = row["http_method"], row["target"], row["http_user_agent"]
+    method, target, agent = row["http_method"], row["target"], all_printable(row["http_user_agent"])
     sent = pc.binary_join_element_wise(target, agent, row["referrer"], "\n", null_handling="replace")
     signs = (
         signs
@@ -47,7 +49,8 @@ def _from_request(row: Arrays, signs: np.ndarray | int = 0) -> dict[str, pa.Arra
 
 def _from_zeek(row: Arrays) -> Arrays:
     """Zeek tells media types from content, and names the user of a Basic login."""
-    host = pc.replace_substring_regex(row["hostname"], r"^\[(.*)\].*$|^([^:]*):[^:]*$", r"\1\2")
+    host = pc.replace_substring_regex(row["hostname"], "^.*@", "")
+    host = pc.replace_substring_regex(host, r"^\[(.*)\].*$|^([^:]*):[^:]*$", r"\1\2")
     has_file = np.asarray(row["sent_names"].is_valid())
     signs = (
         bits_where(has_file, Sign.UPLOAD)
@@ -57,7 +60,7 @@ def _from_zeek(row: Arrays) -> Arrays:
     kinds = np.where(_numbers(row["http_status"]) // 100 == 2, kinds_of_media_types(row["received"]), NO_FILE)
     return _from_request({**row, "hostname": host}, signs) | {
         "http_body_size": row["http_body_size"],
-        "http_file_kind": pa.array(kinds),
+        FILE_KIND: pa.array(kinds),
         "http_logs_in": row["login"].is_valid(),
     }
 
@@ -81,9 +84,6 @@ def _merge_zeek_only(records: FlowRecords, status: np.ndarray, signs: np.ndarray
             np.minimum(records.total(refused), 0xFFFF), mask=records.total(status) == 0
         ),
         "http_body_size": _first_where(records, "http_body_size", has_body).fill_null(0),
-        "file_type": file_types(
-            np.maximum.reduceat(_numbers(records.column("http_file_kind")), records.firsts)
-        ),
     }
 
 
@@ -135,7 +135,7 @@ LOGS = (
         },
         _from_zeek,
         transport=TCP,
-        signatures=("request_body_len", "trans_depth, uri"),
+        signatures=("request_body_len, !call_id", "trans_depth, uri, !call_id"),  # SIP's log is much alike
     ),
     SideLog(
         "eve",

@@ -10,7 +10,7 @@ from flowguard.protocols.declaration import Column, OpeningParser, Protocol
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.journal import JOURNAL, MAX_NAME, Step, Steps, add_name, note
 from flowguard.protocols.logons import LOGON_COLUMNS, LogonSign, logon_records, logons_of
-from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
+from flowguard.protocols.logs import Arrays, FlowRecords, Service, SideLog
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
 from flowguard.protocols.scanning import literal
 from flowguard.protocols.tallies import bit_set, fitting, is_like, most_telling, total
@@ -277,4 +277,5 @@ KERBEROS = Protocol(
         ),
     ),
     merge=_merge,
+    services=(Service("kerberos", "krb krb_tcp krb5"),),
 )

@@ -10,6 +10,7 @@ from flowguard.protocols.dns_format import HEADER, QUESTION_TAIL, RECORD_TAIL, n
 from flowguard.protocols.hardware import NETBIOS_NAME
 from flowguard.protocols.hosts import announce_name
 from flowguard.protocols.ip import UDP
+from flowguard.protocols.logs import Service
 from flowguard.protocols.texts import Texts, append_printable
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import be16, be32, u8
@@ -77,4 +78,9 @@ def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts, outbox: Ou
     return True
 
 
-NETBIOS = Protocol("netbios", (), packets=PacketParser(_parse, announced_bytes=_NAME_SIZE))
+NETBIOS = Protocol(
+    "netbios",
+    (),
+    packets=PacketParser(_parse, announced_bytes=_NAME_SIZE),
+    services=(Service("netbios", "dns", port=_NAME_PORT),),
+)

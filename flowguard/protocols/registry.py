@@ -20,7 +20,7 @@ from flowguard.protocols.ftp_data import FTP_DATA
 from flowguard.protocols.hosts import HOSTS
 from flowguard.protocols.http import HTTP
 from flowguard.protocols.kerberos import KERBEROS
-from flowguard.protocols.logs import SideLog
+from flowguard.protocols.logs import Service, SideLog
 from flowguard.protocols.mailboxes import IMAP, POP3
 from flowguard.protocols.netbios import NETBIOS
 from flowguard.protocols.ntlm import NTLM
@@ -45,6 +45,15 @@ COLUMNS = tuple(sorted(_BY_NAME.values(), key=lambda column: column.since))
 
 def logs_of(tool: str) -> list[SideLog]:
     return [log for protocol in PROTOCOLS for log in protocol.logs if log.tool == tool]
+
+
+def services() -> list[Service]:
+    """In order of precedence."""
+    listed = []
+    for protocol in PROTOCOLS:
+        by_name = [Service(protocol.name, protocol.name)] if protocol.names_flows else []
+        listed += protocol.services or by_name
+    return sorted(listed, key=lambda service: service.port is None)
 
 
 def linked(flows: pa.Table, announcements: Announcements) -> pa.Table:

@@ -60,8 +60,7 @@ def _columns(transcripts: pa.Array) -> Arrays:
 
 def _for_each(listed: pa.Array, word: str) -> pa.Array:
     """The word, once for each value in a log's list."""
-    count = pc.if_else(matches(listed, r"^(\(empty\)|\[\])$"), 0, pc.add(pc.count_substring(listed, ","), 1))
-    return pc.binary_repeat(f"{word} ", count)
+    return pc.binary_repeat(f"{word} ", pc.add(pc.count_substring(listed, ","), 1))
 
 
 def _logged_message(recipients: pa.Array, word: str) -> list[pa.Array]:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols import tls_fingerprints
+from flowguard.protocols.certificate_logs import CERTIFICATE_ID, X509_LOG, merge_certificates
 from flowguard.protocols.certificates import (
     MAX_SUBJECT,
     CertificateSign,
@@ -17,7 +18,7 @@ from flowguard.protocols.declaration import Column, OpeningParser, Protocol
 from flowguard.protocols.distinct import map_distinct
 from flowguard.protocols.hostname import HOSTNAME
 from flowguard.protocols.ip import TCP
-from flowguard.protocols.logs import Arrays, SideLog
+from flowguard.protocols.logs import Arrays, Service, SideLog, first_items
 from flowguard.protocols.opening import opening_kernel
 from flowguard.protocols.patterns import bits_where
 from flowguard.protocols.tls_handshake import SSL3, WORKING_FIELDS, HandshakeSign, read_handshake
@@ -85,15 +86,15 @@ def _from_zeek(row: Arrays) -> Arrays:
             CertificateSign.SELF_SIGNED: pc.equal(status, "self signed certificate").fill_null(False),
         }
     )
-    # Its tab-separated logs double the backslash before a comma.
-    stated = {name: pc.replace_substring(row[name], "\\\\,", "\\,") for name in ("subject", "issuer")}
+    stated = {name: row[name] for name in ("subject", "issuer")}
     stated["signs"] = pa.array(signs, pa.uint8(), mask=signs == 0)
     # It also logs a handshake whose first hello it missed. Old versions keep no history.
     hello_seen = pc.coalesce(pc.match_substring(row["history"], "C"), _starts_with(row["established"], "t"))
     return {
         **_from_log(row, hello_seen),
         **certificate_columns(stated, row["hostname"]),
-        "tls_chain": _item_count(pc.if_else(pc.equal(row["chain"], "[]"), None, row["chain"]), ","),
+        "tls_chain": _item_count(row["chain"], ","),
+        CERTIFICATE_ID: first_items(row["chain"]),
     }
 
 
@@ -172,5 +173,8 @@ TLS = Protocol(
             },
             _from_eve,
         ),
+        X509_LOG,
     ),
+    merge=merge_certificates,
+    services=(Service("tls", "tls ssl", transport=TCP),),  # Zeek also says "ssl" of the handshake in QUIC
 )

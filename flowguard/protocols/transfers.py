@@ -3,6 +3,7 @@
 from typing import Any
 
 from flowguard.protocols.declaration import OpeningParser, Protocol
+from flowguard.protocols.file_logs import LOGS, merge_files
 from flowguard.protocols.files import FILE_TYPE, FileKind, file_kind, keep_file_type, marked_kind
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
@@ -33,5 +34,10 @@ def _read(opening: Opening, found: Any, texts: Texts) -> bool:
 
 
 TRANSFERS = Protocol(
-    "transfers", (FILE_TYPE,), openings=OpeningParser(opening_kernel(_read)), names_flows=False
+    "transfers",
+    (FILE_TYPE,),
+    openings=OpeningParser(opening_kernel(_read)),
+    names_flows=False,
+    logs=LOGS,
+    merge=merge_files,
 )

@@ -31,6 +31,7 @@ class InputReport:
     partial: bool = False
     notices: list[str] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
+    timezone: str | None = None  # this machine's, if the input's local times were taken in it
 
     @property
     def records_read(self) -> int:

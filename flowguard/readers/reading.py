@@ -83,4 +83,4 @@ def _batches(
                 captured.append(outlines(flows))
             yield linked(orient(flows), announcements)
     if exports:
-        yield from read_exports(exports, options, progress, captured)
+        yield from read_exports(exports, options, announcements, progress, captured)

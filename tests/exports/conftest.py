@@ -18,16 +18,15 @@ class Converted:
         return [{name: value for name, value in flow.items() if name != "input"} for flow in self.flows]
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def machine_zone():
-    """Sets the zone that nfdump's times are taken in. It starts as UTC, wherever the tests run."""
+    """Sets the zone that nfdump's times are taken in."""
     with pytest.MonkeyPatch.context() as patch:
 
         def set_zone(zone):
             patch.setenv("TZ", zone)
             time.tzset()
 
-        set_zone("UTC")
         yield set_zone
     time.tzset()
 

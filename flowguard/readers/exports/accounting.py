@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.errors import InputError
-from flowguard.readers.exports import records
+from flowguard.protocols.announcements import Announcements
+from flowguard.readers.exports import records, zones
 from flowguard.readers.exports.block import DAMAGED, EXAMPLES, Block, Export
 from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock, TableFile
 from flowguard.readers.inputs import InputReport, Progress
@@ -16,21 +17,33 @@ from flowguard.runtime.parallel import in_threads
 
 
 def read_records(
-    file: TableFile, export: Export, report: InputReport, progress: Progress | None
+    file: TableFile,
+    export: Export,
+    report: InputReport,
+    progress: Progress | None,
+    announcements: Announcements,
 ) -> Generator[pa.Table, None, None]:
     """Records with their `input` and `row`. Raises InputError if rows were read and none could be used."""
     named = [name for column in export.columns.values() for name in column.names]
     blocks = file.blocks(list(dict.fromkeys([*named, *export.fields])), progress)
     counter = _RowCounter(report, file.first_line, file.line_word)
+
+    def finished(rows: ParsedRows, block: Block, table: pa.Table) -> pa.Table:
+        for announced in block.announced:  # here, and not in a thread, so that they keep their order
+            announcements.add(*announced)
+        return counter.add(rows, block, table)
+
     try:
         for pending in blocks:  # one at a time, until a block has had records to fill `export.learned`
-            yield counter.add(*_convert(export, pending))
+            yield finished(*_convert(export, pending))
             if report.records_used:
                 break
         for converted in in_threads(partial(_convert, export), blocks):
-            yield counter.add(*converted)
+            yield finished(*converted)
     finally:
         counter.close()
+        if export.clock.took_machine_zone:
+            report.timezone = zones.machine_zone_name()
     if report.skipped and not report.records_used:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report.skipped.items())
         example = f"; {counter.examples[0]}" if counter.examples else ""
@@ -60,10 +73,11 @@ class _RowCounter:
 
     def add(self, rows: ParsedRows, block: Block, table: pa.Table) -> pa.Table:
         """Count a block, and number its records. A damaged row keeps its number; a blank line has none."""
-        self.report.records_used += int(block.kept.sum())
+        used = block.kept | (block.side_records & block.export.dialect.may_lack_flows)
+        self.report.records_used += int(used.sum())
         self.report.skip(DAMAGED, len(rows.damaged))
         for reason, skipped in block.skipped.items():
-            self.report.skip(reason, int(skipped.sum()))
+            self.report.skip(reason, int(np.sum(skipped & ~used)))
         damage = rows.damaged | {int(rows.lines[row]): why for row, why in block.damage.items()}
         for line in sorted(damage)[: EXAMPLES - len(self.examples)]:
             self.examples.append(f"{self.line_word} {self.line + line}: {damage[line]}")

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
+from flowguard.protocols.announcements import Announced
 from flowguard.readers.exports import values
 from flowguard.readers.exports.dialects import KEY_ROLES, Binding, Dialect
 from flowguard.readers.exports.times import Clock
@@ -35,13 +36,14 @@ class Export:
     fields: Mapping[str, str]  # the file's own columns that are kept -> their names in the flow table
     decimal: str | None  # the decimal mark, if the file shows one
     typed: bool  # Parquet, whose columns state their types
+    doubled_backslashes: bool = False
     learned: dict[str, object] = field(default_factory=dict)
 
     @property
     def mergeable(self) -> bool:
         """Whether its records are merged with others of their flow, or each stands alone."""
         keyed = all(role in self.columns for role in KEY_ROLES)
-        return bool(self.dialect.flows_in) or (keyed and not self.dialect.row_is_flow)
+        return self.dialect.may_lack_flows or (keyed and not self.dialect.row_is_flow)
 
 
 class Block:
@@ -50,6 +52,7 @@ class Block:
         self.hook = export.dialect.hook
         self.kept = np.ones(self.count, bool)
         self.side_records = np.zeros(self.count, bool)  # skipped rows that still describe a flow
+        self.announced: list[Announced] = []
         self.skipped: dict[str, np.ndarray] = {}
         self.damage: dict[int, str] = {}  # row -> what is wrong, for the first few
         self.impossible: dict[str, np.ndarray] = {}

@@ -53,12 +53,15 @@ class Dialect:
     flow_events: Sequence[str] = ()  # in a mixed stream, the values of the role `event` that are flows
     side_logs: Sequence[SideLog] = ()  # the other events that are used, or the one log that the file is
     flows_in: str | None = None  # of a file that is a side log: the file that has its flows
+    other_flows_in: str | None = None  # likewise, of a stream that may turn out to be a side log alone
     title: str = ""  # and what messages call it
 
     headerless: Mapping[str, str] = field(default_factory=dict)  # pattern of a row -> the names it lacks
     header_mark: str | None = None  # pattern of what comes before the names in the header
     other_tab: str | None = None  # what may stand for a tab in a file with that mark
     footer: str | None = None  # pattern of lines that are not records
+    doubles_backslashes: bool = False  # in delimited text
+    flat_keys: bool = False  # in JSON, a dot is part of a key
     optional_keys: str = ""  # in JSON, those that a long run of records may lack; dots are levels
 
     command: str | None = None  # what makes this tool write an export that can be read
@@ -78,6 +81,11 @@ class Dialect:
             all((simplified(name) in present) != name.startswith("!") for name in split_names(signature))
             for signature in self.signatures
         )
+
+    @property
+    def may_lack_flows(self) -> bool:
+        """If so, its side records count as used."""
+        return bool(self.flows_in or self.other_flows_in)
 
     @property
     def log_fields(self) -> dict[str, str]:
@@ -107,6 +115,8 @@ class Dialect:
 
 @cache
 def simplified(name: str) -> str:
+    if name == "_path":  # names a record's log, which may have a `path` of its own
+        return name
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

@@ -28,6 +28,7 @@ class FlowGroups:
     backwards: np.ndarray  # for each of `order`, whether it runs against its flow's first record
     start: np.ndarray  # of each of `order`, in microseconds
     end: np.ndarray
+    conversation: np.ndarray  # of each flow
     orphans: np.ndarray  # side records that no flow took
 
 
@@ -49,7 +50,7 @@ def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
         order, begins, start, end = order[taken], begins[taken], start[taken], end[taken]
     firsts, from_high = np.flatnonzero(begins), from_high[order]
     backwards = from_high != from_high[firsts][np.cumsum(begins) - 1]
-    return FlowGroups(order, firsts, backwards, start, end, orphans)
+    return FlowGroups(order, firsts, backwards, start, end, conversation[order[firsts]], orphans)
 
 
 def _connections(records: pa.Table, conversation: np.ndarray) -> np.ndarray:

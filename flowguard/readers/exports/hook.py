@@ -48,4 +48,4 @@ class Hook:
         return {}
 
     def pass_over(self, companion: Source, main: Source) -> None:
-        """Report a companion that was found in a folder and is of no use."""
+        """Of a companion that could not be used: withdraw its error, if it is only to be ignored."""

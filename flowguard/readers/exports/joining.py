@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA, numbers
+from flowguard.protocols.announcements import Announcements
+from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
 from flowguard.readers.exports.nat import untranslated
@@ -47,9 +49,9 @@ def outlines(flows: pa.Table) -> pa.Table:
     return flows
 
 
-def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
+def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements: Announcements) -> Joined:
     """`origins` are those of the exports, by input. Any other input is a capture."""
-    records = without_superseded(with_all_counts(records))
+    records = without_superseded(with_all_counts(with_flows_protocols(records)))
     placed, inputs = place(records), records["input"].to_numpy()
     kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
     mergeable = np.array([kind.mergeable for kind in kinds])[inputs]
@@ -70,7 +72,7 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin]) -> Joined:
         return Joined(SCHEMA.empty_table(), inputs[:0], duplicates)
     if not kept.all():
         records, placed = records.filter(kept), placed.take(kept)
-    return Joined(*merge_records(records, placed), duplicates)
+    return Joined(*merge_records(records, placed, announcements), duplicates)
 
 
 def _views(records: pa.Table, tool: np.ndarray) -> np.ndarray:

@@ -5,9 +5,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.flows import FIELD_PREFIX, MICROSECONDS, SCHEMA, flow_table, numbers
+from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.logs import FlowRecords
 from flowguard.protocols.registry import COLUMNS, PROTOCOLS
 from flowguard.readers.batches import conform
+from flowguard.readers.exports.ages import connection_ages
 from flowguard.readers.exports.block import Columns, Pair
 from flowguard.readers.exports.grouping import FlowGroups, group_records
 from flowguard.readers.exports.placing import Placed
@@ -23,7 +25,9 @@ def with_all_counts(records: pa.Table) -> pa.Table:
     return conform(records, pa.schema([*records.schema, *needed])).combine_chunks()
 
 
-def merge_records(records: pa.Table, placed: Placed) -> tuple[pa.Table, np.ndarray]:
+def merge_records(
+    records: pa.Table, placed: Placed, announcements: Announcements
+) -> tuple[pa.Table, np.ndarray]:
     """Oriented flows in the order of their first records, and the input of each unmatched side record."""
     groups = group_records(records, placed)
     orphans = records["input"].to_numpy()[groups.orphans]
@@ -35,7 +39,11 @@ def merge_records(records: pa.Table, placed: Placed) -> tuple[pa.Table, np.ndarr
     sums = {"duration": _duration(records, groups, counted)} | _flags(records, groups, counted)
     for what in ("packets", "bytes"):
         sums |= _totals(records, groups, counted, what)
-    sums |= _protocol_columns(FlowRecords(records, groups.order, groups.firsts))
+    sums |= _protocol_columns(FlowRecords(records, groups.order, groups.firsts, announcements))
+    follows = np.diff(groups.conversation, prepend=-1) == 0
+    flags = {name: sums[name] for name in ("src_flags", "dst_flags") if name in sums}
+    outline = pa.table({name: records[name].take(first) for name in ("start", "protocol")} | flags)
+    sums["connection_age"] = connection_ages(outline, follows)
     alone = np.add.reduceat(counted, groups.firsts, dtype=np.int64) == 1
     for name in records.column_names:
         if "_size_" in name or "_gap_" in name:  # the statistics of pieces say too little about the whole

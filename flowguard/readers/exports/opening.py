@@ -9,6 +9,7 @@ from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.mapping import UserMapping
 from flowguard.readers.exports.parsing import parquet
 from flowguard.readers.exports.parsing.blocks import UNNAMED, TableFile, head_text
+from flowguard.readers.exports.parsing.delimited import Delimited
 from flowguard.readers.exports.parsing.header import open_delimited
 from flowguard.readers.exports.parsing.json_records import is_json, open_json
 from flowguard.readers.exports.times import Clock
@@ -37,13 +38,19 @@ def open_export(source: Source, mapping: UserMapping) -> TableFile:
     table = open_delimited(source, mapping)
     if table is None or ("\0" in text and len(table.dialect.bind(table.names)) < 3):
         raise InputError("not a packet capture or a flow export in any known format")
-    if not table.dialect.bind(table.names) and any(name.isdigit() for name in table.names):
+    if _lacks_header(table):
         advice = dict.fromkeys(each.header_advice for each in tool_dialects() if each.header_advice)
         raise InputError(
             f"the table has {len(table.names)} columns but no header, and is in no known layout: name them "
             f"with `header` in a --mapping file. {'. '.join(advice)}"
         )
     return table
+
+
+def _lacks_header(table: Delimited) -> bool:
+    """A row's cells may hold a password, so they must not be listed as the columns that were found."""
+    bound, numbers = table.dialect.bind(table.names), sum(name.isdigit() for name in table.names)
+    return numbers > (1 if bound else 0) and bool(table.dialect.missing(bound))
 
 
 def _refuse_unreadable_kinds(head: bytes, text: str) -> None:
@@ -86,9 +93,11 @@ def describe_export(index: int, file: TableFile, options: ReadOptions) -> Export
         dialect.writes_dates,
         dialect.writes_local_time,
     )
-    return Export(
-        index, dialect, names, columns, clock, fields, file.decimal, isinstance(file, parquet.Parquet)
+    typed, doubled = (
+        isinstance(file, parquet.Parquet),
+        isinstance(file, Delimited) and dialect.doubles_backslashes,
     )
+    return Export(index, dialect, names, columns, clock, fields, file.decimal, typed, doubled)
 
 
 def _field_name(name: str, dialect: Dialect) -> str:

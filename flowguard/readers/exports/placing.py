@@ -8,8 +8,7 @@ import pyarrow as pa
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.protocols.ip import ICMP, ICMP_PARTNERS, ICMPV6
-from flowguard.readers.exports import values
-from flowguard.readers.exports.side_logs import IS_SIDE_RECORD
+from flowguard.readers.exports.side_logs import side_records
 
 NO_TIME = -1
 FROM_LOW, FROM_HIGH, BOTH_SIDES = 1, 2, 3  # the ends of a conversation, as bits
@@ -32,9 +31,7 @@ def place(records: pa.Table) -> Placed:
     start = numbers(records, "start", NO_TIME)
     end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
     conversation, from_high = _conversations(records, start == NO_TIME)
-    is_side = np.zeros(len(records), bool)
-    if IS_SIDE_RECORD in records.column_names:
-        is_side = values.mask(records[IS_SIDE_RECORD].combine_chunks())
+    is_side = side_records(records)
     forward, reply = numbers(records, "src_packets", 1) > 0, numbers(records, "dst_packets", 0) > 0
     sides = np.where(from_high, reply, forward) * np.uint8(FROM_LOW)
     sides |= np.where(from_high, forward, reply) * np.uint8(FROM_HIGH)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
@@ -11,13 +10,18 @@ import pyarrow as pa
 
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, flow_table
+from flowguard.protocols.announcements import Announcements
+from flowguard.protocols.registry import linked
 from flowguard.readers.exports.accounting import read_records
+from flowguard.readers.exports.ages import connection_ages
 from flowguard.readers.exports.block import Export
 from flowguard.readers.exports.conversations import whole_conversations
+from flowguard.readers.exports.flow_ids import Unaddressed
 from flowguard.readers.exports.joining import CAPTURE, DUPLICATE, Joined, Origin, join_records, outlines
 from flowguard.readers.exports.mapping import UserMapping, load_mapping
 from flowguard.readers.exports.opening import describe_export, open_export
 from flowguard.readers.exports.parsing.blocks import TableFile
+from flowguard.readers.exports.side_logs import FLOW_ID
 from flowguard.readers.exports.times import check_zone
 from flowguard.readers.exports.tools import companions
 from flowguard.readers.exports.vantage import Vantage
@@ -34,12 +38,11 @@ class _Input:
     file: TableFile
     export: Export
 
-    def records(self, progress: Progress | None) -> Iterator[pa.Table]:
+    def records(self, progress: Progress | None, announcements: Announcements) -> Iterator[pa.Table]:
         report, vantage = self.source.report, Vantage.of(self.export, self.file.names)
         try:
-            yield from map(
-                vantage.apply, filter(len, read_records(self.file, vantage.export, report, progress))
-            )
+            records = read_records(self.file, vantage.export, report, progress, announcements)
+            yield from map(vantage.apply, filter(len, records))
         except (InputError, pa.ArrowInvalid) as error:  # the second: a typed column that is not what it says
             if report.records_used:
                 report.partial = True
@@ -49,14 +52,23 @@ class _Input:
 
     def flows(self, progress: Progress | None) -> Iterator[pa.Table]:
         """Of an export whose records are not merged."""
-        for records in self.records(progress):
-            flows = flow_table(dict(zip(records.column_names, records.columns, strict=True)))
-            yield flows if self.export.dialect.is_saved_table else orient(flows)
+        for records in self.records(progress, Announcements()):
+            columns = dict(zip(records.column_names, records.columns, strict=True))
+            if self.export.dialect.is_saved_table:
+                yield flow_table(columns)
+            else:
+                yield orient(flow_table(columns | {"connection_age": connection_ages(records)}))
+
+    def linked(self, flows: pa.Table, announcements: Announcements) -> pa.Table:
+        """A saved table is left as it was saved."""
+        is_finished = self.export.dialect.is_saved_table or "src_ip" not in self.export.columns
+        return flows if is_finished else _linked(flows, announcements)
 
 
 def read_exports(
     sources: Sequence[Source],
     options: ReadOptions,
+    announcements: Announcements,
     progress: Progress | None = None,
     captured: Iterable[pa.Table] = (),
 ) -> Iterator[pa.Table]:
@@ -76,23 +88,45 @@ def read_exports(
             yield from each.flows(progress)
 
     if compared:
-        waiting = WaitingFlows()
-        records = chain(first_captured, captured, *(_records(each, waiting, progress) for each in compared))
-        join = partial(join_records, origins=_origins(compared))
-        for joined in in_threads(join, whole_conversations(records)):
-            _account_for(joined, by_index, waiting)
-            yield joined.flows
-        yield from waiting
+        yield from _joined(by_index, chain(first_captured, captured), announcements, progress)
+    _report_other_logs(inputs, sources)
     _report_empty_inputs([each.source.report for each in inputs])
 
 
-def _records(each: _Input, waiting: WaitingFlows, progress: Progress | None) -> Iterator[pa.Table]:
-    if each.export.mergeable:
-        yield from each.records(progress)
-        return
-    for flows in each.flows(progress):
-        waiting.add(each.source.index, flows)
-        yield outlines(flows)
+def _joined(
+    inputs: dict[int, _Input],
+    captured: Iterable[pa.Table],
+    announcements: Announcements,
+    progress: Progress | None,
+) -> Iterator[pa.Table]:
+    """Every input is read before the first conversation is whole, so by then all is announced."""
+    waiting, unaddressed, origins = WaitingFlows(), Unaddressed(), _origins(list(inputs.values()))
+
+    def records() -> Iterator[pa.Table]:
+        yield from captured
+        for index, each in inputs.items():
+            if each.export.mergeable:
+                yield from filter(len, map(unaddressed.taken_from, each.records(progress, announcements)))
+                continue
+            for flows in each.flows(progress):
+                waiting.add(index, flows)
+                yield outlines(flows)
+        unaddressed.sort()
+
+    def join(conversations: pa.Table) -> Joined:
+        joined = join_records(unaddressed.added_to(conversations), origins, announcements)
+        return replace(joined, flows=_linked(joined.flows, announcements))
+
+    for joined in in_threads(join, whole_conversations(records())):
+        _account_for(joined, inputs, waiting)
+        yield joined.flows
+    _count_orphans(unaddressed.orphans(), inputs)
+    for flows in filter(len, waiting):
+        yield inputs[flows["input"][0].as_py()].linked(flows, announcements)
+
+
+def _linked(flows: pa.Table, announcements: Announcements) -> pa.Table:
+    return linked(flows, announcements) if announcements and len(flows) else flows
 
 
 def _origins(inputs: list[_Input]) -> dict[int, Origin]:
@@ -107,19 +141,25 @@ def _origins(inputs: list[_Input]) -> dict[int, Origin]:
 def _account_for(joined: Joined, inputs: dict[int, _Input], waiting: WaitingFlows) -> None:
     """Records that were counted as used when they were read, and turn out not to be."""
     indexes, rows, is_side = (column.to_numpy() for column in joined.duplicates.columns)
-    for index in np.union1d(indexes, joined.orphans).tolist():
-        export, report, own = inputs[index].export, inputs[index].source.report, indexes == index
-        unused = {DUPLICATE: int(np.sum(own & ~is_side))}  # a mixed stream's side records are skipped already
-        if flows_in := export.dialect.flows_in:
-            unused = {
-                DUPLICATE: int(own.sum()),
-                f"no flow in {flows_in}": int(np.sum(joined.orphans == index)),
-            }
-        for reason, count in unused.items():
-            report.records_used -= count
-            report.skip(reason, count)
+    for index in np.unique(indexes).tolist():
+        export, own = inputs[index].export, indexes == index
+        counted = own & (~is_side | export.dialect.may_lack_flows)  # other side records are skipped already
+        _count_unused(inputs[index].source.report, DUPLICATE, int(counted.sum()))
         if not export.mergeable:
             waiting.strike(index, rows[own])
+    _count_orphans(joined.orphans, inputs)
+
+
+def _count_orphans(orphans: np.ndarray, inputs: dict[int, _Input]) -> None:
+    for index, count in zip(*np.unique(orphans, return_counts=True), strict=True):
+        dialect = inputs[index].export.dialect
+        if flows_in := dialect.flows_in or dialect.other_flows_in:
+            _count_unused(inputs[index].source.report, f"no flow in {flows_in}", int(count))
+
+
+def _count_unused(report: InputReport, reason: str, count: int) -> None:
+    report.records_used -= count
+    report.skip(reason, count)
 
 
 def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[pa.Schema]:
@@ -130,7 +170,7 @@ def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
             file = open_export(source, mapping)
             export = describe_export(source.index, file, options)
             if export.fields:
-                with closing(read_records(file, export, InputReport(""), None)) as records:
+                with closing(read_records(file, export, InputReport(""), None, Announcements())) as records:
                     schema = next(filter(len, records), pa.table({})).schema
                 yield pa.schema(field for field in schema if field.name.startswith(FIELD_PREFIX))
 
@@ -138,8 +178,7 @@ def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
 def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
     mapping = load_mapping(options.mapping)
     check_zone(options.timezone)
-    inputs, companion_of = [], companions(sources)
-    by_index = {source.index: source for source in sources}
+    inputs = []
     for source in sources:
         try:
             file = open_export(source, mapping)
@@ -149,17 +188,35 @@ def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
             source.report.format = file.dialect.name
             _warn_of_missing_columns(inputs[-1], mapping)
         except InputError as error:
-            if source.in_folder and source.index in companion_of:
-                main, hook = companion_of[source.index]
-                hook.pass_over(source, by_index[main])
-            else:
-                source.report.error = str(error)
+            source.report.error = str(error)
     if all(each.export.dialect.flows_in for each in inputs):
-        for each in inputs:
-            title, flows_in = each.export.dialect.title, each.export.dialect.flows_in
-            each.source.report.error = f"{title} holds no flows: give it together with its {flows_in}"
+        _refuse_side_logs(inputs)
         return []
+    logs = [log for each in inputs for log in each.export.dialect.side_logs]
+    if not any(log.transport for log in logs):  # ids take time to read
+        for each in inputs:
+            each.export.columns = {
+                role: bound for role, bound in each.export.columns.items() if role != FLOW_ID
+            }
     return inputs
+
+
+def _refuse_side_logs(inputs: list[_Input]) -> None:
+    for each in inputs:
+        dialect = each.export.dialect
+        title, flows_in = dialect.title, dialect.flows_in or dialect.other_flows_in
+        each.source.report.error = f"{title} holds no flows: give it together with its {flows_in}"
+
+
+def _report_other_logs(inputs: list[_Input], sources: Sequence[Source]) -> None:
+    """Once they are read, since only that shows which logs a stream holds."""
+    by_index = {source.index: source for source in sources}
+    for index, (main, hook) in companions(sources).items():
+        if by_index[index].report.error:
+            hook.pass_over(by_index[index], by_index[main])
+    if not any(source.report.flows or DUPLICATE in source.report.skipped for source in sources):
+        read = [each for each in inputs if each.source.report.records_read and not each.source.report.error]
+        _refuse_side_logs([each for each in read if each.export.dialect.other_flows_in])
 
 
 def _warn_of_missing_columns(each: _Input, mapping: UserMapping) -> None:

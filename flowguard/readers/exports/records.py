@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, SCHEMA
+from flowguard.protocols.declaration import APP_PROTOCOL
 from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.readers.exports import (
     counts,
@@ -13,6 +14,7 @@ from flowguard.readers.exports import (
     interim,
     ports,
     saved,
+    services,
     side_logs,
     tcp_flags,
     values,
@@ -51,7 +53,11 @@ def read_record(block: Block) -> Columns:
     record |= side_logs.protocol_columns(block)
     if "application" in block:
         record["application"] = block.text("application")
-    if not dialect.flows_in:
+    if "services" in block:
+        record[APP_PROTOCOL.name] = services.app_protocols(block, record)
+    if dialect.other_flows_in and "src_packets" not in block:
+        block.skip("no counts", block.kept)
+    elif not dialect.flows_in:
         _add_traffic(block, record, ipv6)
     if block.export.mergeable:
         side_logs.add_side_records(block, record)

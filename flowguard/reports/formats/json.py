@@ -45,6 +45,7 @@ def _head(result: Result) -> bytes:
 def _input(report: InputReport, path: str) -> dict[str, Any]:
     record = asdict(report) | {"path": path, "records_read": report.records_read}
     record["limits"] = record.pop("limits")  # a newer member goes after the older ones
+    del record["timezone"]  # it stands in `settings`
     return record
 
 

@@ -72,9 +72,8 @@ class Delimited(TableFile):
     @cached_property
     def _count_column(self) -> str:
         bound = self.dialect.bind(self.names)
-        return next(
-            bound[role] for role in ("src_bytes", "total_bytes", "bytes", "dst_port") if role in bound
-        ).names[0]
+        roles = ("src_bytes", "total_bytes", "bytes", "dst_port", "start")
+        return next(bound[role] for role in roles if role in bound).names[0]
 
     def _has_other_lines(self, table: pa.Table) -> bool:
         """Blank rows, footers and repeated headers, padded to full width, have no digit where a count is."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TextIO
 
 import numpy as np
@@ -39,7 +39,9 @@ _WRAPPER = re.compile(r'\s*\{\s*"[^"]{1,40}"\s*:\s*(?=\[\s*\{)')  # {"flows": [
 _NEXT_RECORD = re.compile(r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)")
 
 KeyPath = tuple[str, ...]
-_FIRST_ITEM = "0"  # in a path that a dialect names, as in dns.queries.0.rrname
+# In a path that a dialect names, as in dns.queries.0.rrname and dns.answers.*.rdata.
+_FIRST_ITEM, _EVERY_ITEM = "0", "*"
+_TEXTS = pa.list_(pa.string())
 NumberedRecord = tuple[int, dict[str, Any] | None]  # a line, and the record that starts there if it is sound
 
 
@@ -72,7 +74,7 @@ class JsonRecords(TableFile):
             table = None
         if table is None or len(table) != span:
             return self._rows(list(_records_of_lines(block.decode())), wanted, span)
-        columns = {name: _nested_column(table, self.paths[name]) for name in wanted}
+        columns = {name: _joined(_nested_column(table, self.paths[name])) for name in wanted}
         return ParsedRows(pa.table(columns), np.arange(span), span)
 
     def _rows(self, found: list[NumberedRecord], wanted: Sequence[str], span: int) -> ParsedRows:
@@ -80,47 +82,74 @@ class JsonRecords(TableFile):
         columns = {name: _column(records, self.paths[name]) for name in wanted}
         self.types |= {name: column.type for name, column in columns.items() if column.type != pa.null()}
         lines = np.array([line for line, record in found if record is not None], np.int64)
-        return ParsedRows(
-            pa.table(columns), lines, span, {line: _NOT_JSON for line, record in found if record is None}
-        )
+        table = pa.table({name: _joined(column) for name, column in columns.items()})
+        return ParsedRows(table, lines, span, {line: _NOT_JSON for line, record in found if record is None})
+
+
+def _joined(column: pa.Array) -> pa.Array:
+    """A list of texts becomes one, with commas, as delimited files have it."""
+    if not pa.types.is_list(column.type):
+        return column
+    items = column.values.cast(pa.string()).fill_null("")
+    return pc.binary_join(pa.ListArray.from_arrays(column.offsets, items, mask=column.is_null()), ",")
 
 
 def _fields(types: dict[KeyPath, pa.DataType]) -> list[pa.Field]:
     nested: dict[str, dict[KeyPath, pa.DataType]] = {}
     for (key, *rest), kind in types.items():
-        nested.setdefault(key, {})[tuple(rest)] = kind
+        is_item = key == _EVERY_ITEM and pa.types.is_list(kind)
+        nested.setdefault(key, {})[tuple(rest)] = kind.value_type if is_item else kind
     return [pa.field(key, below[()] if () in below else _container(below)) for key, below in nested.items()]
 
 
 def _container(types: dict[KeyPath, pa.DataType]) -> pa.DataType:
     fields = _fields(types)
-    return pa.list_(fields[0].type) if fields[0].name == _FIRST_ITEM else pa.struct(fields)
+    return pa.list_(fields[0].type) if fields[0].name in (_FIRST_ITEM, _EVERY_ITEM) else pa.struct(fields)
 
 
 def _nested_column(table: pa.Table, path: KeyPath) -> pa.Array:
-    column = table[path[0]].combine_chunks()
-    for key in path[1:]:
+    return _below(table[path[0]].combine_chunks(), path[1:])
+
+
+def _below(column: pa.Array, path: KeyPath) -> pa.Array:
+    for depth, key in enumerate(path, 1):
+        if pa.types.is_list(column.type) and key == _EVERY_ITEM:
+            items = _below(column.values, path[depth:])
+            return pa.ListArray.from_arrays(column.offsets, items, mask=column.is_null())
         if pa.types.is_list(column.type):
             offsets = column.offsets.to_numpy()
             column = column.values.take(pa.array(offsets[:-1], mask=np.diff(offsets) == 0))
         elif pa.types.is_struct(column.type):
             column = pc.struct_field(column, [column.type.get_field_index(key)])
         else:  # the file has a plain value where other records have an object
-            return pa.nulls(len(table))
+            return pa.nulls(len(column))
     return column
 
 
-def _column(records: list[dict[str, Any]], path: KeyPath) -> pa.Array:
-    values: list[Any] = records
-    for key in path:
+def _values(values: list[Any], path: KeyPath) -> list[Any]:
+    for depth, key in enumerate(path, 1):
+        if key == _EVERY_ITEM:
+            return [_values(value, path[depth:]) if isinstance(value, list) else None for value in values]
         if key == _FIRST_ITEM:
             values = [{key: value[0]} if value and isinstance(value, list) else value for value in values]
         values = [value.get(key) if isinstance(value, dict) else None for value in values]
+    return values
+
+
+def _column(records: list[dict[str, Any]], path: KeyPath) -> pa.Array:
+    values = _values(records, path)
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {float} or kinds == {bool}:
         return pa.array(values)
-    text = [None if value is None else str(value).encode(errors="replace") for value in values]
-    return pa.array(text, pa.string())
+    if kinds == {list}:
+        return pa.array([value and list(map(_text, value)) for value in values], _TEXTS)
+    return pa.array(list(map(_text, values)), pa.string())
+
+
+def _text(value: Any) -> bytes | None:
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    return None if value is None else str(value).encode(errors="replace")
 
 
 _DECODER = json.JSONDecoder(parse_int=float, strict=False)
@@ -194,9 +223,11 @@ def open_json(source: Source, mapping: UserMapping) -> JsonRecords:
     dialect = recognise(list(paths), mapping)
     # Tools leave out the keys that a record does not need, so some may first appear much later.
     known = set(map(simplified, paths))
-    for name in [*split_names(dialect.optional_keys), *dialect.log_fields.values()]:
-        if simplified(name) not in known:
-            paths[name] = tuple(name.split("."))
+    objects = {path[:depth] for path in seen for depth in range(1, len(path))}
+    for name in chain(*map(split_names, [dialect.optional_keys, *dialect.log_fields.values()])):
+        path = (name,) if dialect.flat_keys else tuple(name.split("."))
+        if simplified(name) not in known and path not in objects:
+            paths[name] = path
     bound = {name for column in dialect.bind(list(paths)).values() for name in column.names}
     types = {name: _column(sample, paths[name]).type for name in bound}
     return JsonRecords(source, dialect, list(paths), paths, types, not is_document)

@@ -62,6 +62,7 @@ EVE = Dialect(
         "icmp_type": "icmp_type",
         "icmp_code": "icmp_code",
         "application": "app_proto",
+        "services": "app_proto_orig, app_proto",  # the first is what a flow spoke before it turned to TLS
         "logged": "timestamp",
     },
     signatures=["event_type, timestamp"],
@@ -72,7 +73,7 @@ EVE = Dialect(
     optional_keys="""src_ip, dest_ip, src_port, dest_port, proto, app_proto, icmp_type, icmp_code, flow.start,
         flow.end, flow.pkts_toserver, flow.pkts_toclient, flow.bytes_toserver, flow.bytes_toclient,
         netflow.start, netflow.end, netflow.pkts, netflow.bytes, tcp.tcp_flags, tcp.tcp_flags_ts,
-        tcp.tcp_flags_tc""",
+        tcp.tcp_flags_tc, app_proto_orig""",
     command="suricata -r CAPTURE, with `- flow` among the eve-log types in suricata.yaml",
 )
 _NAME = "alert.metadata.hostname.0"

@@ -13,11 +13,14 @@ from flowguard.protocols.registry import logs_of
 from flowguard.readers.exports.block import Block, Columns, Pair
 from flowguard.readers.exports.dialects import KEY_ROLES, Dialect, split_names
 from flowguard.readers.exports.hook import Hook
+from flowguard.readers.exports.side_logs import FLOW_ID
 from flowguard.readers.sources import Source
 
 _SIDE_LOGS = logs_of("zeek")
+_FILES = [log for log in _SIDE_LOGS if log.signatures]  # several protocols may read one file
+_IGNORED = "Zeek logs beside it that are ignored: "
 _TSV_LOG = re.compile(rb"^#path\t(\w+)", re.MULTILINE)
-_JSON_LOG = re.compile(rb'\{[^\n]{0,200}"(ts|name)":')
+_JSON_LOG = re.compile(rb'\{[^\n]{0,200}"(ts|name|_path)":')
 _HISTORY = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN | ACK, "r": RST}
 _HISTORY |= {"i": FIN | RST, "q": SYN | FIN}
 
@@ -45,7 +48,7 @@ class ZeekHook(Hook):
             path = Path(source.report.path)
             if path in conn_logs or not conn_logs:
                 continue
-            if log := next((log for log in _SIDE_LOGS if _mentions(source, _own_field(log))), None):
+            if log := _side_log_in(source):
                 nearest = in_folder.get(path.parent, min(conn_logs.values()))
                 namesake = path.with_name(path.name.replace(log.name, "conn"))
                 found[source.index] = conn_logs.get(namesake, nearest)
@@ -54,10 +57,17 @@ class ZeekHook(Hook):
         return found
 
     def pass_over(self, companion: Source, main: Source) -> None:
-        companion.report.format = "zeek-other"
-        used = ", ".join(f"{log.name}.log" for log in _SIDE_LOGS)
-        verb = "is" if len(_SIDE_LOGS) == 1 else "are"
-        main.report.notice(f"of the Zeek logs beside it, only {used} {verb} used")
+        """A log that would be used keeps its error if it was asked for by name, or is damaged."""
+        report = companion.report
+        is_unknown = not _side_log_in(companion) or report.format == CONN.name
+        is_sound = not report.partial and all(reason.startswith("not ") for reason in report.skipped)
+        if (is_unknown or companion.in_folder) and is_sound:
+            report.format, report.error = "zeek-other", None
+            notices = main.report.notices
+            earlier = next((notice for notice in notices if notice.startswith(_IGNORED)), _IGNORED)
+            names = {*split_names(earlier.removeprefix(_IGNORED)), Path(report.path).name.partition(".")[0]}
+            notices[:] = [notice for notice in notices if notice != earlier]
+            main.report.notice(_IGNORED + ", ".join(sorted(names)))
 
 
 def _history_flags(history: str, reply: bool) -> float:
@@ -73,8 +83,8 @@ def _mentions(source: Source, field: str) -> bool:
     return field.encode() in source.head[:4000]
 
 
-def _own_field(log: SideLog) -> str:
-    return split_names(log.signatures[0])[0]
+def _side_log_in(source: Source) -> SideLog | None:
+    return next((log for log in _FILES if _mentions(source, split_names(log.signatures[0])[0])), None)
 
 
 def _is_log(source: Source) -> bool:
@@ -90,12 +100,13 @@ def _is_conn_log(source: Source) -> bool:
 
 
 def _side_log_dialect(log: SideLog) -> Dialect:
+    ends = [role for role in KEY_ROLES if log.addressed and (role != "protocol" or not log.transport)]
     return CONN.variant(
         f"zeek-{log.name}",
         {},
-        signatures=[f"id.orig_h, {signature}" for signature in log.signatures],
-        required=[role for role in ("start", *KEY_ROLES) if role != "protocol" or not log.transport],
-        side_logs=[log],
+        signatures=[f"{'id.orig_h' if ends else 'ts'}, {signature}" for signature in log.signatures],
+        required=["start", *ends],
+        side_logs=[each for each in _SIDE_LOGS if each.name == log.name],
         flows_in="conn.log",
         title=f"Zeek's {log.name}.log",
         optional_keys="",
@@ -118,6 +129,8 @@ CONN = Dialect(
         "dst_bytes": "resp_ip_bytes",
         "history": "history",
         "application": "service",
+        "services": "service",
+        FLOW_ID: "uid, conn_uids",
     },
     signatures=["id.orig_h, id.resp_h"],
     hook=ZeekHook(),
@@ -128,8 +141,21 @@ CONN = Dialect(
     },
     header_mark=r'\s*"?#fields"?\W',
     other_tab="   ",  # between the label columns of the IoT-23 data set
+    doubles_backslashes=True,
+    flat_keys=True,
     optional_keys="duration, service, history",
     command="zeek -C -r CAPTURE, and give conn.log",
+)
+STREAM = CONN.variant(  # any logs in one file, each record with its log's name
+    CONN.name,
+    {"event": "_path"},
+    signatures=["_path, ts"],
+    required=["start"],
+    flow_events=["conn"],
+    side_logs=_SIDE_LOGS,
+    other_flows_in="conn.log",
+    title="this Zeek log",
+    optional_keys=", ".join(CONN.columns.values()),
 )
 SECURITY_ONION = CONN.variant(  # conn.log under the Elastic Common Schema's names, but in Zeek's units
     "security-onion",
@@ -147,9 +173,11 @@ SECURITY_ONION = CONN.variant(  # conn.log under the Elastic Common Schema's nam
         "dst_bytes": "server.ip_bytes",
         "history": "connection.history",
         "application": "network.protocol",
+        "services": "network.protocol",
     },
     signatures=["client.ip_bytes, server.ip_bytes"],
+    flat_keys=False,
     optional_keys="event.duration, connection.history, network.protocol",
     command=None,
 )
-DIALECTS = [*map(_side_log_dialect, _SIDE_LOGS), CONN, SECURITY_ONION]
+DIALECTS = [*map(_side_log_dialect, _FILES), STREAM, CONN, SECURITY_ONION]
