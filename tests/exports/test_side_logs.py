@@ -20,9 +20,12 @@ EVE_COLUMNS = [*SHARED.split(), "computer"]
 
 def shown(flows, columns):
     """By the names of the desktop's flows."""
-    by_port = {(flow["src_port"], round(flow["start"].timestamp() - desktop.T0)): flow for flow in flows}
+    by_client = {
+        (flow["src_ip"], flow["src_port"], round(flow["start"].timestamp() - desktop.T0)): flow
+        for flow in flows
+    }
     return {
-        name: {column: by_port[client[1], start][column] for column in columns}
+        name: {column: by_client[*client, start][column] for column in columns}
         for name, (start, client, *_) in FLOWS.items()
     }
 

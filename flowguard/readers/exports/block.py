@@ -21,6 +21,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 DAMAGED = "damaged row"
 EXAMPLES = 10  # damaged rows that are described
+_TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 _LATEST = 7.3e15  # microseconds since 1970: the year 2200
 
 
@@ -96,9 +97,11 @@ class Block:
         return values.mask(pc.is_in(self._events, pa.array(kinds)))
 
     def typed(self, role: str, kind: pa.DataType) -> pa.Array:
-        """Text, or numbers that fit their type."""
+        """Text, truth values, or numbers that fit their type."""
         if kind == pa.string():
             return self.text(role)
+        if kind == pa.bool_():
+            return values.to_array(self.coded(role, lambda text: _TRUTHS.get(text.lower())), kind)
         whole = pa.types.is_integer(kind)
         limit = min(np.iinfo(kind.to_pandas_dtype()).max, 2**53) if whole else 1e30
         return values.to_array(self.number(role, limit, whole), kind)

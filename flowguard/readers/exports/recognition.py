@@ -13,5 +13,11 @@ def recognise(names: list[str], mapping: UserMapping) -> Dialect:
     if SAVED_TABLE.fits(present):
         return SAVED_TABLE
     fitting = [dialect for dialect in tool_dialects() if dialect.fits(present)]
-    best = max(fitting, key=lambda dialect: len(dialect.bind(names)), default=ANY_TABLE)
+    best = max(fitting, key=lambda dialect: _known(dialect, names), default=ANY_TABLE)
     return mapping.applied_to(best, names)
+
+
+def _known(dialect: Dialect, names: list[str]) -> tuple[int, int]:
+    """Side logs' fields tell one such log from another, but not who wrote a stream's flows."""
+    roles, logged = dialect.bind(names).keys(), dialect.log_fields.keys()
+    return len(roles - logged), len(roles & logged) if dialect.flows_in else 0
