@@ -49,7 +49,7 @@ WORKING_FIELDS = (
     Column("certificate", pa.binary(), MAX_FLIGHT),
 )
 
-_CHANGE_CIPHER, _HANDSHAKE, _APPLICATION_DATA = 20, 22, 23  # records
+_CHANGE_CIPHER, _ALERT, _HANDSHAKE, _APPLICATION_DATA = 20, 21, 22, 23  # records
 _CLIENT_HELLO, _SERVER_HELLO, _NEW_TICKET, _CERTIFICATE, _CERTIFICATE_REQUEST = 1, 2, 4, 11, 13  # messages
 _GROUPS, _FORMATS, _SIGNATURES, _PRE_SHARED_KEY, _VERSIONS = 10, 11, 13, 41, 43  # extensions
 _RECORD_HEADER, _MAX_RECORD = 5, 2**14 + 2048
@@ -231,6 +231,8 @@ def read_handshake(opening: Opening, found: Any, texts: Texts) -> bool:
     for number in range(min(len(opening.turns), _MAX_TURNS)):
         data, side = turn_bytes(opening, number), opening.turns[number].side
         at = 0 if number else _first_record(data, _MAX_HEADER if len(opening.turns) > 1 else _MAX_COMMANDS)
+        if client >= 0 and _record_type(data, at) == _ALERT:  # a server may warn of the name, and go on
+            at += _RECORD_HEADER + be16(data, at + 3)
         record = _record_type(data, at)
         if record == _APPLICATION_DATA and not opening.connection.from_start and number < 2:
             under_way |= _RECORD_HEADER + be16(data, 3) <= opening.turns[number].size

@@ -200,3 +200,9 @@ def test_zeek_gives_the_same_values(cli, tmp_path, as_json):
 def test_a_hello_that_zeek_missed_is_not_one_without_a_name(cli, tmp_path, stated, signs):
     row = {"version": "TLSv12", "resumed": False, "established": False} | stated
     assert zeek_flow(cli, tmp_path, "ssl", row, False)["tls_signs"] == signs
+
+
+def test_a_warning_before_the_server_s_hello_hides_nothing(converted):
+    unrecognised_name = b"\x15\3\3\0\2\1\x70"
+    [flow] = converted(connection(records(BROWSER), unrecognised_name + records(SERVER_FLIGHT)))
+    assert values(flow) == EXPECTED
