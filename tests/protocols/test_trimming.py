@@ -28,9 +28,9 @@ def differences(shared_data, tmp_path):
 
     script["Trimmer"].keep = keep_if_unknown
 
-    def differences(capture):
+    def differences(capture, most_kept=1):
         (tmp_path / "whole.pcap").write_bytes(capture)
-        (tmp_path / "cut.pcap").write_bytes(trim(capture))
+        assert (tmp_path / "cut.pcap").write_bytes(trim(capture)) <= most_kept * len(capture)
         whole, cut = (read(tmp_path / f"{name}.pcap")[0] for name in ("whole", "cut"))
         assert len(whole) == len(cut)
         return [
@@ -83,4 +83,4 @@ def long_talk(talks, client, chance):
 def test_long_and_untidy_conversations(differences, seed):
     chance, talks = random.Random(seed), fuzzing.sample_talks()
     timed = [one for number in range(80) for one in long_talk(talks, (CLIENT[0], 20000 + number), chance)]
-    assert differences(pcap((time, ethernet(packet)) for time, packet in sorted(timed))) == []
+    assert differences(pcap((time, ethernet(one)) for time, one in sorted(timed)), most_kept=0.7) == []
