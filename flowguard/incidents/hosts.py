@@ -28,6 +28,8 @@ MINUTE, HOUR, DAY = (seconds * MICROSECONDS for seconds in (60, 3600, 86_400))
 NETBIOS_LENGTH = 15  # where it cuts a name, in capitals
 
 MAC, NAME, COMPUTER, USER = range(4)  # kinds of sighting. The first three tell machines apart, best first.
+# How far from an incident each kind counts. Every flow repeats the first two, but logins can be days apart.
+REACH = {MAC: DAY, NAME: DAY, COMPUTER: 7 * DAY, USER: 7 * DAY}
 
 
 @dataclass(frozen=True)
@@ -112,18 +114,18 @@ class _History:
         return [time for (_, before), (time, after) in pairwise(machines) if before != after]
 
     def holder(self, ip: str, start: int, end: int) -> Host:
-        """The machine that had the address at `start`, from what it showed within a day of the period."""
+        """The machine that had the address at `start`, from what it showed around the period."""
         if not self.seen:
             return Host(ip, None, None, [])
         turn = bisect_right(self._handovers, start)
-        since = max([start - DAY, *self._handovers[:turn][-1:]])
-        until = min([end + DAY, *self._handovers[turn : turn + 1]])
+        taken, given_up = self._handovers[:turn][-1:], self._handovers[turn : turn + 1]
         mac, name, computer, logins = (
-            self._between(kind, since, until) for kind in (MAC, NAME, COMPUTER, USER)
+            self._between(kind, max([start - reach, *taken]), min([end + reach, *given_up]))
+            for kind, reach in REACH.items()
         )
-        # Someone who logs in only afterwards is named only if nobody did before.
-        users = [login.value for login in reversed(logins) if login.time <= end]
-        users = users or [login.value for login in logins[:1]]
+        recent = [login.value for login in reversed(logins) if start - DAY <= login.time <= end]
+        last = _as_of(logins, start)
+        users = recent or ([last] if last else [])
         return Host(ip, _as_of(mac, start), _as_of(name or computer, start), _different(users))
 
     def _between(self, kind: int, since: int, until: int) -> list[Sighting]:

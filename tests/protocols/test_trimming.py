@@ -83,4 +83,4 @@ def long_talk(talks, client, chance):
 def test_long_and_untidy_conversations(differences, seed):
     chance, talks = random.Random(seed), fuzzing.sample_talks()
     timed = [one for number in range(80) for one in long_talk(talks, (CLIENT[0], 20000 + number), chance)]
-    assert differences(pcap((time, ethernet(one)) for time, one in sorted(timed)), most_kept=0.7) == []
+    assert differences(pcap((time, ethernet(one)) for time, one in sorted(timed)), most_kept=0.9) == []

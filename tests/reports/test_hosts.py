@@ -76,9 +76,10 @@ def test_only_the_host_s_own_accepted_logins_name_it_and_its_users():
 
 
 @pytest.mark.parametrize(
-    "hours, users", [([-30, -2, 3], ["at -2"]), ([-30, 3, 5], ["at 3"]), ([-30, 30], [])]
+    "hours, users",
+    [([-30, -2, 3], ["at -2"]), ([-50, -30, 3], ["at -30"]), ([-200, 3, 5], ["at 3"]), ([-200, 200], [])],
 )
-def test_users_are_those_of_the_day_before_or_else_the_next(hours, users):
+def test_users_are_those_of_the_day_before_or_else_the_last_or_next_within_a_week(hours, users):
     (host,) = hosts_of(beacon(0), *(login(f"at {hour}", hour * HOUR) for hour in hours))
     assert host.users == users
 
