@@ -49,7 +49,7 @@ def logs_of(tool: str) -> list[SideLog]:
 
 def services() -> list[Service]:
     """In order of precedence."""
-    listed = []
+    listed: list[Service] = []
     for protocol in PROTOCOLS:
         by_name = [Service(protocol.name, protocol.name)] if protocol.names_flows else []
         listed += protocol.services or by_name

@@ -149,7 +149,7 @@ def _from_zeek(fields: Arrays) -> Arrays:
     records = _use_records(_slashed(fields["path"]), name, written, read, written)
     for column, rows in ((FILES_READ, read), (FILES_WRITTEN, written)):
         records[column.name] = pc.if_else(rows, records[column.name], None)
-    return records
+    return {**records, "smb_action": action}  # or a file's row could pass for a copy of its share's
 
 
 def _has_status(fields: Arrays, *codes: int) -> np.ndarray:

@@ -182,6 +182,7 @@ def test_the_settings_name_the_zone_that_was_used(cli, write, machine_zone):
 
 def test_a_week_of_real_logs_names_its_host(convert, shared_data):
     result = convert(shared_data / "traffic/mta/2018-11-09-one-week-of-a-Trickbot-infection")
+    assert "duplicate" not in result.stderr
     own = [flow for flow in result.flows if flow["src_ip"] == "172.16.9.233"]
     assert {flow["src_name"] for flow in own} - {None} == {"Banshee157-PC"}
     assert {flow["src_mac"] for flow in own} - {None} == {"00:08:02:1c:47:ae"}

@@ -40,7 +40,8 @@ def add_side_records(block: Block, record: Columns) -> None:
         record.setdefault(name, pa.nulls(block.count, ADDRESS))
     logged = block.export.clock.read(block.raw("logged"))[0] if "logged" in block else record["start"]
     addressed = values.mask(pc.and_(record["src_ip"].is_valid(), record["dst_ip"].is_valid()))
-    is_side, described = np.zeros(block.count, bool), {}
+    is_side = np.zeros(block.count, bool)
+    described: Columns = {}
     for log in dialect.side_logs:
         rows = block.kept.copy() if dialect.flows_in else block.has_event(log.name) & ~np.isnan(logged)
         if log.addressed:
