@@ -35,6 +35,7 @@ FLOWS_PER_RECORDING = 500  # or a few scans and floods would be most of the mix
 FLOOD_RATE = 20_000  # packets a second
 _MAX_BYTES = 1 << 30  # of packets held in memory
 _BEFORE_IP = 16 + 14  # a record's header, and Ethernet's
+_FASTEST = 2  # times a recording's own speed
 _CHUNK = 1 << 16
 _ETHERNET_ADDRESSES = np.frombuffer(bytes.fromhex("020000000001020000000002"), "V12")
 
@@ -46,10 +47,10 @@ class Recordings:
     recording: np.ndarray  # of each packet
 
 
-def load_recordings(folder: Path) -> Recordings:
-    """The first hour of every capture in the folder, up to FLOWS_PER_RECORDING flows of each."""
+def load_recordings(*paths: Path) -> Recordings:
+    """The first hour of every capture in these files and folders, up to FLOWS_PER_RECORDING flows of each."""
     pieces, size = [], 0
-    with open_sources([str(folder)]) as sources:
+    with open_sources(list(map(str, paths))) as sources:
         for source in sources:
             for data, packets in _start_of(source) if container_format(source.head) else ():
                 size += len(data)
@@ -57,7 +58,7 @@ def load_recordings(folder: Path) -> Recordings:
                     break
                 pieces.append((source.index, data, packets))
     if not pieces:
-        raise SystemExit(f"{folder} holds no captured IP packets")
+        raise SystemExit("the captures hold no IP packets")
     indexes, frames, records = zip(*pieces, strict=True)
     joined = np.concatenate(records)
     joined["at"] = np.cumsum(joined["captured"]) - joined["captured"]
@@ -78,8 +79,10 @@ def _start_of(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             yield copy_ranges(block.data, packets["at"], packets["captured"])[0], packets
 
 
-def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = False, seed: int = 0) -> None:
-    """With `whole`, packets that a snap length has cut are filled out with zeros."""
+def write_mixed(
+    recordings: Recordings, path: Path, packets: int, whole: bool = False, varied: bool = False, seed: int = 0
+) -> None:
+    """With `whole`, cut packets are filled out with zeros. With `varied`, each replay has its own speed."""
     random = np.random.default_rng(seed)
     times = recordings.packets["time"] // 1000
     lengths = np.zeros(recordings.recording.max() + 1, np.int64)
@@ -87,7 +90,9 @@ def write_mixed(recordings: Recordings, path: Path, packets: int, whole: bool = 
     with atomic_output(path) as stream:
         stream.write(FILE_HEADER)
         for hour, written in enumerate(range(0, packets, len(times))):
-            moved = START + hour * HOUR + random.integers(HOUR - lengths)[recordings.recording] + times
+            offsets = random.integers(HOUR - lengths)[recordings.recording]
+            speeds = random.uniform(1, _FASTEST, len(lengths))[recordings.recording] if varied else 1
+            moved = START + hour * HOUR + offsets + (times / speeds).astype(np.int64)
             order = np.argsort(moved, kind="stable")[: packets - written]
             for rows in np.array_split(order, 1 + len(order) // _CHUNK):
                 stream.write(_records(recordings.data, recordings.packets[rows], moved[rows], whole).data)
@@ -99,7 +104,15 @@ def _records(data: np.ndarray, packets: np.ndarray, times: np.ndarray, whole: bo
         padding = np.minimum(packets["size"], MAX_SIZE).clip(captured) - captured
         data, offsets = copy_ranges(data, packets["at"] + packets["ip_at"], captured, after=padding)
         packets["at"], packets["ip_at"], packets["ip_end"] = offsets[:-1], 0, np.diff(offsets)
-    return plain_records(data, packets, packets["size"], times, _ETHERNET_ADDRESSES)
+    links = _own_links(packets) if whole else _ETHERNET_ADDRESSES
+    return plain_records(data, packets, packets["size"], times, links)
+
+
+def _own_links(packets: np.ndarray) -> np.ndarray:
+    """A hardware address for each host. With one for all, the meter would follow none of them."""
+    links = np.empty((len(packets), 2), [("local", ">u2"), ("host", ">u4")])
+    links["local"], links["host"] = 0x0200, np.column_stack([packets["dst_low"], packets["src_low"]])
+    return links.view("V12")[:, 0]
 
 
 def write_flood(recordings: Recordings, path: Path, flows: int, seed: int = 0) -> None:
