@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -130,17 +131,20 @@ def _source_files(function: Callable[..., Any]) -> list[Path]:
 
 
 @functools.cache
+def _digest_and_imports(path: Path) -> tuple[bytes, list[Path]]:
+    package, text = Path(__file__).parents[1], path.read_bytes()
+    modules = re.findall(r"(?m)^from flowguard\.(\S+)", text.decode())
+    imported = [package.joinpath(*module.split(".")).with_suffix(".py") for module in modules]
+    return hashlib.sha256(text).digest(), [one for one in imported if one.is_file()]
+
+
 def _fingerprint(*sources: Path) -> str:
     """A digest of some modules, of this one, and of the package's modules that they import, at any depth."""
-    package = Path(__file__).parents[1]
     found = [*sources, Path(__file__)]
-    digest = hashlib.sha256()
-    for path in found:
-        text = path.read_text(encoding="utf-8")
-        digest.update(text.encode())
-        for line in text.splitlines():
-            if line.startswith("from flowguard."):
-                imported = package.joinpath(*line.split()[1].split(".")[1:]).with_suffix(".py")
-                if imported.is_file() and imported not in found:
-                    found.append(imported)
+    seen, digest = set(found), hashlib.sha256()
+    for path in found:  # which grows
+        own, imported = _digest_and_imports(path)
+        digest.update(own)
+        found += [one for one in imported if one not in seen]
+        seen.update(imported)
     return digest.hexdigest()
