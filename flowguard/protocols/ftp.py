@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.declaration import Column, Protocol
-from flowguard.protocols.dialogue import COMMON, NAMES_USER, OWN, SHARED, dialect
+from flowguard.protocols.dialogue import COMMON, NAMES_USER, OWN, SENDS_MESSAGE, SHARED, dialect
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.logs import Arrays, SideLog
 from flowguard.protocols.opening import Opening, opening_kernel
@@ -32,6 +32,7 @@ _DIALECT = dialect(
             stou, appe, nlst, mlsd, mdtm, rnfr, rnto, site""",
         SHARED | NAMES_USER: "user",
         SHARED: "pass, retr, dele",
+        SENDS_MESSAGE: "data, bdat",  # SMTP's replies look the same, and a message's lines are no commands
         COMMON: "list, size, rest, stat, help, noop, quit",
     },
 )

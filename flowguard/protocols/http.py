@@ -57,7 +57,7 @@ _WORKING_FIELDS = (
     Column("declared_type", pa.string(), limit=_MAX_TYPE),  # of that file
 )
 
-_TAB, _NEWLINE, _RETURN, _SPACE, _COLON, _OPEN_BRACKET, _CLOSE_BRACKET, _QUOTE = b'\t\n\r :[]"'
+_TAB, _NEWLINE, _RETURN, _SPACE, _COLON, _OPEN_BRACKET, _CLOSE_BRACKET, _QUOTE, _AT = b'\t\n\r :[]"@'
 _PUT, _CONNECT, _OLD_VERSION = literal(b"PUT "), literal(b"CONNECT "), literal(b" HTTP/1.0")
 _FILE_NAME, _BLANK_LINE, _ONE_SPACE = literal(b'filename="'), literal(b"\r\n\r\n"), literal(b" ")
 _PASSWORD_FIELD = literal(b"assword")
@@ -73,7 +73,9 @@ _BODY_KINDS = {
 
 @checked_part
 def _keep_host(data: np.ndarray, start: int, found: Any, texts: Texts) -> None:
-    """The host without its port, or without the brackets of an IPv6 address."""
+    """The host, without a user and password, a port, or the brackets of an IPv6 address."""
+    for at in range(start, line_at(data, start)[0]):
+        start = at + 1 if u8(data, at) == _AT else start
     bracketed = start < len(data) and u8(data, start) == _OPEN_BRACKET
     closer = _CLOSE_BRACKET if bracketed else _COLON
     for end in range(start, len(data)):

@@ -12,6 +12,11 @@ PROGRAM_EXTENSIONS = "exe|dll|scr|msi|ps1|bat|cmd|vbs|hta|sct|jar|war|sh|elf|apk
 SERVER_EXTENSIONS = r"php\d?|phtml|aspx?|ashx|asmx|jspx?|cgi|pl|cfm|do|action"
 
 _SCHEME = r"^[A-Za-z]+://"
+# A named secret, a chat bot's token, or a JSON web token. The group is what is kept of it.
+_SECRET_IN_PATH = (
+    r"((?i:pass(?:word|wd)?|pwd|token|secret|key|session(?:_?id)?|auth|hmac|signature)(?:=|%3[Dd])"
+    r"|/bot\d+(?::|%3[Aa]))[^/&]+|eyJ[\w-]+\.[\w-]+\.[\w-]+"
+)
 _PATH_SHAPES = {
     Target.ROOT: r"^/$",
     Target.NO_EXTENSION: r"/[^./]+/?$",
@@ -51,7 +56,8 @@ def path_and_query(target: pa.Array) -> tuple[pa.Array, pa.Array]:
         target, rf"(?s)(?:{_SCHEME}[^/?#]*|^[^/?#]*[:@][^/?#]*|^)(?P<path>[^?#;]*)[^?#]*\??(?P<query>[^#]*)"
     )
     path, query = pc.struct_field(parts, "path"), pc.struct_field(parts, "query")
-    path = pc.replace_substring_regex(path, r"://[^/]*@", "://")  # a URL inside the path
+    path = pc.replace_substring_regex(path, r"(://)[^/]*@|^(//)[^/:]*:[^/]*@", r"\1\2")  # another URL's user
+    path = pc.replace_substring_regex(path, _SECRET_IN_PATH, r"\1*")
     path = pc.if_else(pc.equal(path, ""), pc.if_else(matches(target, _SCHEME), "/", None), path)
     return pc.utf8_slice_codeunits(path, 0, MAX_PATH), query
 

@@ -47,7 +47,9 @@ def dialogue_parser(kernel: Any, reading: Reading) -> OpeningParser:
 
 
 def named_users(users: pa.Array) -> pa.Array:
-    return pc.if_else(matches(users, r"(?i)^(anonymous|ftp|<unknown>)$"), None, users)
+    """Proxies and careless people put the password on the name's line, after a colon or white space."""
+    users = pc.utf8_trim(users, " ")
+    return pc.if_else(matches(users, r"(?i)^(anonymous|ftp|<unknown>|)$|[: ]|\\x0[9d]"), None, users)
 
 
 def _occurrences(transcripts: pa.Array, pattern: str) -> np.ndarray:

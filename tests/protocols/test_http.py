@@ -52,6 +52,21 @@ def test_no_secret_reaches_the_table(converted, name):
     assert not [secret for secret in SECRETS if secret in table]
 
 
+def test_secrets_in_a_path_or_host_are_left_out(converted):
+    kept = {
+        "/gate.php&user=ann&Password=hunter2&a=1": "/gate.php&user=ann&Password=*&a=1",
+        "/video/token=hunter2/1.ts": "/video/token=*/1.ts",
+        "/bot123:hunter2/sendMessage": "/bot123:*/sendMessage",
+        "/reset/eyJhbGciOiJub25lIn0.e30.hunter2/": "/reset/*/",
+        "//ann:hunter2@a.example/b": "//a.example/b",
+        "//logo@2x.png": "//logo@2x.png",
+    }
+    talks = [[b"GET %s HTTP/1.1\r\nHost: hunter2:b@a.example:80\r\n\r\n" % path.encode()] for path in kept]
+    flows = flows_of(converted, talks)
+    assert [flow["http_path"] for flow in flows] == list(kept.values())
+    assert {flow["hostname"] for flow in flows} == {"a.example"}
+
+
 def test_signs(converted):
     challenge = [request("GET /", "Authorization: NTLM TlRMTVNTUAABAAAA"), response(401)]
     cases = [

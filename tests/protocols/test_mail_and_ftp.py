@@ -9,7 +9,7 @@ import pytest
 
 from tests.capture.framing import CLIENT, SERVER, T0
 from tests.capture.talking import connection
-from tests.protocols.samples_mail import FTP, PASSWORD, SAMPLES, SECRETS, SMTP, USER, dialogue
+from tests.protocols.samples_mail import BODY, FTP, PASSWORD, SAMPLES, SECRETS, SMTP, USER, dialogue
 
 LOGIN = ("app_protocol", "user", "logins_refused", "login_accepted")
 TRANSFERS = ("ftp_uploads", "ftp_downloads")
@@ -39,6 +39,13 @@ def has_secret(flows):
         (dialogue(b"", b"\r\n".join(FTP[1::2])), ("ftp", NAME, None, None)),
         (dialogue(b"", b"\r\n".join(SMTP[1::2])), ("smtp", NAME, None, None)),
         (dialogue(b"220 FTP\r\n" + b"\r\n".join(FTP[2::2])), ("ftp", None, 1, True)),
+        (dialogue(b"220 a", b"USER ann:%s@host" % PASSWORD, b"230 In"), ("ftp", None, 0, True)),
+        (dialogue(b"+OK", b"USER ann " + PASSWORD, b"-ERR"), ("pop3", None, None, None)),
+        # A line of a message, sent with no prompt before it, looks like FTP's command.
+        (
+            dialogue(*SMTP[:3], b"BDAT 25 LAST\r\nuser " + BODY, b"250 Queued"),
+            ("smtp", None, None, None),
+        ),
         # The line with the name was lost, or the first of PLAIN's fields is missing.
         (dialogue(*SMTP[:5], *SMTP[7:]), ("smtp", None, 0, True)),
         (
