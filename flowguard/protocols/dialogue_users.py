@@ -1,7 +1,5 @@
 """The user who logs in to FTP, SMTP, POP3 or IMAP. What might be a password is never taken for a name."""
 
-import string
-
 import numpy as np
 
 from flowguard.protocols.dialogue import (
@@ -15,13 +13,11 @@ from flowguard.protocols.dialogue import (
 )
 from flowguard.protocols.logins import MAX_USER
 from flowguard.protocols.opening import Opening, turn_bytes
-from flowguard.protocols.scanning import line_at, which_word, word_list
+from flowguard.protocols.scanning import BASE64_VALUES, line_at, which_word, word_list
 from flowguard.protocols.texts import SIZE_MASK, Texts, append_printable, append_text
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import u8
 
-_BASE64 = np.full(256, -1)
-_BASE64[list(f"{string.ascii_uppercase}{string.ascii_lowercase}{string.digits}+/".encode())] = np.arange(64)
 _PROMPTS, _ASKS_FOR_MESSAGE = word_list(b"334", b"+ "), word_list(b"354")
 _PADDING, _QUOTE, _BRACE = b'="{'
 
@@ -47,9 +43,9 @@ def _encoded_user(encoded: np.ndarray, wanted: int, texts: Texts) -> int:
     for at in range(len(encoded)):
         if u8(encoded, at) == _PADDING:
             break
-        if _BASE64[u8(encoded, at)] < 0 or user & SIZE_MASK > MAX_USER:
+        if BASE64_VALUES[u8(encoded, at)] < 0 or user & SIZE_MASK > MAX_USER:
             return 0
-        bits, bit_count = bits << 6 & 0xFFFF | _BASE64[u8(encoded, at)], bit_count + 6
+        bits, bit_count = bits << 6 & 0xFFFF | BASE64_VALUES[u8(encoded, at)], bit_count + 6
         if bit_count >= 8:
             bit_count -= 8
             byte = bits >> bit_count & 0xFF

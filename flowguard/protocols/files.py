@@ -1,7 +1,6 @@
 """What kind of file some bytes begin, whatever it is called or declared to be."""
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from flowguard.protocols.declaration import Column
 from flowguard.protocols.scanning import has_at, line_at, literal, which_word, word_list
-from flowguard.protocols.texts import Texts, append_raw, lower
+from flowguard.protocols.texts import lower
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import le32, u8
 
@@ -64,8 +63,6 @@ _MARKS = (
 )
 _MARK_HEADS = np.array([(kind, at, len(mark)) for kind, at, marks in _MARKS for mark in marks])
 _MARK_BYTES = literal(b"".join(mark for _, _, marks in _MARKS for mark in marks))
-_NAME_BYTES = literal("".join(_NAMES).encode())
-_NAME_STARTS = np.cumsum([0, *map(len, _NAMES)])
 
 _MZ, _PE, _BYTE_ORDER_MARK = literal(b"MZ"), literal(b"PE\0\0"), literal(b"\xef\xbb\xbf")
 _PE_POINTER_AT, _MAX_PE_AT = 60, 4096
@@ -144,12 +141,6 @@ def file_kind(data: np.ndarray) -> int:
     if kind != NO_FILE or len(data) < MIN_FILE_BYTES:
         return kind
     return _text_kind(data) if is_text(data) else FileKind.BINARY.value
-
-
-@checked_part
-def keep_file_type(kind: int, found: Any, texts: Texts) -> None:
-    """Call it once for a flow, with the highest of its files' kinds. NO_FILE leaves the column null."""
-    found.file_type = append_raw(texts, 0, _NAME_BYTES[_NAME_STARTS[kind] : _NAME_STARTS[kind + 1]])
 
 
 # Patterns for media types, as servers declare them and as Zeek tells them from content. The last one counts.

@@ -115,7 +115,7 @@ def _parse(payload: np.ndarray, packet: Any, flow: Any, texts: Texts, outbox: Ou
         if offer and following >= 0:
             flow.ftp_address, flow.ftp_port = offer >> 16, offer & 0xFFFF
             flow.ftp_offered_at, flow.ftp_passive = packet_time(packet), word in (_PASSIVE, _EXTENDED_PASSIVE)
-            _announce_channel(append_byte(texts, 0, _HYPHEN), np.bool_(True), packet, flow, outbox)
+            _announce_channel(append_byte(texts, 0, _HYPHEN), True, packet, flow, outbox)
     elif flow.ftp_port and word in _TRANSFERS and u8(payload, _COMMAND_SIZE) <= _SPACE:
         end, following = line_at(payload, 0)
         if following < 0 or end > _COMMAND_SIZE + 1 + _MAX_FILE:  # part of a name is another file's
@@ -143,6 +143,8 @@ def _link(flows: pa.Table, announcements: Announcements) -> Arrays:
         keys = channel_key(*address_halves(flows, caller), *address_halves(flows, listener), port)
         found.append(announcements.find(CHANNEL, keys, starts))
     lines = pc.if_else(pc.equal(flows["protocol"], TCP).combine_chunks(), pc.coalesce(*found), None)
+    if lines.null_count == len(lines):
+        return {}
     arguments = pc.utf8_slice_codeunits(lines, _COMMAND_SIZE + 1)
     return _columns(pc.utf8_slice_codeunits(lines, 0, _COMMAND_SIZE), arguments)
 

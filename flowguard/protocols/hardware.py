@@ -20,8 +20,7 @@ from flowguard.protocols.announcements import (
     note_of,
     packet_time,
 )
-from flowguard.protocols.scanning import literal
-from flowguard.protocols.texts import Texts, append_byte
+from flowguard.protocols.texts import HEX_DIGITS, Texts, append_byte
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import placed, text_keys
 from flowguard.runtime.words import u8
@@ -48,7 +47,7 @@ _LINK_GROUPS, _BROADCAST = IPV4_MAPPED >> 8 | 0xE00000, IPV4_MAPPED | 0xFFFFFFFF
 _IPV6_LINK, _IPV6_LINK_GROUPS = 0xFE80, 0xFF02
 _IPV4_TTL_AT = 8
 _SEVERAL = -1
-_HEX, _COLON = literal(b"0123456789abcdef"), ord(":")
+_COLON = ord(":")
 
 
 @checked_part
@@ -69,7 +68,7 @@ def is_private(high: int, low: int) -> bool:
 @checked_part
 def _character(mac: int, place: int) -> int:
     octet, part = place // 3, place % 3
-    return _COLON if part == 2 else u8(_HEX, mac >> 44 - 8 * octet - 4 * part & 15)
+    return _COLON if part == 2 else u8(HEX_DIGITS, mac >> 44 - 8 * octet - 4 * part & 15)
 
 
 @checked_part

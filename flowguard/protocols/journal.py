@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from flowguard.protocols.declaration import Column
 from flowguard.protocols.logs import Arrays, FlowRecords
 from flowguard.protocols.scanning import literal
-from flowguard.protocols.texts import ESCAPE_SIZE, SIZE_MASK, Texts, append_byte, append_printable
+from flowguard.protocols.texts import ESCAPE_SIZE, HEX_DIGITS, SIZE_MASK, Texts, append_byte, append_printable
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.words import le16, u8
 
@@ -43,7 +43,7 @@ KEY_MASK = (1 << KEY_BITS) - 1
 MAX_NAME = 256  # characters. That is more than any column takes, so a name that was shortened is never shown.
 
 # A line is a line break, the step's numbers as one hexadecimal number, and its name.
-_LINE_START, _DIGITS = literal(b"\n0x"), literal(b"0123456789abcdef")
+_LINE_START = literal(b"\n0x")
 _NUMBER_SIZE = len("0x") + 16
 _LONGEST_LINE = 1 + _NUMBER_SIZE + 3 * ESCAPE_SIZE * MAX_NAME
 _BACKSLASH, _SLASH = b"\\/"
@@ -56,7 +56,7 @@ def note(found: Any, texts: Texts, step: int, key: int, value: int) -> bool:
         return False
     number = (step << KEY_BITS | key & KEY_MASK) << KEY_BITS | value & KEY_MASK
     for at in range(1 + _NUMBER_SIZE):
-        digit = _DIGITS[number >> 4 * min(_NUMBER_SIZE - at, 15) & 15]
+        digit = HEX_DIGITS[number >> 4 * min(_NUMBER_SIZE - at, 15) & 15]
         byte = _LINE_START[at] if at < len(_LINE_START) else digit
         found.journal = append_byte(texts, found.journal, np.int64(byte))
     return True

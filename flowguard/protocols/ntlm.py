@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.declaration import Column, OpeningParser, Protocol
+from flowguard.protocols.http_messages import status_at
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.journal import JOURNAL, Step, Steps, add_name, note
 from flowguard.protocols.logons import LOGON_COLUMNS, LogonSign, logon_records, logons_of, merge_logons
 from flowguard.protocols.logs import Arrays, SideLog
 from flowguard.protocols.opening import Opening, opening_kernel, turn_bytes
-from flowguard.protocols.scanning import decimal_at, find, has_at, line_at, literal, which_word, word_list
+from flowguard.protocols.scanning import BASE64_VALUES, find, line_at, literal, which_word, word_list
 from flowguard.protocols.tallies import is_like, stated
 from flowguard.protocols.texts import ESCAPE_SIZE, Texts
 from flowguard.runtime.compiling import checked_part
@@ -22,12 +23,9 @@ _AUTHENTICATE = literal(b"NTLMSSP\0\3\0\0\0")
 _RESPONSE_AT, _USER_AT, _COMPUTER_AT, _FLAGS_AT, _HEADER_SIZE = 20, 36, 44, 60, 64
 _V1_RESPONSE_SIZE, _UNICODE = 24, 1
 
-_STATUS_LINE, _STATUS_AT = literal(b"HTTP/1."), len("HTTP/1.1 ")
 _CHALLENGES, _FIRST_SUCCESS, _FIRST_ERROR = (401, 407), 200, 400
 _HEADERS = word_list(b"authorization: n", b"proxy-authorization: n")  # NTLM or Negotiate
 _SPACE, _UPPER_A, _UPPER_Z = b" AZ"
-_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-_BASE64 = np.array([_ALPHABET.find(byte) for byte in range(256)])
 
 # Never filled: it reserves the end of the texts' buffer, where a header's token is decoded.
 _MAX_TOKEN = 2048
@@ -76,7 +74,7 @@ def _decode_base64(text: np.ndarray, decoded: np.ndarray) -> int:
     """Gives the number of bytes."""
     size = bits = held = 0
     for at in range(len(text)):
-        digit = _BASE64[u8(text, at)]
+        digit = BASE64_VALUES[u8(text, at)]
         if digit < 0 or size == len(decoded):
             break
         bits, held = (bits << 6 | digit) & 0xFFFF, held + 6
@@ -117,8 +115,8 @@ def _read_http(opening: Opening, found: Any, texts: Texts) -> bool:
     challenged, awaits_result = len(opening.turns) == 1, False
     for number in range(len(opening.turns)):
         turn = turn_bytes(opening, number)
-        if has_at(turn, 0, _STATUS_LINE):
-            status = decimal_at(turn, _STATUS_AT)[0]
+        status = status_at(turn, 0)
+        if status >= 0:
             challenged = status in _CHALLENGES
             if awaits_result and (challenged or _FIRST_SUCCESS <= status < _FIRST_ERROR):
                 note(found, texts, Step.REFUSED.value if challenged else Step.ACCEPTED.value, 0, 0)

@@ -9,6 +9,9 @@ from flowguard.runtime.words import u8
 _NEWLINE, _RETURN, _ZERO, _NINE = b"\n\r09"
 _MAX_DIGITS = 15
 
+_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+BASE64_VALUES = np.array([_ALPHABET.find(byte) for byte in range(256)], np.int8)  # -1 for any other byte
+
 
 def literal(text: bytes) -> np.ndarray:
     """Bytes as a constant that compiled code can compare with."""

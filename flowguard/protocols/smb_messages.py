@@ -232,13 +232,13 @@ def _note_frame(frame: np.ndarray, found: Any, texts: Texts) -> None:
             is_chained = code in _CHAINED and len(words) >= 4 and u8(words, 0) != 0xFF
             code, following = (u8(words, 0), le16(words, 2)) if is_chained else (0, 0)
         else:
-            message = frame[at:]
+            message, end = frame[at:], at + _HEADER_2
             command = _command_2(message)
             number, tree, is_wide = le32(message, 24), le32(message, 36), True
             following = at + le32(message, 20)
         if command.action != _NOTHING:
             _note_command(message, command, number, tree, is_wide, found, texts)
-        if following < at + (1 if is_first_version else _HEADER_2):
+        if following < end:  # commands that overlap could each be made to search the whole frame
             break
         at = following
 

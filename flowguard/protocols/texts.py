@@ -18,8 +18,8 @@ from flowguard.runtime.words import copy_bytes, u8
 SIZE_BITS = 16
 SIZE_MASK = (1 << SIZE_BITS) - 1
 ESCAPE_SIZE = 4  # of \xNN
+HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
-_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _SPACE, _BACKSLASH, _DELETE, _X, _UPPER_A, _UPPER_Z = b" \\\x7fxAZ"
 
 
@@ -64,7 +64,7 @@ def append_printable(texts: Texts, text: int, byte: int) -> int:
     """One byte of a packet, as \\xNN if it is not printable ASCII."""
     if _SPACE <= byte < _DELETE:
         return append_byte(texts, text, byte)
-    for part in (_BACKSLASH, _X, np.int64(_HEX[byte >> 4]), np.int64(_HEX[byte & 15])):
+    for part in (_BACKSLASH, _X, np.int64(HEX_DIGITS[byte >> 4]), np.int64(HEX_DIGITS[byte & 15])):
         text = append_byte(texts, text, part)
     return text
 

@@ -48,7 +48,7 @@ def _offer_counts(ciphers: pa.Array, extensions: pa.Array, whole: pa.Array) -> A
 
 
 def _item_count(lists: pa.Array, separator: str) -> pa.Array:
-    counts = pc.if_else(pc.equal(lists, ""), 0, pc.list_value_length(pc.split_pattern(lists, separator)))
+    counts = pc.if_else(pc.equal(lists, ""), 0, pc.add(pc.count_substring(lists, separator), 1))
     return pc.min_element_wise(counts, 255, skip_nulls=False).cast(pa.uint8())
 
 

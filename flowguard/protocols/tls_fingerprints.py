@@ -1,5 +1,6 @@
 """JA3 (Salesforce) and JA4 (FoxIO): two published hashes of what a TLS client offers."""
 
+import functools
 import hashlib
 
 import pyarrow as pa
@@ -36,6 +37,7 @@ def ja4(hello: Arrays) -> pa.Array:
     )
 
 
+@functools.lru_cache(maxsize=4096)
 def _ja4(version: int | None, alpn_ends: int | None, *lists: str | None) -> str | None:
     if version is None:
         return None

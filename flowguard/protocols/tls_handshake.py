@@ -94,7 +94,7 @@ def _is_grease(value: int) -> bool:
 @checked_part
 def _append_number(texts: Texts, text: int, value: int) -> int:
     if text:
-        text = append_byte(texts, text, np.int64(_DASH))
+        text = append_byte(texts, text, _DASH)
     unit = 1
     while unit * 10 <= value:
         unit *= 10
@@ -106,29 +106,28 @@ def _append_number(texts: Texts, text: int, value: int) -> int:
 
 @checked_part
 def _number_list(data: np.ndarray, width: int, found: Any, texts: Texts) -> int:
-    text = np.int64(0)
+    text = 0
     for at in range(0, len(data) - width + 1, width):
         value = be16(data, at) if width == 2 else u8(data, at)
         if _is_grease(value):
             found.tls_signs |= _GREASE
         else:
             text = _append_number(texts, text, value)
-    return int(text)
+    return text
 
 
 @checked_part
 def _read_extension(kind: int, value: np.ndarray, found: Any, texts: Texts) -> None:
     """Each value starts with its own size. Of a repeated extension, the first counts."""
-    one, two = np.int64(1), np.int64(2)  # as plain constants, each would compile its own `_number_list`
     if kind == SERVER_NAME:
         if not found.hostname and len(value) > 5 and len(value) == 5 + be16(value, 3):
-            keep_hostname(value, np.int64(5), len(value), found, texts)
+            keep_hostname(value, 5, len(value), found, texts)
     elif kind == _GROUPS and not found.groups:
-        found.groups = _number_list(value[2:], two, found, texts)
+        found.groups = _number_list(value[2:], 2, found, texts)
     elif kind == _SIGNATURES and not found.signatures:
-        found.signatures = _number_list(value[2:], two, found, texts)
+        found.signatures = _number_list(value[2:], 2, found, texts)
     elif kind == _FORMATS and not found.formats:
-        found.formats = _number_list(value[1:], one, found, texts)
+        found.formats = _number_list(value[1:], 1, found, texts)
     elif kind == ALPN and len(value) > 3 and 0 < u8(value, 2) <= len(value) - 3:
         found.alpn_ends = u8(value, 3) << 8 | u8(value, 2 + u8(value, 2))
         found.tls_signs |= _ALPN | (_HTTP2 if found.alpn_ends == _H2 else 0)
@@ -142,7 +141,7 @@ def _read_extension(kind: int, value: np.ndarray, found: Any, texts: Texts) -> N
 
 @checked_part
 def _read_client_hello(hello: np.ndarray, found: Any, texts: Texts) -> None:
-    end = _message_end(hello, np.int64(0))
+    end = _message_end(hello, 0)
     hello = hello[:end]
     ciphers_at = _SESSION_AT + 1 + u8(hello, _SESSION_AT) + 2
     if ciphers_at > len(hello):
@@ -150,7 +149,7 @@ def _read_client_hello(hello: np.ndarray, found: Any, texts: Texts) -> None:
     at = ciphers_at + be16(hello, ciphers_at - 2)
     if at >= len(hello):
         return
-    found.ciphers = _number_list(hello[ciphers_at:at], np.int64(2), found, texts)
+    found.ciphers = _number_list(hello[ciphers_at:at], 2, found, texts)
     first = at = at + 1 + u8(hello, at) + 2  # past the compression methods, and the extensions' size
     named = False
     while at + 4 <= len(hello) and at + 4 + be16(hello, at + 2) <= len(hello):
@@ -169,7 +168,7 @@ def _read_client_hello(hello: np.ndarray, found: Any, texts: Texts) -> None:
             found.tls_signs |= _GREASE
         else:
             found.extensions = _append_number(texts, found.extensions, kind)
-            found.extension_set += np.int64(mix(np.int64(1), kind) >> np.uint64(12))
+            found.extension_set += np.int64(mix(1, kind) >> np.uint64(12))
         at += 4 + be16(hello, at + 2)
 
 
@@ -180,7 +179,7 @@ def _read_certificates(flight: np.ndarray, at: int, end: int, found: Any, texts:
     while at + 3 <= min(end, len(flight)):
         following = at + 3 + (be32(flight, at - 1) & _SIZE_MASK)
         if count == 0 and following <= min(end, len(flight)):
-            found.certificate = append_raw(texts, np.int64(0), flight[at + 3 : following])
+            found.certificate = append_raw(texts, 0, flight[at + 3 : following])
         count, at = count + 1, following
     if at == end:
         found.tls_chain = count
@@ -188,7 +187,7 @@ def _read_certificates(flight: np.ndarray, at: int, end: int, found: Any, texts:
 
 @checked_part
 def _read_server_flight(flight: np.ndarray, next_record: int, found: Any, texts: Texts) -> None:
-    end = _message_end(flight, np.int64(0))
+    end = _message_end(flight, 0)
     if end > len(flight):
         return
     found.chosen_version = be16(flight, 4)
@@ -247,7 +246,7 @@ def read_handshake(opening: Opening, found: Any, texts: Texts) -> bool:
             continue
         if client < 0:
             found.tls_signs = _UPGRADED if at or number > kind - _CLIENT_HELLO else 0
-        readable = min(size, _message_end(flight, np.int64(0))) > _SESSION_AT
+        readable = min(size, _message_end(flight, 0)) > _SESSION_AT
         if kind == _SERVER_HELLO:
             if readable:
                 _read_server_flight(flight, next_record, found, texts)
