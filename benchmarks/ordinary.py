@@ -3,7 +3,8 @@
     python -m benchmarks.ordinary CAPTURES OUT.pcap [--packets N]
 
 The recordings that CAPTURES/labels.csv calls ordinary are laid over one another, hour after hour, each time
-at a new offset and speed. Their packets are filled out to their size on the wire.
+at a new offset and speed. Their packets are filled out to their size on the wire. With no labels, every
+capture in the folder is taken as ordinary.
 """
 
 import argparse
@@ -16,6 +17,8 @@ ORDINARY = ("benign", "background")
 
 
 def ordinary_captures(folder: Path) -> list[Path]:
+    if not (folder / "labels.csv").exists():
+        return [folder]
     with (folder / "labels.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
     return [folder / row["file"] for row in rows if row["format"] == "pcap" and row["class"] in ORDINARY]

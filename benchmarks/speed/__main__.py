@@ -1,6 +1,7 @@
 """Time flowguard beside its peers, and write the tables.
 
     python -m benchmarks.speed CAPTURES [--only SECTION ...] [--work DIR] [--out FILE] [--scale X]
+                               [--baseline DIR]
 
 CAPTURES is a folder of real captures, from which the large inputs are built. A run replaces the
 sections that it measured, and keeps the file's others.
@@ -32,9 +33,11 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path(".cache/speed"), help="keeps the built inputs")
     parser.add_argument("--out", type=Path, default=Path("docs/speed-results.md"))
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the large inputs, for a trial run")
+    parser.add_argument("--baseline", type=Path, help="an earlier release's checkout, for `ordinary`")
     arguments = parser.parse_args()
 
-    material = Material(arguments.captures.resolve(), arguments.work.resolve(), arguments.scale)
+    baseline = arguments.baseline and arguments.baseline.resolve()
+    material = Material(arguments.captures.resolve(), arguments.work.resolve(), arguments.scale, baseline)
     for name in arguments.only:
         began = time.monotonic()
         text = f"## {name.capitalize()}\n\n{machine()}\n\n{SECTIONS[name](material)}\n"

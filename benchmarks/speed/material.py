@@ -21,6 +21,7 @@ class Material:
     captures: Path
     work: Path
     scale: float
+    baseline: Path | None = None  # a checkout of an earlier release
 
     def scaled(self, count: int) -> int:
         return round(count * self.scale)
@@ -30,6 +31,11 @@ class Material:
         flood = self.scaled(FLOOD_FLOWS) if packets == MIXED_PACKETS else 1
         options = ("--packets", self.scaled(packets), "--flood-flows", flood)
         return _built(folder / "mixed.pcap", "benchmarks.inputs", self.captures, folder, *options)
+
+    def ordinary(self) -> Path:
+        packets = self.scaled(MIXED_PACKETS)
+        path = self.work / f"{packets}-ordinary.pcap"
+        return _built(path, "benchmarks.ordinary", self.captures, path, "--packets", packets)
 
     def flood(self) -> Path:
         return self.mixed().with_name("flood.pcap")

@@ -70,6 +70,23 @@ def mixed(material: Material) -> str:
     return f"{packets:,} packets of real recordings, repeated.\n\n{race}"
 
 
+def ordinary(material: Material) -> str:
+    capture = _warm(material.ordinary())
+    convert = _convert(capture, runs=3)
+    rows = [["`flowguard convert`", *convert.cells, "", ""]]
+    if material.baseline:
+        command = ("env", f"PYTHONPATH={material.baseline}", *FLOWGUARD, "convert")
+        measure(*command, EXAMPLE, "-o", "flows.parquet")  # it compiles kernels of its own
+        earlier = measure(*command, capture, "-o", "flows.parquet", runs=3)
+        ratio, cpu_ratio = convert.seconds / earlier.seconds, convert.cpu_seconds / earlier.cpu_seconds
+        rows.append(["The earlier release's", *earlier.cells, at_most(ratio, 1.5), f"{cpu_ratio:.2f}"])
+    header = ["Program", *COST_COLUMNS, "`convert` takes this many times as long", "In CPU seconds"]
+    return (
+        f"{material.scaled(MIXED_PACKETS):,} whole packets of ordinary recordings, replayed at random.\n\n"
+        f"{table(header, rows)}\n\nIt said: {convert.output.splitlines()[-1]}"
+    )
+
+
 def flood(material: Material) -> str:
     flows = material.scaled(FLOOD_FLOWS)
     return f"A SYN flood of {flows:,} one-packet flows.\n\n{_race(material.flood(), FLOOD_TARGETS)}"
@@ -183,6 +200,6 @@ def memory(material: Material) -> str:
 
 SECTIONS: dict[str, Callable[[Material], str]] = {
     section.__name__: section
-    for section in (mixed, flood, nfdump, network, outputs, inputs, commands, memory)
+    for section in (mixed, ordinary, flood, nfdump, network, outputs, inputs, commands, memory)
 }
 SLOW = ("memory",)
