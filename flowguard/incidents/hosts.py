@@ -25,6 +25,7 @@ from flowguard.runtime.hashing import text_keys
 from flowguard.runtime.spill import Spool
 
 MINUTE, HOUR, DAY = (seconds * MICROSECONDS for seconds in (60, 3600, 86_400))
+DHCP_CLIENT_PORT = 68
 NETBIOS_LENGTH = 15  # where it cuts a name, in capitals
 
 MAC, NAME, COMPUTER, USER = range(4)  # kinds of sighting. The first three tell machines apart, best first.
@@ -179,7 +180,7 @@ def _statements(
     stays_home = addresses.within(addresses.halves(flows["dst_ip"]), home)
     is_own = np.asarray(pc.equal(verdicts, BENIGN)) | (stays_home & ~is_guess)
     accepted = is_own & np.asarray(flows["login_accepted"].fill_null(False))
-    asks_for_lease = np.asarray(pc.equal(flows["app_protocol"], "dhcp").fill_null(False))
+    asks_for_lease = numbers(flows, "src_port", 0) == DHCP_CLIENT_PORT  # a relay speaks for others
     yield "src", COMPUTER, pc.if_else(accepted | asks_for_lease, flows["computer"], None)
     yield "src", USER, pc.if_else(accepted, flows["user"], None)
 

@@ -26,7 +26,7 @@ from flowguard.runtime.hashing import combine, text_keys
 SCHEMA_VERSION = 1
 SCORE_DIGITS = 4
 
-# In their released order. Any other column that a protocol reports follows them.
+# In their released order. Any other column that a protocol reports follows them, and needs no schema entry.
 FIRST_FIELDS = {
     "input": pa.string(),
     "start": SCHEMA.field("start").type,

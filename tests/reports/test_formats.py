@@ -12,6 +12,7 @@ from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from flowguard.protocols.registry import COLUMNS
 from flowguard.reports.formats import FORMATS
+from flowguard.reports.records import PROTOCOL_FIELDS
 from flowguard.reports.text import printable
 from tests.reports import scored
 from tests.reports.scored import DETAILED, HOSTILE, flows, records, rendered, result_of, saying
@@ -79,7 +80,8 @@ def test_own_records_follow_their_schema(result):
         "document": document,
         **{kind: document[f"{kind}s"][0] for kind in ("flow", "incident", "input")},
     }.items():
-        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"])
+        from_protocols = set(PROTOCOL_FIELDS) if kind == "flow" else set()
+        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"]) | from_protocols
     assert document["flows"] == records(result)
     assert json.loads(rendered(result, "json", incidents=True)) == document | {"flows": []}
 

@@ -84,6 +84,12 @@ def test_users_are_those_of_the_day_before_or_else_the_last_or_next_within_a_wee
     assert host.users == users
 
 
+@pytest.mark.parametrize("port, name", [(68, "Desk-7"), (67, None)])
+def test_a_dhcp_request_names_its_client_but_no_relay(port, name):
+    request = flows(1, "benign", DESK, CONTROLLER, 67, src_port=port, protocol=17, computer="Desk-7")
+    assert hosts_of(request, beacon(60)) == [Host(DESK, None, name, [])]
+
+
 def test_separate_timelines_do_not_share_hosts():
     collector = Collector()
     collector.add(login("ann", 0, **FIRST), timeline=0)
