@@ -8,7 +8,7 @@ from typing import Any
 
 Function = Callable[..., Any]
 
-COMPILING = "Compiling for this processor. It can take half a minute, and is kept for later runs."
+COMPILING = "Compiling for this processor. It can take a minute, and is kept for later runs."
 
 # Code that reads untrusted bytes checks every index. It allocates nothing, so it counts no references,
 # which would cost two atomic operations for each array handed to a function.

@@ -27,7 +27,8 @@ class _PartLibrary(codegen.JITCodeLibrary):
 class _KernelLibrary(codegen.JITCodeLibrary):
     def finalize(self) -> None:
         """Link in the parts, and those that they call."""
-        libraries = self._linking_libraries = list(dict.fromkeys(self._linking_libraries))
+        libraries = self._linking_libraries
+        libraries[:] = dict.fromkeys(libraries)
         for library in libraries:  # which grows
             if isinstance(library, _PartLibrary):
                 called = dict.fromkeys(library._linking_libraries)
