@@ -12,6 +12,7 @@ from flowguard.readers.capture.parsing import read_openings
 from flowguard.readers.capture.reassembly import MAX_FLOWS, reassemble
 from flowguard.readers.capture.segments import MAX_SEGMENTS, SEGMENT, Segments
 from flowguard.runtime.compiling import checked_kernel
+from flowguard.runtime.spill import Spilled, SpillFile
 from flowguard.runtime.words import copy_bytes
 
 # When open flows fill half of either, those that are least likely to say more are read early.
@@ -20,8 +21,18 @@ HELD_BYTES, HELD_SEGMENTS = 128 << 20, 1 << 21
 
 @dataclass
 class _ReadEarly:
+    """Columns that wait on disk until their flows are over, as a flood's texts would not fit in memory."""
+
     numbers: np.ndarray  # of the flows, ascending
-    columns: pa.Table
+    file: SpillFile
+    place: Spilled
+    waiting: int  # flows that are not yet over
+
+    def columns(self, wanted: np.ndarray) -> pa.Table:
+        return self.file.read(self.place).filter(wanted)
+
+
+_Wanted = list[tuple[_ReadEarly, np.ndarray]]  # with a mask of its rows
 
 
 class OpeningStore:
@@ -48,10 +59,12 @@ class OpeningStore:
         rows = _rows_by_slot(slots, len(flows))
         rows[slots[~is_open]] = -1
         crowded = self._crowded_out(flows, sides, slots[is_open])
+        # A file is shared while any flow waits in it, and goes when none does.
+        file = self._early[-1].file if self._early else SpillFile()
         for start in range(0, len(crowded), MAX_FLOWS):
             batch = crowded[start : start + MAX_FLOWS]
             columns = self.reader(batch, flows.take(batch), sides.take(batch, axis=0))()
-            self._early.append(_ReadEarly(flows["number"][batch], columns))
+            self._early.append(_ReadEarly(flows["number"][batch], file, file.write(columns), len(batch)))
         flows["segments"][crowded], rows[crowded] = MAX_SEGMENTS, -1
         _compact(self.segments, rows)
 
@@ -71,15 +84,15 @@ class OpeningStore:
         order = np.lexsort((flows["end"][slots], still_open))
         return np.sort(slots[order][np.cumsum(held[order][::-1])[::-1] > 1 / 2])
 
-    def _take_early(self, numbers: np.ndarray) -> list[_ReadEarly]:
+    def _take_early(self, numbers: np.ndarray) -> _Wanted:
         taken = []
         for early in self._early:
             if early.numbers[0] > numbers[-1] or early.numbers[-1] < numbers[0]:
                 continue
             if (wanted := np.isin(early.numbers, numbers)).any():
-                taken.append(_ReadEarly(early.numbers[wanted], early.columns.filter(wanted)))
-                early.numbers, early.columns = early.numbers[~wanted], early.columns.filter(~wanted)
-        self._early = [early for early in self._early if len(early.numbers)]
+                taken.append((early, wanted))
+                early.waiting -= np.count_nonzero(wanted)
+        self._early = [early for early in self._early if early.waiting]
         return taken
 
 
@@ -89,13 +102,12 @@ def _rows_by_slot(slots: np.ndarray, count: int) -> np.ndarray:
     return rows
 
 
-def _with_early(columns: pa.Table, numbers: np.ndarray, early: list[_ReadEarly]) -> pa.Table:
+def _with_early(columns: pa.Table, numbers: np.ndarray, early: _Wanted) -> pa.Table:
     if not early:
         return columns
-    every = pa.concat_tables([*(one.columns for one in early), columns], promote_options="default")
-    return every.take(
-        pc.index_in(numbers, pa.array(np.concatenate([*(one.numbers for one in early), numbers])))
-    )
+    tables = [*(one.columns(wanted) for one, wanted in early), columns]
+    owners = np.concatenate([*(one.numbers[wanted] for one, wanted in early), numbers])
+    return pa.concat_tables(tables, promote_options="default").take(pc.index_in(numbers, pa.array(owners)))
 
 
 @checked_kernel
