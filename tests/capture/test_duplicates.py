@@ -119,6 +119,34 @@ def test_a_sender_that_numbers_its_packets_shows_a_lone_copy(files):
     assert counted(files(framed(packets + packets[10:11] * 100)))[1] == 0  # a flood of one of them
 
 
+def test_a_question_that_imitates_the_one_before_is_not_its_copy(files, tmp_path):
+    def question(number, name):
+        message = dns(name, number)
+        header = struct.pack(">HHH2x", 5000 + number, 53, 8 + len(message))  # without a checksum
+        return ip(CLIENT[0], SERVER[0], UDP, header + message, number)
+
+    names = ("www.innocent.example.org", "mzxw6ytboi2a.example.org")
+    packets = [(T0 + n + at / 1000, question(n, names[at])) for n in range(1, 30) for at in (0, 1)]
+    (path,) = files(framed(packets))
+    assert [flow["dns_names"] for flow in read(path)[0]] == [2] * 29
+    (tmp_path / "cut").write_bytes(pcap(framed(packets), snap_length=60))
+    assert counted([path, tmp_path / "cut"]) == (counted([path])[0], len(packets))
+    assert counted(files(framed(packets) + framed(packets, delay=0.00002)))[1] == len(packets)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_host_that_asks_a_group_everything_twice_is_not_a_mirror(files, copies):
+    frames = []
+    for number in range(60):
+        time, question = T0 + number // 2 + number % 2 / 500, dns(f"host{number // 2}.local")
+        datagram = udp((CLIENT[0], 5353), ("224.0.0.251", 5353), question)[20:]
+        by_ipv4 = ip(CLIENT[0], "224.0.0.251", UDP, datagram, number + 1)
+        by_ipv6 = udp((CLIENT6[0], 5353), ("ff02::fb", 5353), question)
+        for group, packet in (("01005e0000fb", by_ipv4), ("3333000000fb", by_ipv6)):
+            frames.append((time, bytes.fromhex(group) + ethernet(packet)[6:]))
+    assert counted(files(frames * copies))[1] == (copies - 1) * len(frames)
+
+
 @pytest.mark.parametrize("gap", [0, 0.000001, 0.001, 0.05])
 def test_a_flood_alone_is_not_duplicates(files, gap):
     assert counted(files(framed(flood(gap=gap))))[1] == 0

@@ -25,6 +25,7 @@ from flowguard.readers.capture.packets import (
     TOO_DEEP,
     USED,
 )
+from flowguard.readers.capture.segments import TURN_BYTES, is_naming
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import mix
@@ -55,6 +56,20 @@ class Decoder:
 @checked_part
 def _is_unrouted(frame: np.ndarray, ip_at: int) -> bool:
     return u8(frame, ip_at + (8 if u8(frame, ip_at) >> 4 == 4 else 7)) in _INITIAL_HOP_LIMITS
+
+
+@checked_part
+def _content(frame: np.ndarray, packet: Any) -> np.uint64:
+    """Every question is read, so one must not pass for a copy of another whose first bytes it imitates."""
+    end = min(packet.ip_at + packet.size, packet.payload_at + TURN_BYTES)
+    if not is_naming(packet) or (end > packet.ip_end and packet.captured < packet.wire):
+        return np.uint64(0)
+    hashed, at, end = np.uint64(0), np.int64(packet.payload_at), min(end, packet.ip_end)
+    while at + 8 <= end:
+        hashed, at = mix(hashed, be64(frame, at)), at + 8
+    while at < end:
+        hashed, at = mix(hashed, u8(frame, at)), at + 1
+    return hashed | np.uint64(1)
 
 
 @checked_part
@@ -132,11 +147,13 @@ def _decode_block(
     orphans = False
     for packet in packets:
         packet.input = source
+        frame = data[packet.at : packet.at + packet.captured]
         if packet.status == USED:
-            packet.status = _decode_frame(data[packet.at : packet.at + packet.captured], packet)
+            packet.status = _decode_frame(frame, packet)
         counts[-packet.status] += 1
         if packet.status != USED:
             continue
+        packet.content = _content(frame, packet)
         if packet.fragment == LATER_FRAGMENT:
             orphans |= not _adopt(packet, first_fragments)
         elif packet.datagram:

@@ -48,6 +48,7 @@ _SIGHTING = np.dtype(
         ("earlier", np.int64),  # the number of the one before it in its bucket
         ("began", np.int64),
         ("time", np.int64),
+        ("content", np.uint32),
         ("place", np.uint32),
         ("run", np.int32),
         ("gap", np.int32),
@@ -103,7 +104,7 @@ def _bucket(key: np.uint64) -> np.int64:
 
 
 @checked_part
-def _recall(memory: Any, key: np.uint64, time: int) -> tuple[int, int]:
+def _recall(memory: Any, key: np.uint64, content: np.uint32, time: int) -> tuple[int, int]:
     """The slot of the key's sighting that is nearest in time, or -1; and how near. Time can run back."""
     sightings, buckets, made = memory
     number = buckets[_bucket(key)].latest
@@ -112,7 +113,7 @@ def _recall(memory: Any, key: np.uint64, time: int) -> tuple[int, int]:
         if made[0] - number > _REACH or least == 0:
             break
         seen = sightings[number % _SIGHTINGS]
-        if seen.key == key:
+        if seen.key == key and (seen.content == content or not seen.content or not content):
             apart = max(seen.began - time, time - seen.time, 0)
             if apart < least:
                 nearest, least = number % _SIGHTINGS, apart
@@ -121,12 +122,12 @@ def _recall(memory: Any, key: np.uint64, time: int) -> tuple[int, int]:
 
 
 @checked_part
-def _remember(memory: Any, key: np.uint64, time: int, place: np.uint32, lane: int) -> int:
+def _remember(memory: Any, key: np.uint64, packet: Any, place: np.uint32, lane: int) -> int:
     sightings, buckets, made = memory
     slot = made[0] % _SIGHTINGS
     new = sightings[slot]
     new.key, new.earlier, new.place, new.lane = key, buckets[_bucket(key)].latest, place, lane
-    new.began = new.time = time
+    new.content, new.began, new.time = packet.content, packet.time, packet.time
     new.run = new.gap = new.sent = new.used = 0
     new.places, new.numbered = 1, False
     buckets[_bucket(key)].latest = made[0]
@@ -171,12 +172,12 @@ def _extend_run(own: Any, time: int, habits: Any) -> None:
 
 
 @checked_part
-def _sighting_elsewhere(memory: Any, first: Any, time: int, place: np.uint32, lane: int) -> int:
+def _sighting_elsewhere(memory: Any, first: Any, packet: Any, place: np.uint32, lane: int) -> int:
     key = mix(mix(first.key, first.began), place)
-    slot, _ = _recall(memory, key, time)
+    slot, _ = _recall(memory, key, packet.content, packet.time)
     if slot < 0 and first.places < MAX_PLACES:
         first.places += 1
-        slot = _remember(memory, key, time, place, lane)
+        slot = _remember(memory, key, packet, place, lane)
         memory[0][slot].numbered = first.numbered
     return slot
 
@@ -196,15 +197,15 @@ def _find_repeats(
             continue
         lane = lanes[packet.input]
         place = np.uint32(packet.place + lane)
-        slot, apart = _recall(memory, packet.identity, packet.time)
+        slot, apart = _recall(memory, packet.identity, packet.content, packet.time)
         first = sightings[slot]
         if apart > (SAME_FILE if lane == first.lane else OTHER_FILE):
-            first = sightings[_remember(memory, packet.identity, packet.time, place, lane)]
+            first = sightings[_remember(memory, packet.identity, packet, place, lane)]
             first.sent = first.used = 1
             first.numbered = _is_numbered(packet, senders)
             _extend_run(first, packet.time, habits)
             continue
-        own = slot if place == first.place else _sighting_elsewhere(memory, first, packet.time, place, lane)
+        own = slot if place == first.place else _sighting_elsewhere(memory, first, packet, place, lane)
         if own >= 0:
             _extend_run(sightings[own], packet.time, habits)
             repeat = repeats[found]

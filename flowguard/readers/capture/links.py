@@ -7,6 +7,7 @@ import numpy as np
 
 from flowguard.readers.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NOT_IP, UNSUPPORTED_LINK
 from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.hashing import mix, scramble
 from flowguard.runtime.words import be16, be32, be64, le16, le32, u8
 
 IPV4, IPV6, ETHERNET = 0x0800, 0x86DD, 0x6558
@@ -47,7 +48,7 @@ _IP_FAMILIES = (2, 10, 23, 24, 28, 30)  # AF_INET, then AF_INET6 on each system
 _PPP_IPV4, _PPP_IPV6, _PPP_MPLS, _PPP_ADDRESS, _CISCO_ADDRESS = 0x21, 0x57, 0x281, 0xFF03, 0x0F00
 _SNAP, _LLC_IP = 0xAAAA, 0x0606
 _NFLOG_PAYLOAD = 9
-_VLAN_ID, _MAC_SIZE = 0x0FFF, 6
+_VLAN_ID, _MAC_SIZE, _GROUP_BIT = 0x0FFF, 6, 1
 _WIFI_DATA, _WIFI_QOS, _WIFI_BOTH_WAYS, _WIFI_PROTECTED, _WIFI_ORDER = 0x08, 0x80, 0x0300, 0x4000, 0x8000
 
 
@@ -163,7 +164,9 @@ def link_mark(frame: np.ndarray, layer: int, at: int) -> int:
     if at + 20 > len(frame):
         return 0
     if layer == ETHERNET:
-        return np.int64(be64(frame, at)) ^ be32(frame, at + 8) << 16
+        # All groups count as one, or a service that says everything twice would look like a mirror port.
+        target = _GROUP_BIT if u8(frame, at) & _GROUP_BIT else be32(frame, at) << 16 | be16(frame, at + 4)
+        return np.int64(mix(scramble(np.uint64(target)), be16(frame, at + 6) << 32 | be32(frame, at + 8)))
     if layer in VLAN_TAGS:
         return be16(frame, at) & _VLAN_ID
     if layer == SLL:  # the direction, and the sender's address if there is one

@@ -49,6 +49,7 @@ PACKET = np.dtype(
         ("identity", np.uint64),  # a hash of what stays the same along its way
         ("size", np.int64),  # bytes at the IP layer
         ("sequence", np.uint32),
+        ("content", np.uint32),  # a hash of a naming service's datagram; 0 for any other, or if it is cut
         ("ip_at", np.int32),  # these four count from the frame's start
         ("transport_at", np.int32),
         ("payload_at", np.int32),

@@ -68,13 +68,19 @@ def is_full(segments: Segments) -> bool:
 
 
 @checked_part
+def is_naming(packet: Any) -> bool:
+    """Whether it is a datagram of DNS, DHCP, NetBIOS or Kerberos."""
+    return packet.protocol == UDP and (packet.src_port in _NAMING_PORTS or packet.dst_port in _NAMING_PORTS)
+
+
+@checked_part
 def readable_end(frame: np.ndarray, packet: Any, flow: Any, side: Any, direction: int) -> int:
     """How far into its frame the packet's payload may be read. Call it once for each packet."""
     limit = OTHER_BYTES
     if packet.protocol == TCP:
         limit = _stream_limit(frame[packet.payload_at :], packet, flow, side, direction)
     elif packet.protocol == UDP:
-        if packet.src_port in _NAMING_PORTS or packet.dst_port in _NAMING_PORTS:
+        if is_naming(packet):
             limit = TURN_BYTES
         if packet.src_port == _QUIC_PORT or packet.dst_port == _QUIC_PORT:
             limit = CIPHERTEXT_BYTES
