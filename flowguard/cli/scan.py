@@ -100,7 +100,7 @@ def scan(
         model=model,
         device=device.value,
         sensitivity=sensitivity.value,
-        home=home_networks(home_net) or None,
+        home=home_networks(home_net),
         keep_all=keep_all,
         each=each,
         allow=allow,

@@ -65,7 +65,7 @@ def tune(
     named_normal = load_allow_list(allow, base.classes) if allow else None
     with progress_display() as display:
         display.stage("Reading")
-        normal, reports = read_table(inputs, options)
+        normal, reports = read_table(inputs, options, display.notice)
         if all(report.error for report in reports):
             raise InputError("; ".join(f"{report.path}: {report.error}" for report in reports))
         show_trouble(reports)

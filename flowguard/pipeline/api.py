@@ -42,13 +42,12 @@ def scan(
     paths = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not paths:
         raise UsageError("no input was given")
-    ranges = [home_net] if isinstance(home_net, str) else list(home_net)
     settings = Settings(
         reading=ReadOptions(meter, timezone, _path(mapping)),
         model=model if isinstance(model, str) else Path(model),
         device=device,
         sensitivity=sensitivity,
-        home=home_networks(ranges) if ranges else None,
+        home=home_networks([home_net] if isinstance(home_net, str) else list(home_net)),
         keep_all=all,
         each=each,
         allow=_path(allow),

@@ -42,9 +42,7 @@ class RoutedFlows:
 class Router:
     """Gives every input the named model, or if there is none, the shipped model that suits it."""
 
-    def __init__(
-        self, named: Model | None, sources: Sequence[Source], home: tuple[Network, ...] | None
-    ) -> None:
+    def __init__(self, named: Model | None, sources: Sequence[Source], home: tuple[Network, ...]) -> None:
         self._named, self._home = named, home
         self._sources = {source.index: source for source in sources}
         self._shipped: dict[str, Model] = {}
@@ -55,7 +53,7 @@ class Router:
         routes: dict[tuple[bool, str], RoutedFlows] = {}
         links, coverages = Links(), defaultdict[int, Coverage](Coverage)
         for batch in batches:
-            if self._home is None:
+            if not self._home:
                 links.add(batch)
             for model, inputs, flows in self._by_model(batch):
                 if model.inputs == "behaviour":  # any other judges rows as their data set made them

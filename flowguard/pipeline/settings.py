@@ -19,7 +19,7 @@ class Settings:
     model: str | Path = AUTO
     device: str = AUTO
     sensitivity: str = "normal"
-    home: tuple[Network, ...] | None = None  # by default, each timeline's is inferred
+    home: tuple[Network, ...] = ()  # if none is given, each timeline's is inferred
     keep_all: bool = False  # report benign flows too
     each: bool = False  # the inputs are unrelated recordings
     allow: Path | None = None
@@ -40,7 +40,7 @@ class Settings:
 
 
 def home_networks(texts: Sequence[str] | None) -> tuple[Network, ...]:
-    """The ranges given to --home-net, each perhaps a list with commas. None given means: infer them."""
+    """The ranges given to --home-net, each perhaps a list with commas."""
     if not texts:
         return ()
     try:

@@ -1,6 +1,6 @@
 """Read any mix of captures and exports as one timeline of flows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -38,9 +38,11 @@ def read_flows(
             yield flows
 
 
-def read_table(paths: Sequence[str], options: ReadOptions) -> tuple[pa.Table, list[InputReport]]:
+def read_table(
+    paths: Sequence[str], options: ReadOptions, notice: Callable[[str], None] | None = None
+) -> tuple[pa.Table, list[InputReport]]:
     """All the flows of some inputs, in memory."""
-    with open_sources(paths) as sources:
+    with open_sources(paths, notice=notice) as sources:
         batches = list(read_flows(sources, options))
     flows = concat(batches or [SCHEMA.empty_table()])
     return flows, [source.report for source in sources]

@@ -28,6 +28,9 @@ from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.sources import Source
 
+UNEXAMINED = "some packets could not be examined"
+STRAY_SHARE = 0.01  # of the packets; any real network has a few malformed ones
+
 
 def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
     """The captures' packets, with each source's report filled in as it ends.
@@ -115,8 +118,9 @@ def _account(report: InputReport, counts: np.ndarray, links: Counter[int]) -> No
     unread = {reason: count for reason, count in report.skipped.items() if reason not in harmless}
     reasons = ", ".join(f"{reason}: {count:,}" for reason, count in unread.items())
     if report.records_used or counts[-DUPLICATE]:
-        if links or counts[-ENCRYPTED]:
-            report.notice(f"some packets could not be examined ({reasons})")
+        if links or counts[-ENCRYPTED] or sum(unread.values()) > STRAY_SHARE * report.records_read:
+            report.notice(f"{UNEXAMINED} ({reasons})")
+            report.limit(UNEXAMINED)
     elif unread:
         report.error = f"no packet could be examined ({reasons})"
     elif not report.error:

@@ -106,9 +106,8 @@ class _DecodedFlows:
 
     def keep(self, flows: pa.Table) -> None:
         flows = flows.select(_KEPT.names)
-        self._tables.append(
-            swap_sides(flows, flows[TURNED].to_numpy())
-        )  # nfstream has the first sender first
+        # nfstream has the first sender first.
+        self._tables.append(swap_sides(flows, flows[TURNED].to_numpy()))
 
     def columns(self, flow_numbers: np.ndarray) -> pa.Table:
         if len(self._tables) > 1:
