@@ -93,6 +93,16 @@ def test_a_crowd_of_open_connections_is_read_in_bounded_memory(turns_of, monkeyp
     assert [[kept for _, kept, _ in flow["turns"]] for flow in flows] == talks
 
 
+def test_a_forged_flood_does_not_displace_a_silent_connection(turns_of, monkeypatch):
+    talk = [b"a request", b"its slow reply"]
+    *before, reply = conversation(talk)
+    flood = [tcp((f"198.51.100.{host}", 2000), SERVER, ACK, b"x" * 700) for host in range(200)]
+    monkeypatch.setattr(openings, "HELD_BYTES", 8 * segments.MAX_KEPT)
+    real, *forged = turns_of([*flat(before), *flood, *reply])
+    assert [kept for _, kept, _ in real["turns"]] == talk
+    assert [flow["turns"] for flow in forged] == [[(0, b"x" * 700, 700)]] * 200
+
+
 @pytest.mark.parametrize("spare", [1, 1 << 15])
 def test_a_connection_that_the_time_out_cut_keeps_its_age(turns_of, monkeypatch, spare):
     monkeypatch.setattr(meter, "SPARE_FLOWS", spare)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.ip import FIN, RST
+from flowguard.protocols.ip import FIN, RST, TCP
 from flowguard.readers.capture.parsing import read_openings
 from flowguard.readers.capture.reassembly import MAX_FLOWS, reassemble
 from flowguard.readers.capture.segments import MAX_SEGMENTS, SEGMENT, Segments
@@ -73,7 +73,10 @@ class OpeningStore:
         return self.segments.records[: self.segments.used[0]]
 
     def _crowded_out(self, flows: np.ndarray, sides: np.ndarray, slots: np.ndarray) -> np.ndarray:
-        """The slots that must give way, ascending: closed connections first, then the longest silent."""
+        """The slots that must give way, ascending: closed connections, unanswered ones, the longest silent.
+
+        Unanswered ones come early so that a flood from forged addresses displaces no real connection.
+        """
         records = self._records
         shares = np.maximum(records["kept"] / HELD_BYTES, 1 / HELD_SEGMENTS)
         held = np.bincount(records["slot"], shares, len(flows))[slots]
@@ -81,7 +84,8 @@ class OpeningStore:
             return slots[:0]
         slots, held = slots[held > 0], held[held > 0]
         still_open = (sides["flags"][slots, 0] | sides["flags"][slots, 1]) & (FIN | RST) == 0
-        order = np.lexsort((flows["end"][slots], still_open))
+        answered = (flows["protocol"][slots] != TCP) | (sides["packets"][slots, 1] > 0)
+        order = np.lexsort((flows["end"][slots], answered, still_open))
         return np.sort(slots[order][np.cumsum(held[order][::-1])[::-1] > 1 / 2])
 
     def _take_early(self, numbers: np.ndarray) -> _Wanted:
