@@ -3,16 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from flowguard.readers.batches import common_schema, concat, conform
+from flowguard.runtime.mapped import mapped_table
 from flowguard.runtime.memory import nulls_without_memory, release_memory
 from flowguard.runtime.spill import Spilled, SpillFile
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
+LARGEST_BLOCK = 400 << 20  # bytes; a larger one, such as a flood of requests, stays on disk
+PIECES_AT_ONCE = 4  # of such a block, that are sorted together
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,17 @@ class SortKey:
     keys: Callable[[pa.Table], np.ndarray]
     span: int
     settled: Callable[[pa.Table], np.ndarray] | None = None  # the rows by key, with ties in a fixed order
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Sorted flows in the file."""
+
+    least: int  # key
+    most: int
+    size: int  # bytes, once read
+    schema: pa.Schema
+    place: Spilled
 
 
 class FlowStore:
@@ -34,7 +49,7 @@ class FlowStore:
         self._held: list[pa.Table] = []
         self._held_bytes = 0
         self._file = SpillFile()
-        self._pieces: list[tuple[int, int, Spilled]] = []  # each sorted, with its first and last key
+        self._pieces: list[_Piece] = []
 
     def add(self, flows: pa.Table) -> None:
         spans, counts = np.unique(self.order.keys(flows) // self.order.span, return_counts=True)
@@ -59,9 +74,7 @@ class FlowStore:
             self._spill()
         for first, last, _ in self._blocks(size):
             low, high = first * self.order.span, (last + 1) * self.order.span
-            places = (place for least, most, place in self._pieces if most >= low and least < high)
-            parts = [self._between(self._file.read(place), low, high) for place in places]
-            yield self._completed(self._sorted(parts)[0])
+            yield self._completed(self._block(low, high))
         self._file, self._pieces = SpillFile(), []  # frees the disk space
 
     def _blocks(self, size: int) -> list[tuple[int, int, int]]:
@@ -74,11 +87,29 @@ class FlowStore:
                 blocks.append((span, span, rows))
         return blocks
 
+    def _block(self, low: int, high: int) -> pa.Table:
+        """The spilled flows whose keys are at least `low`, and below `high`."""
+        pieces = self._overlapping(low, high)
+        if sum(piece.size for piece in pieces) <= LARGEST_BLOCK:
+            return self._read(low, high)
+        starts = sorted({piece.least for piece in pieces if piece.least >= low})
+        cuts = [low, *starts[PIECES_AT_ONCE::PIECES_AT_ONCE], high]
+        schema = common_schema(piece.schema for piece in pieces)
+        return mapped_table((conform(self._read(*stretch), schema) for stretch in pairwise(cuts)), schema)
+
+    def _overlapping(self, low: int, high: int) -> list[_Piece]:
+        return [piece for piece in self._pieces if piece.most >= low and piece.least < high]
+
+    def _read(self, low: int, high: int) -> pa.Table:
+        pieces = self._overlapping(low, high)
+        return self._sorted([self._between(self._file.read(piece.place), low, high) for piece in pieces])[0]
+
     def _spill(self) -> None:
         flows, keys = self._sorted(self._held)
         for at in range(0, len(flows), PIECE_ROWS):
             piece = flows.slice(at, PIECE_ROWS)
-            self._pieces.append((keys[at], keys[at + len(piece) - 1], self._file.write(piece)))
+            least, most = keys[at], keys[at + len(piece) - 1]
+            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, self._file.write(piece)))
         del flows, keys, piece
         self._held_bytes = 0
         release_memory()

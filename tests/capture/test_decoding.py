@@ -175,6 +175,14 @@ def test_each_unused_packet_has_a_reason(decode):
     assert report.skipped == {"not IP": 1, "malformed header": 1, "cut before the IP addresses": 1}
 
 
+@pytest.mark.parametrize(("unread", "limited"), [(1, False), (20, True)])
+def test_more_than_a_stray_unread_packet_limits_the_result(cli, tmp_path, unread, limited):
+    frames = [ethernet(udp(CLIENT, SERVER, bytes(size))) for size in range(200)] + [MACS] * unread
+    path = write_pcap(tmp_path / "a.pcap", [(T0 + at, frame) for at, frame in enumerate(frames)])
+    headline = cli("scan", path, "--format", "json").json()["headline"]
+    assert ("some packets could not be examined" in headline) == limited
+
+
 def test_encrypted_wifi_is_an_error_not_an_empty_result(decode):
     _, report = decode([wifi(HANDSHAKES[0], b"\x08\x41")[:24] + bytes(range(60))], link=105)
     assert report.error == "no packet could be examined (encrypted 802.11: 1)"

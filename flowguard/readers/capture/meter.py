@@ -63,9 +63,10 @@ class Meter:
 
     def finish(self) -> Iterator[Finished]:
         self._deliver_announcements()
-        yield from map(
-            self._finished, _batches(np.flatnonzero(~self._flows["paused"][: self._state["count"][0]]))
-        )
+        # Whatever takes a flood's flows needs the memory that was kept for more.
+        del self._index
+        self._resize(self._state["count"][0])
+        yield from map(self._finished, _batches(np.flatnonzero(~self._flows["paused"])))
 
     def _sweep(self) -> Iterator[Finished]:
         self._deliver_announcements()
@@ -104,14 +105,17 @@ class Meter:
         """Leave room in proportion to the flows held, so that sweeping costs a constant time per flow."""
         capacity = count + max(SPARE_FLOWS, count // 2)
         if not capacity <= len(self._flows) <= 4 * capacity:
-            # In place, since a copy would double a flood's memory. No view of these outlives a call.
-            self._flows.resize(capacity, refcheck=False)
-            self._sides.resize((capacity, 2), refcheck=False)
+            self._resize(capacity)
         held = self._flows[:count]
         self._texts = _compacted(self._texts, held, _TEXT_PER_FLOW * capacity + TEXT_PER_PACKET)
         self._index = np.zeros(1 << (2 * len(self._flows) - 1).bit_length(), ENTRY)
         index_flows(held, self._index)
         self._state[["count", "first_open"]] = (count, 0)
+
+    def _resize(self, capacity: int) -> None:
+        """In place, since a copy would double a flood's memory. No view of these outlives a call."""
+        self._flows.resize(capacity, refcheck=False)
+        self._sides.resize((capacity, 2), refcheck=False)
 
 
 def _compacted(texts: Texts, flows: np.ndarray, room: int) -> Texts:
