@@ -2,7 +2,8 @@
 
 A sensor sees all that its own site does, but of anyone else only what they do with that site. So a
 subnet is the site's if its hosts talk to each other, or if it talks to many unrelated networks.
-What a sender can fake, a packet that gets no answer, never makes that sender home.
+What an outsider can fake, a packet that gets no answer, never makes it home; unless it is sent to a
+group that cannot be reached from outside.
 """
 
 import ipaddress
@@ -25,6 +26,7 @@ SUBNET, SITE, REGION = {4: 24, 6: 64}, {4: 16, 6: 48}, {4: 8, 6: 32}
 CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called from
 PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
 NO_HOSTS = tuple(map(ipaddress.ip_network, ("0.0.0.0/8", "224.0.0.0/3", "::/128", "ff00::/8")))
+LOCAL_GROUPS = tuple(map(ipaddress.ip_network, ("224.0.0.0/24", "239.255.0.0/16", "ff02::/16")))
 
 TALKED, ANSWERED, UNANSWERED = range(3)  # how far a flow got; the first is the best evidence
 
@@ -62,16 +64,20 @@ class Links:
         clients, servers, outcome = self._ends[:, :2], self._ends[:, 2:], self._keys >> 62
         unicast = ~within(clients, NO_HOSTS) & ~within(servers, NO_HOSTS)
         private = within(clients, PRIVATE_NETWORKS) | within(servers, PRIVATE_NETWORKS)
+        announced = ~within(clients, NO_HOSTS) & within(servers, LOCAL_GROUPS)
         found: list[Network] = []
         # One site often has private IPv4 addresses and public IPv6 ones.
         for version in (4, 6):
-            own = unicast & (is_ipv4(clients) == (version == 4)) & (is_ipv4(servers) == (version == 4))
+            of_version = (is_ipv4(clients) == (version == 4)) & (is_ipv4(servers) == (version == 4))
+            own = unicast & of_version
             answered = own & (outcome != UNANSWERED)
-            telling = answered if answered.any() else own
+            telling = answered if answered.any() else own | (announced & of_version)
             if telling.any() and private[telling].mean() < PRIVATE_SHARE:
                 public = own & ~private
                 ends = _number(clients[public], version), _number(servers[public], version)
-                found += _ranges(_own_subnets(*ends, outcome[public], version), version)
+                announcers = _number(clients[announced & of_version & ~private], version)
+                subnets = _own_subnets(*ends, outcome[public], version), _prefix(announcers, SUBNET[version])
+                found += _ranges(np.union1d(*subnets), version)
         return (*PRIVATE_NETWORKS, *found)
 
 
@@ -90,7 +96,7 @@ def _own_subnets(clients: np.ndarray, servers: np.ndarray, outcome: np.ndarray, 
     internal = answered & (client_nets == server_nets)
     # A neighbour at a hosting provider is a stranger, so a wider range counts only if most links stay in it.
     in_site = _prefix(clients, SITE[version]) == _prefix(servers, SITE[version])
-    if in_site.mean() > 0.5:
+    if 2 * in_site.sum() > len(in_site):
         internal |= in_site
     hubs = _hubs(client_nets[answered], server_nets[answered], outcome[answered] == TALKED, REGION[version])
     return np.unique(np.concatenate([client_nets[internal], server_nets[internal], hubs]))

@@ -94,3 +94,9 @@ def test_a_sample_of_the_links_gives_the_same_home_in_any_order(monkeypatch):
     for rows in np.array_split(np.random.default_rng(0).permutation(len(traffic)), 9):
         links.add(traffic.take(rows))
     assert links.home() == whole
+
+
+@pytest.mark.parametrize(("group", "inferred"), [("239.255.255.250", ["131.7.1.0/24"]), ("233.1.1.1", [])])
+def test_only_a_host_on_the_site_reaches_its_local_groups(group, inferred):
+    found = infer_home(flows(3, "benign", "131.7.1.9", group, 1900, **UNANSWERED))
+    assert found == (*PRIVATE_NETWORKS, *map(ipaddress.ip_network, inferred))
