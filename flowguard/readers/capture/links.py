@@ -159,7 +159,7 @@ def is_plain_wifi(frame: np.ndarray) -> bool:
 
 
 @checked_part
-def link_mark(frame: np.ndarray, layer: int, at: int) -> int:
+def link_mark(frame: np.ndarray, layer: int, at: int) -> int | np.int64:
     """What tells this link from others, and is alike in all that one sender sends over it."""
     if at + 20 > len(frame):
         return 0

@@ -95,7 +95,7 @@ class OpeningStore:
                 continue
             if (wanted := np.isin(early.numbers, numbers)).any():
                 taken.append((early, wanted))
-                early.waiting -= np.count_nonzero(wanted)
+                early.waiting -= int(wanted.sum())
         self._early = [early for early in self._early if early.waiting]
         return taken
 
