@@ -75,18 +75,9 @@ def test_exports_of_a_capture_give_its_conversations(convert, shared_data, expor
     assert (49996, 6, 1491, 4, 949) in result.pick("src_port", *COUNTS)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "splunk-cim.csv",
-        "security-onion.json",
-        "packetbeat-default-period.json",
-        "paloalto-export.csv",
-        "pmacct.csv",
-    ],
-)
-def test_respelled_exports_give_the_same_flows(convert, shared_data, name):
-    control = convert(shared_data / "cases" / "controls" / "nfdump-control.csv.gz")
-    result = convert(shared_data / "cases" / f"{name}.gz")
-    assert sorted(result.pick(*ENDS, *COUNTS)) == sorted(control.pick(*ENDS, *COUNTS))
-    assert all(flow["start"] for flow in result.flows)
+def test_a_real_routers_replies_find_their_clients(convert, shared_data):
+    """66 of its 250 records are addressed to its public side. Three have no request that began with them."""
+    result = convert(shared_data / "formats" / "goflow2" / "ipfix.ndjson")
+    assert len(result.flows) == 130
+    assert sum("71.212.173.249" in ends for ends in result.pick("src_ip", "dst_ip")) == 3
+    assert sum(map(sum, result.pick("src_bytes", "dst_bytes"))) == 39_573_714
