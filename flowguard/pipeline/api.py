@@ -36,8 +36,10 @@ def scan(
     """Scan captures or flow exports. The options are those of `flowguard scan`.
 
     The result's `flows` is a pandas DataFrame of the flagged flows, or with `all=True` of every flow. It
-    also has `incidents`, `inputs`, `notices`, a `headline` and its `limits`. A FlowguardError is raised if
-    the model or every input is unusable; if only some inputs are, their `error` or `partial` says so.
+    also has `incidents`, their local `hosts`, `inputs`, `notices`, a `headline` and its `limits`.
+
+    A FlowguardError is raised if the model or every input is unusable; if only some inputs are, their
+    `error` or `partial` says so.
     """
     paths = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if not paths:
