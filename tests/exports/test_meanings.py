@@ -88,18 +88,46 @@ def test_python_cicflowmeters_unit_is_told_from_its_rates(convert, write, writte
     ids=["running totals", "still open", "increments"],
 )
 def test_packetbeats_reports_count_once_across_files(convert, write, reports, step):
-    events = [
+    events = packetbeat(reports[::step])
+    result = convert(write(lines(events[0])), write(lines(*events[1:])))
+    assert result.pick("duration", *COUNTS) == [(2, 6, 600, 0, 0)]
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["oldest first", "newest first"])
+@pytest.mark.parametrize(
+    "reports",
+    [
+        [(None, 2, False), (2, 6, True)],
+        [(None, 2, False), (None, 4, False), (None, 6, True)],
+        [(None, 2, False), (None, 6, False), (None, 6, False)],
+        [(1, 2, False), (None, 6, False), (2, 4, False)],
+        [(1, 2, False), (None, 6, True)],
+        [(1, 4, False), (None, 2, True)],  # increments
+    ],
+)
+def test_a_report_without_a_duration_counts_once(convert, write, reports, step):
+    assert convert(write(lines(*packetbeat(reports[::step])))).pick(*COUNTS) == [(6, 600, 0, 0)]
+
+
+def packetbeat(reports):
+    return [
         {
-            "event": {"start": START.isoformat(), "duration": seconds * 10**9},
+            "event": {"start": START.isoformat()} | ({"duration": seconds * 10**9} if seconds else {}),
             "flow": {"final": final},
             "source": {"ip": CLIENT, "port": 5000, "packets": packets, "bytes": 114 * packets},
             "destination": {"ip": SERVER, "port": 80},
             "network": {"transport": "tcp"},
         }
-        for seconds, packets, final in reports[::step]
+        for seconds, packets, final in reports
     ]
-    result = convert(write(lines(events[0])), write(lines(*events[1:])))
-    assert result.pick("duration", *COUNTS) == [(2, 6, 600, 0, 0)]
+
+
+@pytest.mark.parametrize("units", ["," * 14 + "B/s", "id" + ",-" * 14])
+def test_a_row_of_units_is_no_flow_of_a_data_set(convert, write, units):
+    header, row = DIALECTS["cicflowmeter"][0].replace("Infinity", "952").splitlines()
+    result = convert(write(f"{header}\n{units}\n{row}\n"))
+    assert result.pick("row", "src_packets", "field.flow byts/s") == [(2, 6, 952)]
+    assert "no counts: 1" in result.stderr
 
 
 def test_session_flags_are_not_tcps_in_any_table(convert, write):

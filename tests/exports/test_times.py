@@ -49,6 +49,10 @@ def test_the_start_of_1970_is_no_time(convert, write, zero):
     assert result.pick("start", "duration") == [(None, None), (START, 0), (None, None)]
 
 
+def test_no_zone_is_named_for_a_file_without_times(convert, write):
+    assert "machine" not in convert(write(nfdump("1970-01-01 00:00:00.000"))).stderr
+
+
 def test_a_clock_that_starts_at_zero_keeps_its_times(convert, write):
     result = convert(write(nfdump("1970-01-01 00:00:00.000", "1970-01-01 00:00:05.000")), "--timezone", "UTC")
     assert [flow["start"].timestamp() for flow in result.flows] == [0, 5]

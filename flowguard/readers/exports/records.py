@@ -63,16 +63,17 @@ def read_record(block: Block) -> Columns:
         side_logs.add_side_records(block, record)
         if (rows := block.hook.interim(block)) is not None:
             record[interim.IS_INTERIM] = pa.array(rows)
-    if block.export.clock.took_machine_zone:
+    if block.export.clock.took_machine_zone and not np.isnan(record["start"]).all():
         block.notices.append(_LOCAL_TIME.format(zone=zones.machine_zone_name()))
     return record
 
 
 def _add_traffic(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     counts.add_counts(block, record, ipv6)
-    if not block.export.dialect.row_is_flow:
-        uncounted = np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"])
-        block.skip("no counts", uncounted & ~(record["dst_packets"] > 0))
+    uncounted = np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"]) & ~(record["dst_packets"] > 0)
+    if block.export.dialect.row_is_flow:  # only a row that says nothing, such as one of units, is no flow
+        uncounted &= np.isnan(record["protocol"]) & np.isnan(record["duration"])
+    block.skip("no counts", uncounted)
     record |= tcp_flags.read_flags(block, record)
     record |= dns_names.count_questions(block, record)
     block.hook.finish(block, record)
