@@ -172,8 +172,10 @@ def _from_zeek(fields: Arrays) -> Arrays:
     listed = pa.array([number for _, number, _, _ in _LISTED]).take(pc.index_in(called, names))
     unnamed = pc.extract_regex(fields["operation"], r"^unknown-(?P<number>\d{1,5})$")
     number = pc.coalesce(listed, pc.struct_field(unnamed, "number").cast(pa.int64()), _UNLISTED_NUMBER)
+    by_name = _rows_of(fields["endpoint"], [each.name for each in ENDPOINTS])
+    by_uuid = _rows_of(fields["endpoint"], [f"unknown-{each.uuid}" for each in ENDPOINTS])
     return {
-        "rpc_endpoint": _rows_of(fields["endpoint"], [each.name for each in ENDPOINTS]),
+        "rpc_endpoint": pc.max_element_wise(by_name, by_uuid),  # Zeek has no name for some that are listed
         "rpc_number": number,
     }
 

@@ -248,6 +248,15 @@ def test_zeek_s_logs_give_what_the_packets_give(from_logs):
     has(kerberos, **WEAK_TICKET, smb_signs=None, rpc_calls=None)
 
 
+def test_an_interface_that_zeek_cannot_name_is_known_by_its_uuid(from_logs):
+    ends = {"id.orig_h": CLIENT[0], "id.orig_p": 20000, "id.resp_h": SERVER[0], "id.resp_p": 49700}
+    row = {"ts": T0, "uid": "C1", **ends}
+    conn = {"proto": "tcp", "duration": 9.0, "orig_pkts": 5, "orig_ip_bytes": 900}
+    call = {"endpoint": "unknown-367abb81-9844-35f1-ad32-98f038001003", "operation": "unknown-12"}
+    (flow,) = from_logs({"conn.log": [row | conn], "dce_rpc.log": [row | call]})
+    has(flow, rpc_interfaces=Interface.SERVICES, rpc_operations=Operation.SERVICE_CREATED)
+
+
 def test_suricata_s_events_give_what_the_packets_give(from_logs):
     def events(port, kind, *entries):
         ends = {
