@@ -3,6 +3,7 @@
 An announcement is a text under a key, which holds for a stretch of time. Packets and logs both make them.
 """
 
+import copy
 import zlib
 from typing import Any, NamedTuple
 
@@ -28,6 +29,11 @@ ANNOUNCEMENT = np.dtype(
 )
 NOTE = np.dtype([("key", np.uint64), ("value", np.int64), ("time", np.int64)])
 _NOTES, _REPEAT_AFTER = 1 << 18, 10 * MINUTE
+
+# Keys are hashes, so their first bits cut them into even parts, and a search looks through only one.
+_PART_BITS = 14
+_PART_SHIFT = np.uint64(64 - _PART_BITS)
+_PART_KEYS = np.arange(1 << _PART_BITS, dtype=np.uint64) << _PART_SHIFT  # the least of each
 
 
 class Outbox(NamedTuple):
@@ -125,6 +131,12 @@ class Announcements:
         if said.any():
             self._kinds.setdefault(kind, _Held()).add(keys[said], since[said], until[said], texts.drop_null())
 
+    def so_far(self) -> "Announcements":
+        """A copy that later ones do not reach, for another thread to search. It shares the arrays."""
+        earlier = Announcements()
+        earlier._kinds = {kind: copy.copy(held) for kind, held in self._kinds.items()}
+        return earlier
+
     def __contains__(self, kind: int) -> bool:
         return kind in self._kinds
 
@@ -146,11 +158,15 @@ class Announcements:
 
 
 class _Held:
-    """One kind's announcements, sorted by key and then by `since`. `text` is a place in `_texts`."""
+    """One kind's announcements, sorted by key and then by `since`. `text` is a place in `_texts`.
+
+    Adding makes new arrays, and leaves the old ones as they were for any copy that holds them.
+    """
 
     def __init__(self) -> None:
         self._columns = {name: np.empty(0, ANNOUNCEMENT[name]) for name in ("key", "since", "until", "text")}
         self._texts = pa.array([], pa.string())
+        self._part_starts = np.zeros(len(_PART_KEYS) + 1, np.int64)
         self.forgotten_until = -FOREVER
 
     def add(self, keys: np.ndarray, since: np.ndarray, until: np.ndarray, texts: pa.Array) -> None:
@@ -173,6 +189,8 @@ class _Held:
         self._texts = pa.concat_arrays([self._texts, encoded.dictionary])
         if len(self._columns["key"]) > MAX_HELD:
             self._forget_earliest()
+        held_keys = self._columns["key"]
+        self._part_starts = np.append(np.searchsorted(held_keys, _PART_KEYS), len(held_keys))
 
     def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
         held, chosen = self._columns, self._places(keys, times)
@@ -180,8 +198,8 @@ class _Held:
         return self._texts.take(pa.array(held["text"][chosen], mask=chosen < 0))
 
     def _places(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
-        places = np.empty(len(keys), np.int64)
-        _search(self._columns["key"], self._columns["since"], keys.copy(), times.copy(), places)
+        held, places = self._columns, np.empty(len(keys), np.int64)
+        _search(held["key"], held["since"], self._part_starts, keys.copy(), times.copy(), places)
         return places
 
     def _forget_earliest(self) -> None:
@@ -195,11 +213,17 @@ class _Held:
 
 @checked_kernel
 def _search(
-    keys: np.ndarray, times: np.ndarray, wanted_keys: np.ndarray, wanted_times: np.ndarray, places: np.ndarray
+    keys: np.ndarray,
+    times: np.ndarray,
+    part_starts: np.ndarray,
+    wanted_keys: np.ndarray,
+    wanted_times: np.ndarray,
+    places: np.ndarray,
 ) -> None:
     """`numpy.searchsorted` from the right, on two columns."""
     for row in range(len(places)):
-        low, high = 0, len(keys)
+        part = np.int64(wanted_keys[row] >> _PART_SHIFT)
+        low, high = part_starts[part], part_starts[part + 1]
         while low < high:
             middle = (low + high) // 2
             key = keys[middle]

@@ -14,7 +14,7 @@ from flowguard import addresses
 from flowguard.flows import ADDRESS, SCHEMA
 from flowguard.readers.batches import common_schema, conform
 from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped, harmless
-from flowguard.runtime.parallel import in_threads
+from flowguard.runtime.parallel import consume_in_background, in_threads
 
 Kind = Literal["parquet", "csv"]
 
@@ -37,8 +37,7 @@ def save_flows(
             stream.write(text)
         return
     with _parquet_writer(stream, empty.schema) as writer:
-        for table in in_threads(spell, batches):
-            writer.write_table(table)
+        consume_in_background(writer.write_table, in_threads(spell, batches))
 
 
 def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:

@@ -9,12 +9,14 @@ from flowguard.flows import SCHEMA
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.registry import linked
 from flowguard.readers.batches import concat
+from flowguard.readers.capture.meter import Finished
 from flowguard.readers.capture.reader import is_capture, read_captures
 from flowguard.readers.exports.tools import companions
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.orientation import orient
 from flowguard.readers.sources import Source, open_sources
+from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import Spool
 
 
@@ -80,9 +82,17 @@ def _batches(
         from flowguard.readers.exports.joining import outlines
         from flowguard.readers.exports.reader import read_exports
     if captures:
-        for flows in read_captures(captures, options, announcements, progress, namer):
+        batches = read_captures(captures, options, announcements, progress, namer)
+        for metered, flows in in_threads(_completed, ((each, announcements.so_far()) for each in batches)):
             if exports:
-                captured.append(outlines(flows))
-            yield linked(orient(flows), announcements)
+                captured.append(outlines(metered))
+            yield flows
     if exports:
         yield from read_exports(exports, options, announcements, progress, captured)
+
+
+def _completed(batch: tuple[Finished, Announcements]) -> tuple[pa.Table, pa.Table]:
+    """The flows as they were metered; and the same, client first and linked."""
+    finished, announcements = batch
+    metered = finished()
+    return metered, linked(orient(metered), announcements)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 MAX_THREADS = 4  # by default, as each holds a batch in memory
+_WAITING = 2  # items, since batches often come in pairs
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -50,6 +51,13 @@ def in_threads(
     with thread_pool(threads) as pool:
         futures = look_ahead(lambda item: pool.submit(work, item), items, lambda: depth or threads)
         yield from map(Future.result, futures)
+
+
+def consume_in_background(consume: Callable[[Item], object], items: Iterable[Item]) -> None:
+    """Hand each item in turn to `consume`, on another thread, while the next is made on this one."""
+    with thread_pool(1) as pool:
+        for future in look_ahead(lambda item: pool.submit(consume, item), items, lambda: _WAITING):
+            future.result()
 
 
 class _Stopped(BaseException):

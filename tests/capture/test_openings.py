@@ -115,6 +115,16 @@ def test_a_connection_that_the_time_out_cut_keeps_its_age(turns_of, monkeypatch,
     assert [flow["connection_age"] for flow in flows] == [0, 600, 4000, None]
 
 
+def test_later_announcements_do_not_reach_an_earlier_copy():
+    keys, times = np.array([0, 1 << 50, 1 << 63, 2**64 - 1], np.uint64), np.zeros(4, np.int64)
+    held = Announcements()
+    held.add(1, keys[::2], times[:2], times[:2], pa.array(["a", "c"]))
+    earlier = held.so_far()
+    held.add(1, keys[1::2], times[:2], times[:2], pa.array(["b", "d"]))
+    assert earlier.find(1, keys, times).to_pylist() == ["a", None, "c", None]
+    assert held.find(1, keys, times).to_pylist() == ["a", "b", "c", "d"]
+
+
 def test_the_latest_announcement_that_still_holds_is_found(monkeypatch):
     chance, held, said = np.random.default_rng(0), Announcements(), []
     for hour in range(5):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from flowguard.runtime.parallel import in_background, in_threads, look_ahead
+from flowguard.runtime.parallel import consume_in_background, in_background, in_threads, look_ahead
 from flowguard.runtime.spill import SpillFile
 
 
@@ -50,6 +50,14 @@ def test_a_background_generator_starts_unasked_and_ends_with_the_block():
     with in_background(endless, 2):
         assert began.wait(30)
     assert ended.is_set() and set(threading.enumerate()) <= before
+
+
+def test_a_background_consumer_keeps_the_order_and_its_error_comes_back():
+    taken = []
+    consume_in_background(taken.append, range(20))
+    assert taken == list(range(20))
+    with pytest.raises(ZeroDivisionError):
+        consume_in_background(lambda number: 1 / number, [2, 1, 0])
 
 
 def test_a_background_error_follows_the_items_before_it():

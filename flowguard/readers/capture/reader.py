@@ -1,6 +1,5 @@
 """Captures as flow tables."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,6 @@ from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.capture.timeline import read_blocks
 from flowguard.readers.inputs import Progress, ReadOptions
 from flowguard.readers.sources import Source
-from flowguard.runtime.parallel import in_threads
 
 if TYPE_CHECKING:
     from flowguard.readers.nfstream.naming import Namer
@@ -28,16 +26,20 @@ def read_captures(
     announcements: Announcements,
     progress: Progress | None = None,
     namer: "Namer | None" = None,
-) -> Iterator[pa.Table]:
+) -> Iterator[Finished]:
     """The flows of one timeline, each from its SYN or else its first packet. `namer` sees every packet."""
     if not sources:
         return
     if options.meter == "nfstream":
         from flowguard.readers.nfstream.meter import meter_with_nfstream
 
-        yield from meter_with_nfstream(sources, announcements, progress)
+        yield from map(_as_finished, meter_with_nfstream(sources, announcements, progress))
     else:
-        yield from in_threads(operator.call, _metered(sources, Meter(announcements), progress, namer))
+        yield from _metered(sources, Meter(announcements), progress, namer)
+
+
+def _as_finished(flows: pa.Table) -> Finished:
+    return lambda: flows
 
 
 def _metered(
