@@ -30,17 +30,25 @@ def _typed(columns: Arrays) -> dict[str, pa.Array]:
     return {name: values.cast(_TYPES.get(name, values.type)) for name, values in columns.items()}
 
 
+def _bare_host(host: pa.Array) -> pa.Array:
+    """Without a login before it, or a port after it."""
+    host = pc.replace_substring_regex(host, "^.*@", "")
+    return pc.replace_substring_regex(host, r"^\[(.*)\].*$|^([^:]*):[^:]*$", r"\1\2")
+
+
 def _from_request(row: Arrays, signs: np.ndarray | int = 0) -> dict[str, pa.Array]:
     method, target, agent = row["http_method"], row["target"], all_printable(row["http_user_agent"])
+    host = _bare_host(row["hostname"])
     sent = pc.binary_join_element_wise(target, agent, row["referrer"], "\n", null_handling="replace")
     signs = (
         signs
-        | request_signs(method, target, row["hostname"])
+        | request_signs(method, target, host)
         | bits_where(matches(row["version"], r"1\.0$"), Sign.OLD_VERSION)
         | bits_where(matches(method, "^PUT$"), Sign.UPLOAD)
         | bits_where(_numbers(row["http_status"]) == 101, Sign.WEBSOCKET)
     )
-    columns = {name: row[name] for name in ("hostname", "http_method", "http_user_agent", "http_status")}
+    columns = {name: row[name] for name in ("http_method", "http_user_agent", "http_status")}
+    columns["hostname"] = host
     columns |= target_columns(*path_and_query(target))
     columns["http_agent_kind"] = agent_kinds(pc.if_else(method.is_valid(), agent.fill_null(""), agent))
     columns["http_injections"] = known_where(target, injections(sent))
@@ -49,8 +57,6 @@ def _from_request(row: Arrays, signs: np.ndarray | int = 0) -> dict[str, pa.Arra
 
 def _from_zeek(row: Arrays) -> Arrays:
     """Zeek tells media types from content, and names the user of a Basic login."""
-    host = pc.replace_substring_regex(row["hostname"], "^.*@", "")
-    host = pc.replace_substring_regex(host, r"^\[(.*)\].*$|^([^:]*):[^:]*$", r"\1\2")
     has_file = np.asarray(row["sent_names"].is_valid())
     signs = (
         bits_where(has_file, Sign.UPLOAD)
@@ -58,16 +64,11 @@ def _from_zeek(row: Arrays) -> Arrays:
         | bits_where(np.asarray(row["login"].is_valid()), Sign.LOGIN)
     )
     kinds = np.where(_numbers(row["http_status"]) // 100 == 2, kinds_of_media_types(row["received"]), NO_FILE)
-    return _from_request({**row, "hostname": host}, signs) | {
+    return _from_request(row, signs) | {
         "http_body_size": row["http_body_size"],
         FILE_KIND: pa.array(kinds),
         "http_logs_in": row["login"].is_valid(),
     }
-
-
-def _first_where(records: FlowRecords, name: str, rows: np.ndarray) -> pa.Array:
-    first = np.minimum.reduceat(np.where(rows, np.arange(len(rows)), len(rows)), records.firsts)
-    return records.column(name).take(pa.array(first, mask=first == len(rows)))
 
 
 def _merge_zeek_only(records: FlowRecords, status: np.ndarray, signs: np.ndarray) -> Arrays:
@@ -83,7 +84,7 @@ def _merge_zeek_only(records: FlowRecords, status: np.ndarray, signs: np.ndarray
         "http_refused_logins": pa.array(
             np.minimum(records.total(refused), 0xFFFF), mask=records.total(status) == 0
         ),
-        "http_body_size": _first_where(records, "http_body_size", has_body).fill_null(0),
+        "http_body_size": records.first_where("http_body_size", has_body).fill_null(0),
     }
 
 
@@ -93,7 +94,7 @@ def merge(records: FlowRecords) -> Arrays:
         return {}
     logged = np.asarray(records.column(_LOGGED).is_valid())
     status = _numbers(records.column("http_status")) * logged
-    merged = {name: _first_where(records, name, logged) for name in _OF_FIRST_REQUEST}
+    merged = {name: records.first_where(name, logged) for name in _OF_FIRST_REQUEST}
 
     requests = records.total(logged & np.asarray(records.column("http_method").is_valid()))
     merged["http_requests"] = pa.array(np.minimum(requests, 0xFFFF), mask=requests == 0)

@@ -72,10 +72,13 @@ class FlowRecords:
 
     def first_stated(self, name: str) -> pa.ChunkedArray:
         """Each flow's first value that is not null: the rule for a column that has no other."""
-        column, count = self.table[name], len(self.order)
-        places = np.where(column.is_valid().to_numpy()[self.order], np.arange(count), count)
-        first = np.minimum.reduceat(places, self.firsts)
-        return column.take(pa.array(self.order[np.minimum(first, count - 1)], mask=first == count))
+        return self.first_where(name, self.table[name].is_valid().to_numpy()[self.order])
+
+    def first_where(self, name: str, marked: np.ndarray) -> pa.ChunkedArray:
+        """The value in each flow's first marked record, or null. `marked` follows `order`."""
+        count = len(self.order)
+        first = np.minimum.reduceat(np.where(marked, np.arange(count), count), self.firsts)
+        return self.table[name].take(pa.array(self.order[np.minimum(first, count - 1)], mask=first == count))
 
 
 def first_items(lists: pa.Array) -> pa.Array:

@@ -177,6 +177,11 @@ def test_rows_without_times_or_addresses_are_never_duplicates(convert, write):
         assert len(convert(write(text), write(text)).flows) == 2
 
 
+def test_parallel_connections_with_blank_source_ports_all_count(convert, write):
+    rows = "".join(f"{EPOCH}.{tenth}1,5,{CLIENT},,{SERVER},22,6,12,1900\n" for tenth in range(4))
+    assert len(convert(write("start,duration,src,sport,dst,dport,proto,packets,bytes\n" + rows)).flows) == 4
+
+
 def test_public_cases(cli, convert, write, shared_data):
     assert len(convert(shared_data / "cases" / "nfdump-two-exporters.csv.gz").flows) == 420
     log = shared_data / "traffic" / "rita-proxy-beacon" / "conn.log.gz"

@@ -9,7 +9,7 @@ from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from tests.exports import desktop
 from tests.exports.desktop import FLOWS, as_json, as_named_json, as_named_tsv, as_tsv, zeek_logs, zeek_row
-from tests.exports.samples import DIALECTS, lines
+from tests.exports.samples import DIALECTS, EVE_FLOW, ZEEK, lines
 
 SHARED = """app_protocol connection_age hostname looked_up src_name src_mac dns_queries dns_types http_method
     http_path http_user_agent http_status http_query_size file_type tls_version tls_subject tls_issuer
@@ -87,6 +87,21 @@ def test_a_stream_may_begin_with_a_long_run_of_one_log(convert, write, captured)
     logs = zeek_logs()
     result = convert(write(as_named_json("weird", logs["weird"] * 2500) + stream(logs)))
     assert shown(result.flows, ZEEK_COLUMNS) == shown(captured, ZEEK_COLUMNS)
+
+
+def test_a_stream_whose_flows_have_no_counts_is_not_passed_over(convert, write):
+    logs = zeek_logs()
+    counts = ("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes")
+    bare = [{name: value for name, value in row.items() if name not in counts} for row in logs["conn"]]
+    result = convert(write(lines(ZEEK)), write(stream(logs | {"conn": bare})))
+    assert result.status == 4
+    assert f"{len(bare)} of its flows have no packet" in result.stderr
+
+
+def test_a_login_in_suricatas_host_name_is_dropped(convert, write):
+    request = EVE_FLOW | {"event_type": "http", "timestamp": EVE_FLOW["flow"]["start"]}
+    request["http"] = {"hostname": "ann:secret@shop.example", "url": "/", "http_method": "GET"}
+    assert convert(write(lines(EVE_FLOW, request))).pick("hostname") == [("shop.example",)]
 
 
 def test_suricatas_events_give_what_the_capture_gives(convert, write, captured):

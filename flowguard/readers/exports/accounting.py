@@ -10,7 +10,7 @@ import pyarrow as pa
 from flowguard.errors import InputError
 from flowguard.protocols.announcements import Announcements
 from flowguard.readers.exports import records, zones
-from flowguard.readers.exports.block import DAMAGED, EXAMPLES, Block, Export
+from flowguard.readers.exports.block import DAMAGED, EXAMPLES, NO_COUNTS, Block, Export
 from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock, TableFile
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.runtime.parallel import in_threads
@@ -49,6 +49,9 @@ def read_records(
         example = f"; {counter.examples[0]}" if counter.examples else ""
         fix = f". Export with: {export.dialect.command}" if export.dialect.command else ""
         raise InputError(f"no row is a usable flow record ({reasons}{example}){fix}")
+    if export.dialect.other_flows_in and (lost := report.skipped.get(NO_COUNTS)):
+        report.partial = True  # its other logs' rows were used, which would hide that its flows were not
+        report.notice(f"read only in part: {lost:,} of its flows have no packet or IP byte counts")
 
 
 def _convert(export: Export, pending: PendingBlock) -> tuple[ParsedRows, Block, pa.Table]:

@@ -19,7 +19,7 @@ from flowguard.readers.exports.times import Clock
 Columns = dict[str, Any]  # by the flow table's names; numbers are float64, with NaN for a missing value
 Pair = tuple[np.ndarray, np.ndarray]
 
-DAMAGED = "damaged row"
+DAMAGED, NO_COUNTS = "damaged row", "no counts"
 EXAMPLES = 10  # damaged rows that are described
 _TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 _LATEST = 7.3e15  # microseconds since 1970: the year 2200

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from flowguard.flows import SCHEMA, numbers
 from flowguard.protocols.announcements import Announcements
+from flowguard.protocols.ip import PORT_PROTOCOLS, TCP
 from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
@@ -61,7 +62,7 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
         records, placed = readdressed, place(readdressed)
 
     is_capture = tool == CAPTURE  # its packets have been counted once already
-    twice = find_twins(records, placed, views, mergeable) & ~is_capture
+    twice = find_twins(records, placed, views, mergeable & ~_lacks_source_port(records)) & ~is_capture
     if views.any():
         twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (
@@ -73,6 +74,14 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
     if not kept.all():
         records, placed = records.filter(kept), placed.take(kept)
     return Joined(*merge_records(records, placed, announcements), duplicates)
+
+
+def _lacks_source_port(records: pa.Table) -> np.ndarray:
+    """Parallel connections then look alike, as those of password guessing do."""
+    if not records["src_port"].null_count:
+        return np.zeros(len(records), bool)
+    has_ports = np.isin(numbers(records, "protocol", TCP), PORT_PROTOCOLS)
+    return np.asarray(has_ports & records["src_port"].is_null().to_numpy())
 
 
 def _views(records: pa.Table, tool: np.ndarray) -> np.ndarray:

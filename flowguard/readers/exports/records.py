@@ -20,7 +20,7 @@ from flowguard.readers.exports import (
     values,
     zones,
 )
-from flowguard.readers.exports.block import Block, Columns, Export
+from flowguard.readers.exports.block import NO_COUNTS, Block, Columns, Export
 
 _SAMPLE = 1000  # values that tell a field's type
 _LONGEST = 366 * 86400  # seconds
@@ -56,7 +56,7 @@ def read_record(block: Block) -> Columns:
     if "services" in block:
         record[APP_PROTOCOL.name] = services.app_protocols(block, record)
     if dialect.other_flows_in and "src_packets" not in block:
-        block.skip("no counts", block.kept)
+        block.skip(NO_COUNTS, block.kept)
     elif not dialect.flows_in:
         _add_traffic(block, record, ipv6)
     if block.export.mergeable:
@@ -73,7 +73,7 @@ def _add_traffic(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     uncounted = np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"]) & ~(record["dst_packets"] > 0)
     if block.export.dialect.row_is_flow:  # only a row that says nothing, such as one of units, is no flow
         uncounted &= np.isnan(record["protocol"]) & np.isnan(record["duration"])
-    block.skip("no counts", uncounted)
+    block.skip(NO_COUNTS, uncounted)
     record |= tcp_flags.read_flags(block, record)
     record |= dns_names.count_questions(block, record)
     block.hook.finish(block, record)
