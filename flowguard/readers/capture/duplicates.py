@@ -190,8 +190,9 @@ def _find_repeats(
     sightings, buckets, _ = memory
     found = 0
     for at in range(len(packets)):
-        if at + _AHEAD < len(packets):
-            prefetch(buckets, _bucket(packets[at + _AHEAD].identity))
+        if at + 2 * _AHEAD < len(packets):  # the buckets, then the sightings, of packets to come
+            prefetch(buckets, _bucket(packets[at + 2 * _AHEAD].identity))
+            prefetch(sightings, buckets[_bucket(packets[at + _AHEAD].identity)].latest % _SIGHTINGS)
         packet = packets[at]
         if packet.status != USED:
             continue
