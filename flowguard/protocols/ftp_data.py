@@ -145,8 +145,10 @@ def _link(flows: pa.Table, announcements: Announcements) -> Arrays:
     lines = pc.if_else(pc.equal(flows["protocol"], TCP).combine_chunks(), pc.coalesce(*found), None)
     if lines.null_count == len(lines):
         return {}
-    arguments = pc.utf8_slice_codeunits(lines, _COMMAND_SIZE + 1)
-    return _columns(pc.utf8_slice_codeunits(lines, 0, _COMMAND_SIZE), arguments)
+    distinct = lines.dictionary_encode()
+    commands = pc.utf8_slice_codeunits(distinct.dictionary, 0, _COMMAND_SIZE)
+    arguments = pc.utf8_slice_codeunits(distinct.dictionary, _COMMAND_SIZE + 1)
+    return {name: values.take(distinct.indices) for name, values in _columns(commands, arguments).items()}
 
 
 def _from_eve(event: Arrays) -> Arrays:

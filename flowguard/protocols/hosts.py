@@ -3,7 +3,6 @@
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import (
     DAY,
@@ -21,6 +20,7 @@ from flowguard.protocols.declaration import Column, Protocol
 from flowguard.protocols.hardware import MAC_SIZE, MULTICAST_NAME, NETBIOS_NAME, hardware_addresses
 from flowguard.protocols.logins import MAX_COMPUTER
 from flowguard.protocols.logs import Arrays
+from flowguard.protocols.nulls import first_known
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import text_keys
 
@@ -46,7 +46,7 @@ def _link(flows: pa.Table, announcements: Announcements) -> Arrays:
         names = [announcements.find(kind, keys, times, FORESIGHT) for kind in (NETBIOS_NAME, MULTICAST_NAME)]
         if DHCP_NAME in announcements and macs.null_count < len(macs):
             names.insert(0, announcements.find(DHCP_NAME, text_keys(macs), times, FORESIGHT))
-        columns[f"{side}_name"] = pc.coalesce(*names)
+        columns[f"{side}_name"] = first_known(*names)
     return columns
 
 

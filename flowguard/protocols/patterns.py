@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     """Null matches nothing."""
+    if texts.null_count == len(texts):  # Arrow would compile the pattern, and try it on each null
+        return np.zeros(len(texts), bool)
     return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False))
 
 
@@ -19,20 +21,21 @@ def bits_where(condition: np.ndarray, sign: int) -> np.ndarray:
 
 def matched_bits(texts: pa.Array, patterns: Mapping[Any, str]) -> np.ndarray:
     """The bits whose patterns each text holds. One pass clears the texts that hold none."""
-    rows = np.flatnonzero(matches(texts, "|".join(f"(?:{pattern})" for pattern in patterns.values())))
-    bits = np.zeros(len(texts), np.int64)
-    if len(rows):
-        distinct = texts.take(rows).dictionary_encode()
-        found = [bits_where(matches(distinct.dictionary, one), sign) for sign, one in patterns.items()]
-        bits[rows] = np.bitwise_or.reduce(found)[distinct.indices.to_numpy()]
-    return bits
+    distinct = texts.dictionary_encode(null_encoding="encode")
+    any_pattern = "|".join(f"(?:{pattern})" for pattern in patterns.values())
+    rows = np.flatnonzero(matches(distinct.dictionary, any_pattern))
+    holders, bits = distinct.dictionary.take(rows), np.zeros(len(distinct.dictionary), np.int64)
+    for sign, pattern in patterns.items():
+        bits[rows] |= bits_where(matches(holders, pattern), sign)
+    return bits[distinct.indices.to_numpy()]
 
 
 def first_matched(texts: pa.Array, patterns: Mapping[str, str]) -> pa.Array:
     """The name of the first pattern that each text holds, or null."""
     distinct = texts.dictionary_encode()
-    found = [pc.if_else(matches(distinct.dictionary, one), name, None) for name, one in patterns.items()]
-    return pc.coalesce(*found).take(distinct.indices)
+    found = np.array([matches(distinct.dictionary, pattern) for pattern in patterns.values()])
+    firsts = pa.array(found.argmax(axis=0), mask=~found.any(axis=0))
+    return pa.array(list(patterns)).take(firsts).take(distinct.indices)
 
 
 def known_where(known: pa.Array, values: np.ndarray) -> pa.Array:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowguard.protocols.announcements import Announcements, Outbox
 from flowguard.protocols.dcerpc import DCERPC
@@ -24,6 +23,7 @@ from flowguard.protocols.logs import Service, SideLog
 from flowguard.protocols.mailboxes import IMAP, POP3
 from flowguard.protocols.netbios import NETBIOS
 from flowguard.protocols.ntlm import NTLM
+from flowguard.protocols.nulls import first_known
 from flowguard.protocols.smb import SMB
 from flowguard.protocols.smtp import SMTP
 from flowguard.protocols.ssh import SSH
@@ -60,7 +60,7 @@ def linked(flows: pa.Table, announcements: Announcements) -> pa.Table:
     """The flows, with what other flows have announced of them."""
     for protocol in PROTOCOLS:
         for name, values in protocol.link(flows, announcements).items() if protocol.link else ():
-            flows = flows.set_column(flows.column_names.index(name), name, pc.coalesce(flows[name], values))
+            flows = flows.set_column(flows.column_names.index(name), name, first_known(flows[name], values))
     return flows
 
 
