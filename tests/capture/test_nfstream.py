@@ -67,6 +67,15 @@ def test_past_the_budget_chosen_flows_are_named_in_another_pass(tmp_path, monkey
     assert later == ["TLS", "TLS", "HTTP"]
 
 
+def test_a_scan_names_an_incident_s_application_past_the_budget(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(naming, "FLOW_BUDGET", 4)
+    calls = [session((CLIENT[0], 30000 + at), (SERVER[0], 7001), REQUEST) for at in range(3000)]
+    frames = [(T0 + at / 1000, ethernet(packet)) for at, each in enumerate(calls) for packet in each]
+    path = write_pcap(tmp_path / "a.pcap", frames)
+    incident, *_ = cli("scan", path, "--format", "json").json()["incidents"]
+    assert incident["applications"] == ["HTTP"]
+
+
 @pytest.mark.parametrize("route", ["builtin", "nfstream"])
 def test_quic_host_names_come_from_nfstream(cli, shared_data, route):
     table = cli(

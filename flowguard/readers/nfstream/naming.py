@@ -85,12 +85,11 @@ class Namer(AbstractContextManager):
         if rows.null_count == len(rows):
             return flows
         found = names.take(pc.if_else(self._captured(flows), rows, None))
-        # The server name that a QUIC client states is surer than a name that it had looked up.
-        stated = pc.if_else(flows["looked_up"], found["hostname"], None)
-        filled = {
-            "application": pc.coalesce(flows["application"], found["application"]),
-            "hostname": pc.coalesce(stated, flows["hostname"], found["hostname"]),
-        }
+        filled = {"application": pc.coalesce(flows["application"], found["application"])}
+        if "looked_up" in flows.column_names:  # which the flows that `name` is given lack
+            # The server name that a QUIC client states is surer than a name that it had looked up.
+            stated = pc.if_else(flows["looked_up"], found["hostname"], None)
+            filled["hostname"] = pc.coalesce(stated, flows["hostname"], found["hostname"])
         for column, values in filled.items():
             flows = flows.set_column(flows.schema.get_field_index(column), column, values)
         return flows
