@@ -15,7 +15,7 @@ from flowguard.incidents.incidents import Incident
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
 
-SURE = 0.9  # an incident's score
+SURE_ODDS = 4  # times those of the model's threshold, for an incident's score
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ def review_baseline(
     collector = Collector(named_normal, keep_all=True)
     collector.add(flows.append_column("verdict", verdicts).append_column("score", pa.array(scores)))
     findings = collector.finish()
-    sure = [incident for incident in findings.incidents if incident.score >= SURE]
+    threshold = model.calibration.thresholds.get("normal", 0.5)
+    least = SURE_ODDS * threshold / (SURE_ODDS * threshold + 1 - threshold)
+    sure = [incident for incident in findings.incidents if incident.score >= least]
     reported = pa.concat_tables(findings.reported())
     in_sure = np.asarray(pc.is_in(reported["incident"], pa.array([one.id for one in sure], pa.string())))
     # An attack's first and last flows often stay just under the threshold.
@@ -42,7 +44,7 @@ def review_baseline(
     left_out = np.isin(pairs, pairs[in_sure]) & np.asarray(reported["allowed_by"].is_null())
     return Review(
         sure,
-        [incident for incident in findings.incidents if incident.score < SURE],
+        [incident for incident in findings.incidents if incident.score < least],
         flagged=np.asarray(pc.not_equal(verdicts, BENIGN)),
         left_out=left_out,
     )
