@@ -4,6 +4,7 @@ import csv
 import io
 import ipaddress
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -165,7 +166,7 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
 def _plain_number(text: str) -> str:
     """A spreadsheet may write a whole number as 1.0, 1,0 or 1E+00."""
     with suppress(ValueError):
-        if (number := float(text.replace(",0", ".0"))).is_integer():
+        if (number := float(re.sub(",00?$", "", text))).is_integer():
             return str(int(number))
     return text
 
