@@ -19,7 +19,7 @@ from flowguard.incidents.first_flows import FirstFlows
 from flowguard.incidents.hosts import HostLog
 from flowguard.incidents.hourly import HourlyGroups, concatenate_groups, group_by_hour
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
-from flowguard.incidents.kept_flows import KEPT_COLUMNS, KeptFlows
+from flowguard.incidents.kept_flows import KEPT_COLUMNS, KEY_COLUMNS, KeptFlows
 from flowguard.incidents.keys import flow_keys, ranks, repeats
 from flowguard.incidents.phrases import IncidentStats
 from flowguard.incidents.profiles import Profile, carried_data, profile_incidents
@@ -68,7 +68,8 @@ class Collector:
         self._histogram.add(flows, flagged)
         hourly = np.full(len(flows), -1)
         if len(rows := np.flatnonzero(flagged)):
-            in_batch, groups = group_by_hour(flows if len(rows) == len(flows) else flows.take(rows), timeline)
+            bare = flows.select([*KEY_COLUMNS, "src_packets", "dst_packets", "verdict"])  # texts are large
+            in_batch, groups = group_by_hour(bare if len(rows) == len(flows) else bare.take(rows), timeline)
             if inputs is not None:
                 explainer = self._explainers.setdefault(id(inputs.model), Explainer(inputs))
                 explainer.add(inputs, rows, in_batch, self._group_count)
@@ -172,15 +173,8 @@ class Collector:
             )
 
 
-def incidents_of(scored: pa.Table) -> list[Incident]:
-    """The incidents of one scored table, most severe first. Without a model, a reason is only a count."""
-    collector = Collector()
-    collector.add(scored)
-    return collector.finish().incidents
-
-
 def count_incidents(scored: pa.Table) -> int:
-    """How many `incidents_of` would give, without describing them."""
+    """How many incidents a scored table holds, without describing them."""
     alerts = scored.filter(pc.not_equal(scored["verdict"].cast(pa.string()), BENIGN))
     if not len(alerts):
         return 0

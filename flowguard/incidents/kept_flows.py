@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from flowguard.flows import SCHEMA
 from flowguard.protocols.registry import COLUMNS
-from flowguard.runtime.spill import Spool
+from flowguard.runtime.spill import BATCH_ROWS, Spool
 
 KEY_COLUMNS = ("input", "start", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 STATISTICS = ("src_size_", "dst_size_", "src_gap_", "dst_gap_")
@@ -29,7 +29,9 @@ class KeptFlows:
         """`hourly` is each flow's hourly group, or -1 for a benign flow."""
         flagged = hourly >= 0
         flows = flows.append_column("hourly", pa.array(hourly, pa.int32()))
-        self._reported.append(flows if self.keep_all else flows.filter(flagged))
+        for at in range(0, len(flows), BATCH_ROWS):  # a flood's texts are never copied all at once
+            batch = flows.slice(at, BATCH_ROWS)
+            self._reported.append(batch if self.keep_all else batch.filter(flagged[at : at + BATCH_ROWS]))
         if not self.keep_all:
             captured = np.asarray(flows["row"].is_null())
             self._unreported.append(flows.select(KEY_COLUMNS).filter(captured & ~flagged))

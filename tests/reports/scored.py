@@ -126,3 +126,10 @@ def rendered(result, format, incidents=False):
 
 def records(result, format="jsonl", incidents=False):
     return [json.loads(line) for line in rendered(result, format, incidents).splitlines()]
+
+
+def incidents_of(scored):
+    """Most severe first. Without a model, a reason is only a count."""
+    collector = Collector()
+    collector.add(scored)
+    return collector.finish().incidents

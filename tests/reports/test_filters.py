@@ -9,13 +9,12 @@ import pytest
 
 from examples.packets import ethernet, icmp, tcp, udp, write_pcap
 from flowguard import addresses
-from flowguard.incidents.collector import incidents_of
 from flowguard.protocols.ip import ACK, RST, SYN
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from flowguard.readers.sources import open_sources
-from tests.reports.scored import NOON, flows, hosts, port_scan, together
+from tests.reports.scored import NOON, flows, hosts, incidents_of, port_scan, together
 
 SERVER = "10.0.0.9"
 

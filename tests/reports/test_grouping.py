@@ -4,12 +4,12 @@ import pytest
 
 from flowguard.errors import OutputError
 from flowguard.incidents import hourly, linking
-from flowguard.incidents.collector import Collector, count_incidents, incidents_of
+from flowguard.incidents.collector import Collector, count_incidents
 from flowguard.protocols.ip import ACK, RST, SYN
 from flowguard.reports.formats import FORMATS
 from flowguard.runtime import spill as spool
 from tests.reports import scored
-from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, mixed, port_scan, together
+from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, incidents_of, mixed, port_scan, together
 
 
 def outline(table):

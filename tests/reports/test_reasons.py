@@ -10,13 +10,13 @@ from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.features.windows import lone_windows
 from flowguard.incidents.attribution import Influence, ModelInputs
-from flowguard.incidents.collector import Collector, incidents_of
+from flowguard.incidents.collector import Collector
 from flowguard.incidents.phrases import IncidentStats
 from flowguard.incidents.reasons import explain
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from tests.reports import scored
-from tests.reports.scored import flows, hosts, port_scan, together
+from tests.reports.scored import flows, hosts, incidents_of, port_scan, together
 
 BACKGROUND = flows(3000, "benign", hosts("10.1.0.0", 3000), hosts("93.0.0.0", 3000), 443, every=0.5)
 
