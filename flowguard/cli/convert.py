@@ -15,6 +15,7 @@ from flowguard.cli.status import Status, reading_status, show_trouble
 from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
 from flowguard.runtime.files import atomic_output, writing
+from flowguard.runtime.process import share_one_allocator
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
@@ -39,6 +40,7 @@ def convert(
     mapping: options.MappingOption = None,
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
+    share_one_allocator()
     from flowguard.pipeline.overwriting import is_table_of, refuse_to_replace
     from flowguard.readers.flow_file import save_flows
     from flowguard.readers.nfstream.naming import Namer
