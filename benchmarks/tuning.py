@@ -17,6 +17,7 @@ import pandas as pd
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.evaluation import figures
 from flowguard.evaluation.folds import read_corpus
+from flowguard.evaluation.recall import flagged_shares
 from flowguard.model.folder import Model
 from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import ReadOptions
@@ -43,7 +44,7 @@ def false_alarms(model: Model, rows: np.ndarray) -> int:
 def recall(model: Model, validation: CrossValidation, fold: int) -> float:
     flows = validation.flows[validation.plain & (validation.flows["fold"] == fold)]
     found = verdicts(model, validation.jobs[0].recorded("plain", fold))
-    return figures.flagged_shares(flows.assign(verdict=found))["mean"]
+    return flagged_shares(flows.assign(flagged=found != BENIGN))["mean"]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Write the synthetic examples: ten minutes in a small office, with a port scan and password guessing.
+"""Write the synthetic examples: ten minutes in a small office, with a port scan, guessing and an infection.
 
 python -m examples.make_examples [FOLDER]
 """
@@ -20,6 +20,7 @@ SNAP_LENGTH = 192  # keeps the file small, and every host name whole
 ROUTER, SERVER_HOST, PRINTER = "192.168.1.1", "192.168.1.10", "192.168.1.12"
 DESKS = [f"192.168.1.{number}" for number in (21, 22, 23, 24, 25)]
 SCANNER, GUESSER = "192.168.1.66", "203.0.113.50"
+INFECTED, DOWNLOAD_SERVER, CONTROLLER = DESKS[3], "203.0.113.80", "203.0.113.99"
 
 # Names and addresses that are reserved for documentation.
 SITES = {
@@ -121,6 +122,23 @@ def password_guessing(network: Network) -> None:
             time = guess.time + random.uniform(0.01, 0.2)
 
 
+def infection(network: Network) -> None:
+    """A desk fetches a program that poses as a picture, and calls home. The program is only a header."""
+    random = network.random
+    fetch = Connection(network, START + 240, INFECTED, (DOWNLOAD_SERVER, 80), 0.09)
+    fetch.send(CLIENT, f"GET /logo.png HTTP/1.1\r\nHost: {DOWNLOAD_SERVER}\r\n\r\n".encode())
+    head = b"HTTP/1.1 200 OK\r\nContent-Type: image/png\r\nContent-Length: 60000\r\n\r\n"
+    fetch.send(SERVER, head + b"MZ\x90".ljust(60_000, b"\0"), wait=0.02)
+    fetch.close(wait=0.1)
+    for number in range(11):
+        time = fetch.time + 6 + 30 * number + random.uniform(0, 3)
+        call = Connection(network, time, INFECTED, (CONTROLLER, 8080), 0.12)
+        request = f"POST /status HTTP/1.1\r\nHost: {CONTROLLER}:8080\r\nContent-Length: 208\r\n\r\n"
+        call.send(CLIENT, request.encode() + random.randbytes(208))
+        call.send(SERVER, b"HTTP/1.1 200 OK\r\nContent-Length: 48\r\n\r\n" + random.randbytes(48), wait=0.05)
+        call.close(wait=0.01)
+
+
 def write_netflow(path: Path, packets: list[Packet]) -> None:
     """One record for each direction, under nfdump's column names."""
     records = defaultdict(list)
@@ -146,6 +164,7 @@ def write_examples(folder: Path) -> None:
     office_work(network)
     port_scan(network)
     password_guessing(network)
+    infection(network)
     packets = sorted(network.packets, key=lambda packet: packet.time)
     frames = [(packet.time, ethernet(packet.data)) for packet in packets]
     write_pcap(folder / "office.pcap", frames, snap_length=SNAP_LENGTH)

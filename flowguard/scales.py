@@ -44,8 +44,10 @@ SIZE = Scale(30, logarithmic=True)  # fine enough to tell a 40-byte packet from 
 class Feature:
     name: str
     scale: Scale
-    phrase: str  # a format string for the value
+    phrase: str  # a format string for the value; empty if it would mean nothing to an analyst
     levels: tuple[str, ...] = ()  # a category's; the phrase then takes the level's name
+    is_finding: bool = False  # a yes or no; the phrase then tells of a yes, and takes no value
+    untold: tuple[str, ...] = ()  # levels that are no evidence, and so are never given as a reason
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Statistic:
 
     scale: Scale
     phrase: str
-    kind: str  # count, extent, distinct, mean, or typical (the geometric mean)
+    kind: str  # count, extent, distinct, total, mean, or typical (the geometric mean)
     lag: int = 0  # how many earlier flows each flow's value looks at
 
 
@@ -68,6 +70,6 @@ class Grouping:
     spans: Mapping[str, str]  # the names of each span's statistics
 
 
-def floats(column: pa.ChunkedArray) -> np.ndarray:
+def floats(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A column as the inputs are computed: float32, with NaN for missing."""
-    return column.cast(pa.float32(), safe=False).to_numpy()
+    return column.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)

@@ -43,21 +43,12 @@ def _show_unseen_recall(metrics: dict[str, Any]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    names = [name for name in metrics["recall"] if name != "benign"]
-    columns = [Column(name[:7], justify="right") for name in names]
+    shares = metrics["recordings"]
+    columns = [Column(name[:7], justify="right") for name in shares]
     table = Table(
-        "Recall at 0.1% false alarms", *columns, box=None, header_style="bold", padding=(0, 0, 0, 1)
+        "Recordings with an incident", *columns, box=None, header_style="bold", padding=(0, 0, 0, 1)
     )
-    rows = {
-        "ATC-FusionNet": metrics["recall"],
-        **metrics["baselines"],
-        "at the working threshold": metrics["working"],
-    }
-    for title, shares in rows.items():
-        table.add_row(title, *(f"{shares[name]:.2f}" for name in names))
-    console = Console(highlight=False)
-    console.print(table)
-    console.print(
-        "\nThe mean's 95% interval is {low:.2f} to {high:.2f}.".format(**metrics["interval"]),
-        f"The working threshold flags {metrics['working']['benign']:.2%} of the benign weight.",
-    )
+    interval = metrics["recordings_interval"]
+    for title, row in {"out of fold": shares, "95% from": interval["low"], "to": interval["high"]}.items():
+        table.add_row(title, *(f"{row[name]:.2f}" for name in shares))
+    Console(highlight=False).print(table)

@@ -12,15 +12,13 @@ from sklearn.metrics import f1_score
 from flowguard.classes import LABELS, SUSPICIOUS
 from flowguard.evaluation import recall
 from flowguard.evaluation.folds import RecordedFlows
-from flowguard.evaluation.trials import PLAIN
+from flowguard.evaluation.trials import EXCERPTS, PLAIN
 from flowguard.incidents.collector import count_incidents
 from flowguard.model.calibration import Calibration
 from flowguard.model.verdicts import judge
-from flowguard.simulation.rows import BENIGN, DOS, TUNNEL, take, to_table
+from flowguard.simulation.rows import BENIGN, take, to_table
 
 VERDICTS = (*LABELS, SUSPICIOUS)
-FEW_FLOWS = 5
-WORST = 12  # recordings listed by their false alarms, and by their misses
 
 
 def verdicts(
@@ -33,45 +31,50 @@ def verdicts(
 
 def figures(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, Any]:
     """Every value is a number, so that runs with different seeds can be averaged."""
-    flows = flows.assign(flagged=flows["verdict"] != BENIGN)
-    plain = flows[flows["trial"] == PLAIN]
-    attacks, ordinary = plain[plain["label"] != BENIGN], plain[plain["label"] == BENIGN]
-    caught = attacks[attacks["flagged"]]
+    trials = dict(list(flows.groupby("trial", observed=True)))
+    plain, excerpts = trials.pop(PLAIN), trials.pop(EXCERPTS, flows[:0])
+    recordings, ordinary = recall.by_recording(plain), plain[plain["ordinary"]]
+    caught = plain[plain["flagged"] & (plain["label"] != BENIGN)]
     caught_by_class = {"all": caught} | {LABELS[label]: group for label, group in caught.groupby("label")}
-    recordings = attacks.groupby("recording").agg(
-        alert=("flagged", "any"), flows=("label", "size"), label=("label", "first")
-    )
-    few = recordings[(recordings["flows"] <= FEW_FLOWS) & recordings["label"].isin((DOS, TUNNEL))]
-    quiet = ~ordinary.groupby("publisher", observed=True)["flagged"].any()
-    low, high = recall.interval(plain)
     return {
+        "recordings": recall.flagged_shares(recordings),
+        "recordings_interval": recall.intervals(recordings),
+        "recordings_by_trial": {
+            name: recall.flagged_shares(recall.by_recording(own)) for name, own in trials.items()
+        },
+        "excerpts_flagged": _share_flagged(excerpts, ["recording"]),
+        "bystanders_flagged": _share_flagged(plain[plain["bystander"] >= 0], ["recording", "bystander"]),
+        "incidents_per_100k": 1e5 * _incidents(ordinary, corpus) / len(ordinary),
+        # The rest count flows.
         "recall": recall.headline(plain),
-        "interval": {"low": low, "high": high},
-        "working": flagged_shares(plain),
+        "working": recall.flagged_shares(plain),
+        "trials": {name: recall.flagged_shares(own) for name, own in trials.items()},
+        "formats": {name: recall.flagged_shares(own) for name, own in plain.groupby("format", observed=True)},
         "right_class": {
             name: float(np.average(group["verdict"] == group["label"], weights=group["weight"]))
             for name, group in caught_by_class.items()
             if len(group)
         },
         "macro_f1": _macro_f1(plain),
-        "recordings_alerted": float(recordings["alert"].mean()),
-        "few_flow_recordings_alerted": float(few["alert"].mean()) if len(few) else None,
-        "quiet_publishers": float(quiet.mean()),
-        "incidents_per_100k": 1e5 * _incidents(ordinary, corpus) / len(ordinary),
-        "trials": _shares_by(flows[flows["trial"] != PLAIN], "trial"),
-        "formats": _shares_by(plain, "format"),
     }
 
 
-def worst(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, dict[str, float]]:
-    """The recordings that hold the most weight of false alarms, and of misses."""
-    plain = flows[flows["trial"] == PLAIN]
-    ordinary, flagged = plain["label"] == BENIGN, plain["verdict"] != BENIGN
+def beside_suricata(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, dict[str, float]]:
+    """Both tools' shares of the recordings for which labels.csv has Suricata's answer, if there are any."""
+    answers = np.array([one.recording.suricata for one in corpus])
+    plain = flows[(flows["trial"] == PLAIN) & (answers[flows["recording"]] != "")]
+    if not len(plain):
+        return {}
+    recordings = recall.by_recording(plain)
+    theirs = recordings.assign(flagged=answers[recordings["recording"]] == "threat")
+    return {"flowguard": recall.flagged_shares(recordings), "suricata": recall.flagged_shares(theirs)}
+
+
+def wrong_recordings(flows: pd.DataFrame, corpus: Sequence[RecordedFlows]) -> dict[str, list[str]]:
+    recordings = recall.by_recording(flows[flows["trial"] == PLAIN])
+    ordinary, flagged = recordings["label"] == BENIGN, recordings["flagged"]
     return {
-        name: {
-            "/".join(corpus[at].recording.path.parts[-2:]): round(weight, 2)
-            for at, weight in plain[wrong].groupby("recording")["weight"].sum().nlargest(WORST).items()
-        }
+        name: ["/".join(corpus[at].recording.path.parts[-2:]) for at in recordings["recording"][wrong]]
         for name, wrong in (("false_alarms", ordinary & flagged), ("misses", ~ordinary & ~flagged))
     }
 
@@ -86,12 +89,8 @@ def averaged(runs: Sequence[Any]) -> Any:
     }
 
 
-def flagged_shares(flows: pd.DataFrame) -> dict[str, float]:
-    return recall.flagged_shares(flows["label"], flows["weight"], flows["verdict"] != BENIGN)
-
-
-def _shares_by(flows: pd.DataFrame, column: str) -> dict[str, Any]:
-    return {str(name): flagged_shares(group) for name, group in flows.groupby(column, observed=True)}
+def _share_flagged(flows: pd.DataFrame, by: list[str]) -> float | None:
+    return float(flows.groupby(by)["flagged"].any().mean()) if len(flows) else None
 
 
 def _macro_f1(flows: pd.DataFrame) -> float:

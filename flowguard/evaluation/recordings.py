@@ -20,7 +20,9 @@ from flowguard.addresses import halves, within
 from flowguard.classes import LABELS
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, numbers
+from flowguard.protocols.dns import DNS_PORT
 from flowguard.protocols.ip import TCP
+from flowguard.protocols.registry import logs_of
 from flowguard.readers.exports.parsing.header import HEADER_WITHIN
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
@@ -29,7 +31,7 @@ from flowguard.simulation.rows import BENIGN, BOTNET, DOS, SCAN, UNKNOWN
 LABELS_FILE = "labels.csv"
 ORDINARY_KINDS = ("benign", "background")
 IN_FILE = "in-file"
-TEXT_COLUMNS = ("format", "attacker", "victim", "port", "ignore")
+TEXT_COLUMNS = ("format", "attacker", "victim", "port", "ignore", "suricata")
 SEPARATORS = ",;\t|"
 REST = {"": "unknown", "unknown": "unknown", "benign": "benign"}
 SCORED = dict.fromkeys(("", "yes", "true", "1"), True) | dict.fromkeys(("no", "false", "0"), False)
@@ -49,14 +51,24 @@ class Recording:
     port: str = ""
     rest: str = "unknown"  # what the flows outside the rule are: benign or unknown
     ignore: str = ""  # servers whose TCP flows are unknown, where the rest would make them benign
+    is_excerpt: bool = False  # a few connections of one ordinary application
+    suricata: str = ""  # what Suricata said of it: threat, other or none
     origin: str = ""  # its repository and licence, for credit
+
+    @property
+    def may_be_ordinary(self) -> bool:
+        return self.kind in (*ORDINARY_KINDS, IN_FILE)
+
+    @property
+    def has_bystanders(self) -> bool:
+        return self.rest == "benign" and not self.may_be_ordinary
 
     def read(self, options: ReadOptions | None = None) -> tuple[pa.Table, np.ndarray]:
         """Its flows, and each one's position in LABELS, or UNKNOWN."""
-        paths = [self.path]
-        names = self.path.with_name(self.path.name.replace("conn.", "dns."))
-        if names != self.path and names.is_file():
-            paths.append(names)
+        others = (
+            self.path.with_name(self.path.name.replace("conn.", f"{log.name}.")) for log in logs_of("zeek")
+        )
+        paths = dict.fromkeys([self.path, *filter(Path.is_file, others)])
         options = replace(options or ReadOptions(), keep_fields=self.kind == IN_FILE)
         flows, reports = read_table([str(path) for path in paths], options)
         if reports[0].error:
@@ -72,7 +84,12 @@ class Recording:
             return np.full(len(flows), BENIGN)
         if self.kind == IN_FILE:
             return self._publishers_labels(flows)
-        rest = BENIGN if self.rest == "benign" else UNKNOWN
+        rest: Any = BENIGN if self.rest == "benign" else UNKNOWN
+        if self.kind == LABELS[BOTNET]:  # nobody knows which of an infected host's look-ups are the malware's
+            asks = _among(halves(flows["src_ip"]), self.attacker) & (
+                numbers(flows, "dst_port", 0) == DNS_PORT
+            )
+            rest = np.where(asks, UNKNOWN, rest)
         return np.where(self._matches(flows), LABELS.index(self.kind), rest)
 
     def _matches(self, flows: pa.Table) -> np.ndarray:
@@ -147,6 +164,7 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
     kinds = (*LABELS, "background", IN_FILE)
     if row["class"].lower() not in kinds:
         raise ValueError(f"the class {row['class']!r} is none of {', '.join(kinds)}")
+    is_excerpt = row.get("kind", "").lower() == "excerpt"
     for column in ("attacker", "victim", "ignore"):
         _among(np.zeros((0, 2), np.uint64), row.get(column, ""))  # raises if an address is wrong
     if not all(port == "*" or port.isdecimal() for port in row.get("port", "").split()):
@@ -156,7 +174,8 @@ def _recording(folder: Path, row: dict[str, str]) -> Recording:
         row["class"].lower(),
         row.get("publisher") or row["file"],
         int(row["fold"]) if row.get("fold") else None,
-        _choice(row, "scored", SCORED),
+        _choice(row, "scored", SCORED) and not is_excerpt,
+        is_excerpt=is_excerpt,
         rest=_choice(row, "rest", REST),
         **{name: row.get(name, "").lower() for name in TEXT_COLUMNS},
         origin=f"{row['repo']} ({row.get('licence') or 'none stated'})" if row.get("repo") else "",

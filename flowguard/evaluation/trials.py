@@ -8,7 +8,9 @@ import pandas as pd
 from flowguard.addresses import PRIVATE_NETWORKS, Network, within
 from flowguard.evaluation.folds import RecordedFlows
 from flowguard.evaluation.recall import flow_weights
-from flowguard.simulation import variation
+from flowguard.protocols.dns import DNS_PORT
+from flowguard.runtime.hashing import combine
+from flowguard.simulation import blinding, variation
 from flowguard.simulation.rows import (
     BENIGN,
     BOTNET,
@@ -24,7 +26,7 @@ from flowguard.simulation.rows import (
 )
 from flowguard.simulation.site import ipv4
 
-PLAIN = "as recorded"
+PLAIN, EXCERPTS = "as recorded", "excerpts"
 LOUD = (SCAN, DOS, BRUTEFORCE)
 PUBLIC_ADDRESS = 0xCB007107  # 203.0.113.7
 HOUR = 3600
@@ -50,6 +52,9 @@ def trials_of(
             rows = change(at)
             if (rows["label"] != UNKNOWN).any():
                 yield trial, at, rows
+    for at, one in enumerate(corpus):
+        if one.recording.is_excerpt and one.fold == fold and len(one.rows):
+            yield EXCERPTS, at, one.rows
 
 
 def trial_flows(corpus: Sequence[RecordedFlows], fold: int, home: Sequence[Network]) -> pd.DataFrame:
@@ -59,6 +64,8 @@ def trial_flows(corpus: Sequence[RecordedFlows], fold: int, home: Sequence[Netwo
         judged, recording = np.flatnonzero(rows["label"] != UNKNOWN), corpus[at].recording
         columns = {"trial": trial, "recording": at, "row": judged, "label": rows["label"][judged].astype(int)}
         about = {"publisher": recording.publisher, "fold": fold, "format": recording.format}
+        about["ordinary"] = not (corpus[at].rows["label"] > BENIGN).any() and recording.may_be_ordinary
+        columns["bystander"] = _bystander_pairs(take(rows, judged)) if recording.has_bystanders else -1
         frames.append(pd.DataFrame(columns | about))
     flows = pd.concat(frames, ignore_index=True).assign(weight=0.0)
     for _, own in flows.groupby("trial"):
@@ -66,9 +73,16 @@ def trial_flows(corpus: Sequence[RecordedFlows], fold: int, home: Sequence[Netwo
     return flows
 
 
+def _bystander_pairs(rows: np.ndarray) -> np.ndarray:
+    """A number for each benign flow's client and server. DNS and attacks get -1."""
+    pairs = pd.factorize(combine(*rows["src_ip"].T, *rows["dst_ip"].T))[0]
+    return np.where((rows["label"] == BENIGN) & (rows["dst_port"] != DNS_PORT), pairs, -1)
+
+
 def _as_netflow_v5(rows: np.ndarray) -> np.ndarray:
     rows = rows.copy()
     variation.drop(rows, (*STATISTICS, *DNS))
+    blinding.lose_openings(rows)
     for name in ("start", "duration"):
         rows[name] = np.round(rows[name], 3)
     return rows

@@ -8,6 +8,7 @@ import pyarrow as pa
 from flowguard.addresses import Network
 from flowguard.features import sliding
 from flowguard.features.context import CONTEXT_FEATURES, context_blocks
+from flowguard.features.openings import OPENING_FEATURES
 from flowguard.features.table import Features
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
@@ -16,7 +17,8 @@ from flowguard.scales import MISSING
 MARGIN = 3600  # seconds: no flow that starts further away than this changes a verdict
 PART = 1 << 16  # flows whose own features are computed at once, which keeps them in the cache
 
-CATALOGUE = {feature.name: feature for feature in (*FLOW_FEATURES, *CONTEXT_FEATURES)}
+OWN_FEATURES = (*FLOW_FEATURES, *OPENING_FEATURES.values())
+CATALOGUE = {feature.name: feature for feature in (*OWN_FEATURES, *CONTEXT_FEATURES)}
 _LEVELS = {name: feature.levels for name, feature in CATALOGUE.items() if feature.levels}
 _CODEBOOK = np.stack([feature.scale.codebook() for feature in CATALOGUE.values()], axis=1)
 
@@ -37,14 +39,16 @@ def describe(
     everywhere = np.arange(len(held), dtype=np.int32)
     for at in range(0, len(held), PART):
         part = held[at : at + PART]
-        own = dict(FlowValues(_rows_of(flows, part)).features(home))
+        values = FlowValues(_rows_of(flows, part))
+        own = dict(values.features(home))
         block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])
         sliding.write_columns(block, everywhere[at : at + PART], codes, 0)
+        sliding.write_columns(values.opening.every_code(), everywhere[at : at + PART], codes, len(block))
 
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
-    offset = len(FLOW_FEATURES)
-    for block_rows, block in context_blocks(FlowValues(flows), timeline):
+    offset = len(OWN_FEATURES)
+    for block_rows, block in context_blocks(FlowValues(flows), timeline, home):
         sliding.write_columns(block, positions[block_rows], codes, offset)
         offset += len(block)
         del block

@@ -1,13 +1,14 @@
 """Host context: what a flow's client, server and service did in the time around it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
 
-from flowguard.addresses import halves
+from flowguard.addresses import Network, halves
 from flowguard.features import sliding
+from flowguard.features.techniques import TECHNIQUES, Techniques
 from flowguard.features.values import FlowValues
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
@@ -43,6 +44,7 @@ STATISTICS = {
     "overlap": Statistic(SHARE, "{:.0%} opened before the last one closed", "mean", lag=1),
     "busy": Statistic(SHARE, "connections open {:.0%} of the time", "mean", lag=1),
     "burstiness": Statistic(RATIO, "gaps changing by a factor of e^{:.1f}", "mean", lag=2),
+    **{name: Statistic(COUNT, f"{{:,.0f}} {phrase}", "total") for name, phrase in TECHNIQUES.items()},
     **{name: statistic for protocol in PROTOCOLS for name, statistic in protocol.statistics.items()},
 }
 
@@ -54,7 +56,7 @@ CHANNEL = Grouping(
         "burst": "flows",
         "minute": "flows gap steadiness sent_change received_change overlap",
         "hour": "flows extent sizes empty sent received duration gap steadiness punctual burstiness "
-        "repeats sent_change received_change overlap busy",
+        "repeats sent_change received_change overlap busy injections refusals",
     },
 )
 _HOST_GROUPINGS = (
@@ -62,7 +64,11 @@ _HOST_GROUPINGS = (
         "client",
         "from this client",
         by=("clients",),
-        spans={"minute": "flows servers ports empty", "hour": "flows servers ports unanswered unasked empty"},
+        spans={
+            "minute": "flows servers ports empty",
+            "hour": "flows servers ports unanswered unasked empty "
+            "programs echoes rented strangers forged odd_posts",
+        },
     ),
     Grouping(
         "server",
@@ -80,7 +86,12 @@ _HOST_GROUPINGS = (
             "hour": "flows ports src_ports unanswered empty",
         },
     ),
-    Grouping("twoway", "between these two hosts", by=("two_way_pairs",), spans={"minute": "clients ports"}),
+    Grouping(
+        "twoway",
+        "between these two hosts",
+        by=("two_way_pairs",),
+        spans={"minute": "clients ports executions admin_shares programs"},
+    ),
     Grouping(
         "service",
         "to this server's port",
@@ -117,9 +128,11 @@ CONTEXT_FEATURES = tuple(
 )
 
 
-def context_blocks(values: FlowValues, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def context_blocks(
+    values: FlowValues, timeline: Timeline, home: Sequence[Network]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """CONTEXT_FEATURES in order, a span at a time: the rows that have them, and their codes [k, rows]."""
-    keys = _Keys(values, timeline)
+    keys = _Keys(values, timeline, home)
     for grouping, protocol in _GROUPINGS:
         group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(protocol))
         for span, statistics in grouping.spans.items():
@@ -134,7 +147,8 @@ def context_blocks(values: FlowValues, timeline: Timeline) -> Iterator[tuple[np.
 class _Keys:
     """What flows are grouped and told apart by, as dense ids for every row of the table."""
 
-    def __init__(self, values: FlowValues, timeline: Timeline) -> None:
+    def __init__(self, values: FlowValues, timeline: Timeline, home: Sequence[Network]) -> None:
+        self.techniques = Techniques(values, home)
         self.values, self.timeline = values, timeline
         self.clients, self.servers = timeline.clients, timeline.servers
         # Exports disagree on where an ICMP type goes, so flows without ports differ by protocol alone.
@@ -186,6 +200,12 @@ class _Group:
             case "distinct":
                 ids = self.keys.ids(name)[self.rows]
                 values = sliding.distinct(ids, first, last, int(ids.max(initial=0)) + 1)
+            case "total":
+                shown = self.keys.techniques.shown(name)
+                if not shown.any():
+                    return np.zeros(len(first), np.uint8)
+                running = np.append(0, np.cumsum(shown[self.rows]))
+                values = running[last] - running[first]
             case "mean":
                 values = sliding.mean(self._each(name).astype(np.float32), first, last, statistic.lag)
             case _:

@@ -27,6 +27,16 @@ SERVICE_PORTS: dict[str, tuple[int, ...]] = {
 }
 SERVICES = (*SERVICE_PORTS, "other low-port", "other registered-port", "high-port", "echo", "portless")
 LOW, REGISTERED, HIGH, ECHO, PORTLESS = range(len(SERVICE_PORTS), len(SERVICES))
+# Where protocols that are told from content belong. Any other is taken to belong anywhere.
+USUAL_SERVICES = {
+    "HTTP": ("HTTP", "alternative web", "remote desktop", "discovery"),
+    "TLS": ("HTTPS", "alternative web", "mail", "directory", "remote desktop", "calls or VPN", "industrial"),
+    "DNS": ("DNS", "discovery"),
+    "SSH": ("SSH",),
+    "SMB": ("SMB",),
+    "FTP": ("FTP or Telnet",),
+    "SMTP": ("mail",),
+}
 ECHO_TYPES = (0, 8, 128, 129)
 
 _SERVICE_OF_PORT = np.repeat(np.array([LOW, REGISTERED, HIGH], np.uint8), [1024, 32768 - 1024, 32768])
@@ -52,3 +62,11 @@ def service(protocol: np.ndarray, src_port: np.ndarray, dst_port: np.ndarray) ->
     icmp = np.flatnonzero((protocol == ICMP) | (protocol == ICMPV6))
     services[icmp[np.isin(src_port[icmp], ECHO_TYPES)]] = ECHO
     return services
+
+
+def is_usual(spoken: np.ndarray, spoken_names: tuple[str, ...], services: np.ndarray) -> np.ndarray:
+    """Whether each protocol, given by its place among the names, is on a port that is meant for it."""
+    usual = np.ones((256, len(SERVICES)), bool)
+    for name, own in USUAL_SERVICES.items():
+        usual[spoken_names.index(name)] = np.isin(SERVICES, own)
+    return usual[spoken, services]

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import Network, halves, is_ipv4, within
 from flowguard.features import services
+from flowguard.features.openings import OPENING_FEATURES, OpeningValues
 from flowguard.flows import numbers
 from flowguard.protocols.declaration import Measures
 from flowguard.protocols.ip import ACK, EMPTY_DATAGRAM, FIN, PSH, RST, SCANNER_SYN, SYN, TCP
@@ -50,6 +51,7 @@ FLOW_FEATURES = (
     ],
     Feature("pause_share", SHARE, "the longest pause taking {:.0%} of a flow"),
     Feature("gap_spread", RATIO, "gaps between packets varying by {:.0%}"),
+    Feature("odd_port", WHOLE, "an uncommon port for its protocol", is_finding=True),
     *(feature for protocol in PROTOCOLS for feature in protocol.features),
 )
 
@@ -58,7 +60,7 @@ class FlowValues:
     """A flow table's columns as the features see them: float32 with NaN for missing."""
 
     def __init__(self, flows: pa.Table) -> None:
-        self.flows = flows
+        self.flows, self.opening = flows, OpeningValues(flows)
         self.protocol = numbers(flows, "protocol", 255).astype(np.uint8)
         self.src_port = numbers(flows, "src_port", 0).astype(np.uint16)
         self.dst_port = numbers(flows, "dst_port", 0).astype(np.uint16)
@@ -108,7 +110,12 @@ class FlowValues:
         """Each of FLOW_FEATURES, by name."""
         packets = self.packets["src"] + self.packets["dst"]
         yield "protocol", services.protocol_kind(self.protocol)
-        yield "service", services.service(self.protocol, self.src_port, self.dst_port)
+        service = services.service(self.protocol, self.src_port, self.dst_port)
+        yield "service", service
+        yield (
+            "odd_port",
+            ~services.is_usual(self.opening.codes("speaks"), OPENING_FEATURES["speaks"].levels, service),
+        )
         yield "low_src_port", self.has_ports & (self.src_port > 0) & (self.src_port < 1024)
         yield "same_ports", self.has_ports & (self.src_port > 0) & (self.src_port == self.dst_port)
         yield "multicast", self._is_multicast()

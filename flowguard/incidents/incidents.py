@@ -14,6 +14,7 @@ from flowguard.incidents.reasons import Reason
 from flowguard.incidents.wording import counted, protocol_name, service_name, span, volume
 from flowguard.readers.capture.selection import Selection
 
+DOUBTFUL_SCORE = 0.8
 SUSTAINED_FLOWS, SUSTAINED_PACKETS = 100, 10_000
 DIRECTIONS = {
     (True, True): "internal",
@@ -111,9 +112,10 @@ def turned_if_reflected(verdict: str, profile: Profile) -> Profile:
 
 
 def severity_of(verdict: str, profile: Profile) -> str:
-    """The class's own severity, a step higher if the incident is sustained."""
+    """The class's own severity, a step higher if the incident is sustained, or else lower if in doubt."""
     sustained = profile.flows >= SUSTAINED_FLOWS or (total(profile, "packets") or 0) >= SUSTAINED_PACKETS
-    return SEVERITIES[SEVERITIES.index(attack_class(verdict).severity) + sustained]
+    step = 1 if sustained else -(profile.score < DOUBTFUL_SCORE)
+    return SEVERITIES[max(SEVERITIES.index(attack_class(verdict).severity) + step, 0)]
 
 
 def direction_of(profile: Profile, home: Sequence[Network]) -> str | None:

@@ -12,6 +12,8 @@ import numpy as np
 
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.context import CHANNEL
+from flowguard.features.openings import OPENING_FEATURES
+from flowguard.features.techniques import TECHNIQUES
 from flowguard.flows import MICROSECONDS
 from flowguard.incidents.attribution import Influence
 from flowguard.incidents.profiles import TCP_HEADERS, Profile
@@ -150,6 +152,16 @@ def field(influence: Influence, stats: IncidentStats) -> str:
 def as_seen(influence: Influence, stats: IncidentStats | None = None) -> str | None:
     feature, value = CATALOGUE[influence.feature], influence.value
     phrase = feature.phrase
+    if not phrase or influence.level in feature.untold:
+        return None
+    if feature.is_finding:
+        return phrase if value else None
+    if (
+        influence.level is None
+        and not value
+        and (influence.feature in OPENING_FEATURES or statistic_of(influence.feature) in TECHNIQUES)
+    ):
+        return None
     if influence.level is not None:
         return phrase.format(influence.level)
     if not phrase.startswith("{:,"):
@@ -167,4 +179,8 @@ def as_seen(influence: Influence, stats: IncidentStats | None = None) -> str | N
         text = phrase.replace(timed[0], about + span(seconds) if seconds >= 0.001 else "1 ms or less")
         return text.replace("every about", "about every")
     text = phrase.replace("{", about + "{").format(rounded)
-    return re.sub(r"(?<![\d,.])1 ((?:different |request |source |DNS )*\w+)s\b", r"1 \1", text)
+    return re.sub(
+        r"(?<![\d,.])1 ((?:different |request |source |DNS |remote |refused |web |self-signed )*\w+)s\b",
+        r"1 \1",
+        text,
+    )

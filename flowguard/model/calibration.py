@@ -18,11 +18,18 @@ class Calibration:
     thresholds: dict[str, float] = field(default_factory=dict)
     # A flagged flow is `suspicious` unless one class has this share of the attack probability.
     clear_share: float = 0.0
+    # By class: log-odds that it adds toward flagging a flow, though not toward naming it.
+    emphasis: dict[str, float] = field(default_factory=dict)
 
     def check(self) -> None:
         if not self.temperature > 0:
             raise ValueError("its temperature is not positive")
-        if any(map(math.isnan, [*self.bias, self.slope, self.intercept, *self.thresholds.values()])):
+        if any(
+            map(
+                math.isnan,
+                [*self.bias, self.slope, self.intercept, *self.thresholds.values(), *self.emphasis.values()],
+            )
+        ):
             raise ValueError("its calibration holds NaN")  # which would flag nothing
         if self.thresholds and not self.thresholds.keys() >= set(SENSITIVITIES):
             raise ValueError(f"it needs a threshold for each of {', '.join(SENSITIVITIES)}")

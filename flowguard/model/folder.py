@@ -21,7 +21,7 @@ from flowguard.model.calibration import Calibration
 from flowguard.model.network import FusionNet, NetworkConfig
 from flowguard.runtime.files import atomic_output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 brought the openings' inputs and the calibration's emphasis; 1 opens as it is
 CONFIG, WEIGHTS, CARD = "config.json", "weights.safetensors", "README.md"
 # Features that models of the first release know by another name.
 RENAMED_FEATURES = {
@@ -114,10 +114,10 @@ def load_model(folder: Path) -> Model:
     """The model, on the CPU, in float32 and in evaluation mode."""
     try:
         saved = json.loads((folder / CONFIG).read_bytes())
-        if saved["format_version"] != FORMAT_VERSION:
+        if saved["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise ModelError(
                 f"the model in {folder} has format version {saved['format_version']!r}, "
-                f"and this flowguard reads version {FORMAT_VERSION}"
+                f"and this flowguard reads versions up to {FORMAT_VERSION}"
             )
         config, weights = _checked(saved), (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != config.weights_sha256:

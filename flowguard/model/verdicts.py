@@ -18,21 +18,23 @@ def judge(
 ) -> tuple[pa.DictionaryArray, np.ndarray]:
     """Each flow's verdict, and its score from 0 to 1 (float32). One of the classes is `benign`."""
     benign, attacks = _split(logits, classes, calibration)
-    odds, lead = _log_sum_exp(attacks) - benign, attacks.max(axis=0) - benign
-    scores = score_of(odds, calibration)
+    lead = attacks.max(axis=0) - benign
+    scores = score_of(attack_odds(logits, classes, calibration), calibration)
     flagged = (
         scores > calibration.thresholds[sensitivity] if calibration.thresholds else lead > LEADS[sensitivity]
     )
     names = [*(name for name in classes if name != BENIGN), SUSPICIOUS, BENIGN]
     verdicts = np.full(len(logits), names.index(BENIGN), np.int16)
-    clear = np.exp(lead[flagged] - odds[flagged]) >= calibration.clear_share
+    odds = _log_sum_exp(attacks[:, flagged]) - benign[flagged]
+    clear = np.exp(lead[flagged] - odds) >= calibration.clear_share
     verdicts[flagged] = np.where(clear, attacks[:, flagged].argmax(axis=0), names.index(SUSPICIOUS))
     return pa.DictionaryArray.from_arrays(verdicts, names), scores.astype(np.float32)
 
 
 def attack_odds(logits: np.ndarray, classes: Sequence[str], calibration: Calibration) -> np.ndarray:
     """The log-odds of any attack against benign."""
-    benign, attacks = _split(logits, classes, calibration)
+    emphasis = np.array([calibration.emphasis.get(name, 0) for name in classes], np.float32)
+    benign, attacks = _split(logits + emphasis, classes, calibration)
     return _log_sum_exp(attacks) - benign
 
 

@@ -10,13 +10,22 @@ from flowguard.features.table import Features
 from flowguard.flows import numbers
 from flowguard.model.autoencoder import reconstruction_errors
 from flowguard.model.folder import Model
+from flowguard.protocols.dns_answers import DNS_PORT
+from flowguard.protocols.http_inputs import HTTP_INPUTS
 from flowguard.protocols.ip import UDP
+from flowguard.protocols.tls_inputs import TLS_INPUTS
+from flowguard.protocols.windows_inputs import RPC_INPUTS, SMB_INPUTS
 
 SAMPLE = 1024  # flows
 UNFAMILIAR_SHARE = 0.3  # training data has 1% past the model's limit
 LEAST_FLOWS = 20  # fewer say nothing about a network
-DNS_PORT = 53
 UNFAMILIAR = "most of the traffic is unfamiliar to the model"
+NO_PAYLOAD = "without payloads, most infections and lateral movement cannot be seen"
+TALK_PACKETS = 4  # each way: more than a probe, or an empty connection, has
+PAYLOAD_COLUMNS = (
+    *("src_entropy", "dst_entropy"),
+    *(name for group in (HTTP_INPUTS, TLS_INPUTS, SMB_INPUTS, RPC_INPUTS) for name in group.shown_by),
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Notice:
 
 def notices(model: Model, features: Features, flows: pa.Table) -> list[Notice]:
     found = list(map(Notice, _missing_fields(flows))) if model.inputs == "behaviour" else []
+    if model.inputs == "behaviour" and "src_entropy" in model.preprocessing.numbers and _lacks_payload(flows):
+        text = f"{NO_PAYLOAD}; a capture has them, and so do Zeek's logs beside its conn.log"
+        found.append(Notice(text, NO_PAYLOAD))
     if model.novelty_limit is not None and len(features) >= LEAST_FLOWS:
         sample = features.take(np.linspace(0, len(features) - 1, min(len(features), SAMPLE)).astype(np.intp))
         share = np.mean(novelty(model, sample) > model.novelty_limit)
@@ -46,6 +58,11 @@ def novelty(model: Model, features: Features) -> np.ndarray:
     rows = torch.from_numpy(model.preprocessing.transform(features))
     latent = model.network.encoder(rows.to(next(model.network.parameters()).device))
     return reconstruction_errors(rows, model.decoder(latent.float().cpu())).numpy()
+
+
+def _lacks_payload(flows: pa.Table) -> bool:
+    talked = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0)) >= TALK_PACKETS
+    return bool(talked.any()) and all(flows[name].null_count == len(flows) for name in PAYLOAD_COLUMNS)
 
 
 def _missing_fields(flows: pa.Table) -> list[str]:

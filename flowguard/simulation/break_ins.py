@@ -1,8 +1,13 @@
 """Password guessing, web attacks and exploits, as the flow records they leave."""
 
+from typing import Any
+
 import numpy as np
 
-from flowguard.simulation import wire
+from flowguard.protocols.internet import NameKind
+from flowguard.simulation import everyday, wire
+from flowguard.simulation import openings as say
+from flowguard.simulation.infections import as_shell, connections
 from flowguard.simulation.people import WEB_PORTS
 from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, WEB, concat_rows, take
 from flowguard.simulation.site import Site
@@ -18,6 +23,8 @@ LOGINS = (
     ((3306, 1433, 5432, 6379), (60, 600), (80, 600), (1, 4)),
     ((80, 80, 443, 8080), (200, 1200), (300, 9000), (1, 2)),
 )
+_INJECTIONS = ("http_sql", "http_sql", "http_script", "http_shell", "http_traversal", "http_code")
+_ATTACKERS_AGENTS = (say.BROWSER, say.BROWSER, say.SCRIPT, say.TOOL, say.OLD_BROWSER, say.NO_AGENT)
 
 
 def guessing(site: Site) -> np.ndarray:
@@ -70,7 +77,12 @@ def web_probing(site: Site) -> np.ndarray:
     secure = port in (443, 8443)
     sent += 600 * secure  # the TLS handshake
     received += site.wide(300, 4000) * secure
-    return wire.tcp(site, rows, sent, received, duration, turns + 2 * secure)
+    wire.tcp(site, rows, sent, received, duration, turns + 2 * secure)
+    if secure or site.chance(0.3):
+        return rows
+    found = {site.pick(_INJECTIONS): site.rng.random(count) < site.wide(0.1, 1)}
+    guessed = {"http_answer": say.REFUSAL, "http_hidden": site.rng.random(count) < 0.1}
+    return _attack_request(site, rows, http_requests=turns, turns=2 * turns, **site.pick((found, guessed)))
 
 
 def web_shell(site: Site) -> np.ndarray:
@@ -83,7 +95,72 @@ def web_shell(site: Site) -> np.ndarray:
     payloads = site.around(site.wide(900, 15000), site.wide(0.05, 0.6), site.count(1, 8))
     sent = site.among(payloads, count, site.wide(0.2, 4)) * site.around(1, site.wide(0.004, 0.1), count)
     received = site.wide(120, 400) + site.around(site.wide(30, 500), site.wide(0.8, 2), count)
-    return wire.tcp(site, rows, sent, received, site.around(site.wide(0.005, 15), site.wide(0.3, 1.3), count))
+    wire.tcp(site, rows, sent, received, site.around(site.wide(0.005, 15), site.wide(0.3, 1.3), count))
+    if site.chance(0.3):
+        rows = rows[: site.count(1, 15)]
+        rows["by_content"] = True
+    everyday.server_name(site, rows, web=True)
+    body, answer = site.pick((say.ENCODED, say.ENCODED, say.BINARY)), site.pick((say.PAGE, say.DATA, None))
+    shown = {"http_code": site.chance(0.25), "http_disguised_data": answer == say.DATA, "download": answer}
+    return say.http(site, rows, site.pick(_ATTACKERS_AGENTS), "http_server_page", body, **shown)
+
+
+def single_attempt(site: Site) -> np.ndarray:
+    """An injection, an upload, or a run of guesses at paths, in one connection or a few."""
+    sizes = site.wide(200, 5000), site.wide(200, 2e4)
+    rows = connections(
+        site, site.client(0.5), site.server(), site.port((80, 80, 8080), 0.25), site.count(1, 5), *sizes
+    )
+    rows["by_content"] = True
+    if site.chance(0.15):
+        requests = site.count(40, 250)
+        wire.tcp(site, rows, 150 * requests, 400 * requests, site.wide(0.1, 20), requests)
+        failed = site.rng.uniform(0.85, 1)
+        return _attack_request(
+            site,
+            rows,
+            http_requests=requests,
+            turns=2 * requests,
+            http_answer=say.REFUSAL,
+            http_failed=failed,
+        )
+    found = site.pick((*_INJECTIONS, "http_program_upload"))
+    return _attack_request(site, rows, **{found: 1}, http_upload=found == "http_program_upload")
+
+
+def guesses_in_one_connection(site: Site) -> np.ndarray:
+    protocol, port = site.pick((("HTTP", 80), ("HTTP", 8080), ("FTP", 21), ("SMTP", 25), ("SMB", 445)))
+    tries = site.count(5, 200)
+    rows = wire.flows(site, site.arrivals(site.count(1, 3)), site.client(0.5), site.server(), port)
+    wire.tcp(
+        site,
+        rows,
+        tries * site.wide(30, 400),
+        tries * site.wide(50, 2000),
+        tries * site.wide(0.02, 10),
+        tries,
+    )
+    rows["by_content"] = True
+    if protocol == "HTTP":
+        counts = {"http_refused_logins": tries, "http_requests": tries + 1, "turns": 2 * tries}
+        return _attack_request(site, rows, http_answer=say.REFUSAL, **counts)
+    say.named(site, rows, NameKind.NO_NAME)
+    return say.speaks(site, rows, protocol, logins_refused=tries, login_accepted=site.chance(0.2))
+
+
+def _attack_request(site: Site, rows: np.ndarray, **found: Any) -> np.ndarray:
+    everyday.server_name(site, rows, web=True)
+    body = (
+        site.pick((say.TEXT, say.BINARY)) if found.get("http_upload") else site.pick((None, None, say.TEXT))
+    )
+    return say.http(
+        site,
+        rows,
+        site.pick(_ATTACKERS_AGENTS),
+        site.pick(("http_root", "http_server_page", "http_server_page", "")),
+        body,
+        **found,
+    )
 
 
 def exploit_and_shell(site: Site) -> np.ndarray:
@@ -100,7 +177,26 @@ def exploit_and_shell(site: Site) -> np.ndarray:
     turns = site.wide(3, 200)
     stage = site.pick((0, site.wide(1e5, 1.3e6)))
     sent, received = turns * site.wide(30, 900), stage + turns * site.wide(10, 300)
-    return concat_rows([rows, wire.tcp(site, shell, sent, received, site.wide(3, 900), turns)])
+    say.named(site, wire.tcp(site, shell, sent, received, site.wide(3, 900), turns), NameKind.NO_NAME)
+    if stage:
+        say.unknown(site, shell, download=site.pick((say.PROGRAM, say.PROGRAM, None)), server_first=1)
+    else:
+        as_shell(site, shell, "reverse_shell" if ends[0] is victim else "bound_shell")
+    if rows["dst_port"][0] in (139, 445) and site.chance(0.6):
+        say.windows(site, say.named(site, rows, NameKind.NO_NAME), "SMB", "smb_malformed", "smb_old")
+    elif rows["dst_port"][0] in (80, 8080):
+        _attack_request(site, rows, **{site.pick(("http_code", "http_shell")): 1})
+    rows["by_content"] = shell["by_content"] = site.chance(0.5)
+    return concat_rows([rows, shell])
+
+
+def netlogon_bypass(site: Site) -> np.ndarray:
+    """Hundreds of attempts to open a computer's secure channel, in one connection."""
+    tries = site.count(12, 250)
+    rows = wire.flows(site, site.arrivals(1), site.client(0.8), site.server(1), site.count(49152, 50000))
+    wire.tcp(site, rows, 300 * tries, 80 * tries, tries * site.wide(0.002, 0.1), 2 * tries)
+    rows["by_content"] = True
+    return say.put(say.windows(site, say.named(site, rows, NameKind.NO_NAME), "RPC"), netlogon_attempts=tries)
 
 
 def repeated_exploit(site: Site) -> np.ndarray:
@@ -120,7 +216,10 @@ def repeated_exploit(site: Site) -> np.ndarray:
 ACTIVITIES = {
     guessing: (BRUTEFORCE, 5),
     web_probing: (WEB, 3.5),
-    web_shell: (WEB, 1.2),
-    exploit_and_shell: (EXPLOIT, 1.5),
+    web_shell: (WEB, 2),
+    single_attempt: (WEB, 3),
+    guesses_in_one_connection: (BRUTEFORCE, 1),
+    exploit_and_shell: (EXPLOIT, 3),
+    netlogon_bypass: (EXPLOIT, 0.4),
     repeated_exploit: (EXPLOIT, 0.7),
 }

@@ -76,6 +76,9 @@ def ordinary(site: Site, count: int, variety: int) -> np.ndarray:
 
 def reverse(site: Site, count: int) -> np.ndarray:
     """Addresses looked up in reverse, or in a block list."""
+    if site.chance(0.3):  # IPv6, a digit to a label
+        digits = site.rng.choice(list("0123456789abcdef" + "0" * site.count(1, 60)), (count, 32))
+        return np.array([".".join(own) for own in digits], ROW["hostname"])
     zone = site.pick((b"in-addr.arpa", b"in-addr.arpa", ordinary(site, 1, 1)[0]))
     return np.array(
         [b"%d.%d.%d.%d.%s" % (a, b, c, d, zone) for a, b, c, d in site.rng.integers(256, size=(count, 4))],

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import ICMP, SYN
 from flowguard.simulation import domains, wire
+from flowguard.simulation import openings as say
+from flowguard.simulation.infections import held_open
 from flowguard.simulation.rows import BOTNET, TUNNEL
 from flowguard.simulation.site import Site
 
@@ -83,11 +86,32 @@ def one_flow_tunnel(site: Site) -> np.ndarray:
     return wire.named(rows, first, packets * site.pick((1, 1, 1, 0.9, 0.6)), site.pick((0, 0, 0.01)))
 
 
+def reverse_proxy(site: Site) -> np.ndarray:
+    """A host keeps a connection open to a nameless server, which sends its own traffic back through it."""
+    port = site.port((80, 443, 8080), 0.8)
+    rows = held_open(site, site.client(0.95), site.outside(1), port, site.wide(20, 2000))
+    rows["by_content"] = True
+    if site.chance(0.6):
+        return say.unknown(site, say.named(site, rows, NameKind.NO_NAME, 0.1))
+    say.named(site, rows, NameKind.ADDRESS, 0.2)
+    agent = site.pick((say.SCRIPT, say.SCRIPT, say.NO_AGENT))
+    return say.http(
+        site,
+        rows,
+        agent,
+        site.pick(("http_root", "")),
+        http_websocket=1,
+        download=None,
+        turns=site.count(6, 400),
+    )
+
+
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     beacon: (BOTNET, 5),
     lost_controller: (BOTNET, 2),
     generated_domains: (BOTNET, 2),
     dns_tunnel: (TUNNEL, 4),
+    reverse_proxy: (TUNNEL, 1.5),
     one_flow_tunnel: (TUNNEL, 6),
 }

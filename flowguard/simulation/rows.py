@@ -6,8 +6,10 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import from_halves, halves
 from flowguard.classes import LABELS
+from flowguard.features.openings import CODES_COLUMN, OPENING_FEATURES, OpeningValues
 from flowguard.flows import MICROSECONDS, SCHEMA, flow_table, numbers
 from flowguard.protocols.name_shapes import NAME_PREFIX
+from flowguard.scales import MISSING
 
 # A flow's label is its class's position in LABELS. These are the classes that the simulator makes.
 BENIGN = LABELS.index("benign")
@@ -18,6 +20,7 @@ WEB = LABELS.index("web")
 EXPLOIT = LABELS.index("exploit")
 BOTNET = LABELS.index("botnet")
 TUNNEL = LABELS.index("tunnel")
+LATERAL = LABELS.index("lateral")
 UNKNOWN = -1  # context only: no loss and no score
 
 KEYS = ("src_port", "dst_port", "protocol")
@@ -35,6 +38,8 @@ ROW = np.dtype(
         *[(name, "i4") for name in KEYS],
         *[(name, "f4") for name in MEASURES],
         ("hostname", f"S{NAME_PREFIX}"),
+        ("opening", "u1", len(OPENING_FEATURES)),  # these inputs' codes
+        ("by_content", "?"),  # without its opening, this attack would look like ordinary traffic
         ("label", "i2"),
         ("part", "i2"),  # which of a scene's activities the flow belongs to
     ]
@@ -42,6 +47,7 @@ ROW = np.dtype(
 _BLANK = np.zeros(1, ROW)
 for _name in MEASURES:
     _BLANK[_name] = np.nan
+_BLANK["opening"] = MISSING
 _RAW = np.dtype((np.void, ROW.itemsize))  # copied as plain bytes, many times faster than field by field
 
 
@@ -68,7 +74,7 @@ def from_table(flows: pa.Table, labels: np.ndarray) -> np.ndarray:
     for name in MEASURES:
         rows[name] = flows[name].cast(pa.float32(), safe=False).to_numpy()
     rows["hostname"] = flows["hostname"].cast(pa.binary()).fill_null(b"").to_pylist()
-    rows["label"] = labels
+    rows["opening"], rows["label"] = OpeningValues(flows).every_code().T, labels
     return take(rows, np.argsort(rows["start"], kind="stable"))
 
 
@@ -83,6 +89,7 @@ def to_table(rows: np.ndarray) -> pa.Table:
         | {name: from_halves(rows[name]) for name in ("src_ip", "dst_ip")}
         # A name cut inside a character is no longer UTF-8, and the features read bytes anyway.
         | {"start": _whole(rows["start"] * MICROSECONDS), "hostname": names.view(pa.string())}
+        | {CODES_COLUMN: pa.FixedSizeListArray.from_arrays(rows["opening"].ravel(), len(OPENING_FEATURES))}
     )
 
 

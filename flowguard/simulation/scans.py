@@ -82,6 +82,19 @@ def sweep(site: Site) -> np.ndarray:
     return _probe(site, rows, alive * site.rng.integers(wire.REFUSED, wire.OPEN + 1, len(rows)))
 
 
+def shuffled_scan(site: Site) -> np.ndarray:
+    """Many hosts and ports in a random order, so that no host or port sees more than a few probes."""
+    count = site.count(100, 2 * site.limit)
+    starts = site.arrivals(count, site.wide(1e-4, 0.5))
+    hosts = site.subnet(site.count(30, 20 * count), site.chance(0.7))
+    ports = site.rng.integers(1, site.pick((1025, 10_000, 65_536)), len(starts))
+    rows = wire.flows(site, starts, site.client(0.6), site.among(hosts, len(starts)), ports)
+    if site.chance(0.6):
+        rows["src_port"] = rows["src_port"][0]
+    refused = site.rng.random(len(rows)) < site.pick((0, 0.1, 0.5, 1))
+    return wire.probes(site, rows, refused * wire.REFUSED, size=site.pick((40, 44, 60)))
+
+
 def _probe_times(site: Site, count: int) -> np.ndarray:
     gap = site.wide(2e-5, 0.05) if site.chance(0.7) else site.wide(0.05, 45)
     return site.looping(count, gap)
@@ -115,6 +128,7 @@ def _probe(site: Site, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
 
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
+    shuffled_scan: (SCAN, 1),
     port_scan: (SCAN, 3),
     sweep: (SCAN, 3.5),
 }

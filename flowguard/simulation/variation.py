@@ -3,13 +3,16 @@
 import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
+from flowguard.features.openings import PLACES
 from flowguard.protocols.ip import ACK, ICMP, ICMPV6, PSH, TCP
+from flowguard.simulation import blinding
 from flowguard.simulation.rows import (
     BENIGN,
     BOTNET,
     BRUTEFORCE,
     DNS,
     FLAGS,
+    LATERAL,
     SCAN,
     STATISTICS,
     TUNNEL,
@@ -20,6 +23,12 @@ from flowguard.simulation.site import Site
 
 ENDS = ("src_ip", "dst_ip")
 SIDES = ("src", "dst")
+_TECHNIQUES = [
+    place
+    for name, place in PLACES.items()
+    if name.startswith(("rpc_", "smb_admin", "smb_program", "smb_odd", "http_winrm"))
+    and name != "rpc_activated"
+]
 LONG_QUESTION = 140  # bytes in a DNS packet
 
 
@@ -102,18 +111,21 @@ def drop(rows: np.ndarray, names: tuple[str, ...]) -> None:
 
 def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     """Lose what some sensor or export would lose, for benign and attack flows alike."""
-    if site.chance(0.15):
+    if site.chance(0.1):
         rows = _one_sided(site, rows)
     if site.chance(0.05):  # a snap length of 96 or 68 bytes cuts DNS names short
         rows["hostname"] = rows["hostname"].astype(site.pick(("S41", "S41", "S13")))
     if site.chance(0.03):
         rows = _sampled(site, rows)
-    elif site.chance(0.42):
-        return rows
+    elif site.chance(0.75 if rows["by_content"].any() else 0.55):
+        return blinding.as_some_capture(site, rows)
     if site.chance(0.9):
         drop(rows, STATISTICS)
-    if site.chance(0.65):
+    if site.chance(0.65) or np.isnan(rows["dns_queries"]).all():
         drop(rows, DNS)
+        blinding.lose_openings(rows)
+    else:
+        blinding.as_logs(rows)
     if site.chance(0.25):
         drop(rows, FLAGS)
     elif site.chance(0.1):
@@ -143,6 +155,14 @@ def unlabel_hidden(rows: np.ndarray) -> None:
     rows["label"][nameless & short] = UNKNOWN
 
 
+def unlabel_preludes(rows: np.ndarray) -> None:
+    """Lateral movement opens with logons like anyone's. Unlabel those, where other flows show the attack."""
+    findings = rows["opening"][:, _TECHNIQUES]
+    lateral, telling = rows["label"] == LATERAL, (findings == 1).any(axis=1)
+    if (lateral & telling).any():
+        rows["label"][lateral & ~telling] = UNKNOWN
+
+
 def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
     """A sensor that sees no replies, or only what enters or leaves the network."""
     if site.chance(0.35):
@@ -153,6 +173,7 @@ def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
     for side in SIDES:
         for name in (f"{side}_packets", f"{side}_bytes", f"{side}_flags"):
             rows[name][lost[side]] *= 0
+    blinding.lose_sides(rows, lost)
     rows["dns_failures"][lost["dst"]] *= 0
     rows["dns_queries"][lost["src"]] = np.nan
     return take(rows, rows["src_bytes"] + rows["dst_bytes"] != 0)

@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 
 from flowguard.classes import LABELS
 from flowguard.evaluation.figures import verdicts
-from flowguard.evaluation.recall import threshold
+from flowguard.evaluation.recall import by_recording, threshold
 from flowguard.evaluation.trials import PLAIN
 from flowguard.model.calibration import Calibration
 from flowguard.model.verdicts import attack_odds, score_of
@@ -26,9 +26,12 @@ STRENGTHS = 41  # how many are tried
 SMOOTHING = 3  # strengths; with a few rows in a class, macro-F1 is too jagged to take its peak
 TEMPERATURES = np.geomspace(0.25, 4, 17)
 NEVER = -100.0  # the bias of a class that training did not see
-FALSE_ALARMS = {"low": 0.0001, "normal": 0.0005, "high": 0.003}  # target shares of the benign weight
+FALSE_ALARMS = {"low": 0.005, "normal": 0.02, "high": 0.06}  # target shares of ordinary recordings
 ATTACK_SHARE = 0.02  # the score is a probability for traffic in which this share of flows is an attack
 CLEAR_SHARE = 0.5
+# Many flows of an infection look like anyone's, so the network is less sure of this class than of the rest.
+EMPHASIS = {"botnet": 1.5}
+UNFITTED = Calibration(emphasis=EMPHASIS)
 
 
 def best_strength(
@@ -62,7 +65,7 @@ def fit_thresholds(flows: pd.DataFrame, logits: np.ndarray) -> Calibration:
     labels, weights = flows["label"].to_numpy(), flows["weight"].to_numpy()
     attack = labels != BENIGN
     temperature = _best_temperature(logits[attack, 1:], labels[attack] - 1, weights[attack])
-    calibration = Calibration(temperature=temperature, clear_share=CLEAR_SHARE)
+    calibration = Calibration(temperature=temperature, clear_share=CLEAR_SHARE, emphasis=EMPHASIS)
     odds = attack_odds(logits, LABELS[: logits.shape[1]], calibration)
     shares = np.where(
         attack, ATTACK_SHARE / weights[attack].sum(), (1 - ATTACK_SHARE) / weights[~attack].sum()
@@ -71,7 +74,7 @@ def fit_thresholds(flows: pd.DataFrame, logits: np.ndarray) -> Calibration:
     # A slope at or below zero would turn an untrained network's order round.
     slope = max(float(platt.coef_[0, 0]), 0.01)
     calibration = replace(calibration, slope=slope, intercept=float(platt.intercept_[0]))
-    scored = flows.assign(odds=score_of(odds, calibration))
+    scored = by_recording(flows.assign(odds=score_of(odds, calibration)))
     limits = {sensitivity: threshold(scored, share) for sensitivity, share in FALSE_ALARMS.items()}
     return replace(calibration, thresholds=limits)
 
@@ -84,14 +87,14 @@ def without_fold(flows: pd.DataFrame, logits: np.ndarray, fold: int) -> Calibrat
 def judge_out_of_fold(flows: pd.DataFrame, logits: np.ndarray, sensitivity: str = "normal") -> pd.DataFrame:
     """The flows with their verdicts, at a threshold that for each fold is set on the other folds."""
     flows = flows.assign(
-        odds=attack_odds(logits, LABELS[: logits.shape[1]], Calibration()),
+        odds=attack_odds(logits, LABELS[: logits.shape[1]], UNFITTED),
         verdict=BENIGN,
         score=np.float32(0),
     )
     for fold in flows["fold"].unique():
         own, calibration = (flows["fold"] == fold).to_numpy(), without_fold(flows, logits, fold)
         flows.loc[own, "verdict"], flows.loc[own, "score"] = verdicts(logits[own], calibration, sensitivity)
-    return flows
+    return flows.assign(flagged=flows["verdict"] != BENIGN)
 
 
 def _best_temperature(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:

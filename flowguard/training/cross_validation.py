@@ -13,32 +13,43 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import Parallel, delayed
+from scipy.special import expit
 
 from flowguard.addresses import Network
 from flowguard.classes import LABELS
 from flowguard.evaluation import figures, recall
-from flowguard.evaluation.baselines import BASELINES, tree_odds
+from flowguard.evaluation.baselines import tree_odds
 from flowguard.evaluation.folds import RecordedFlows, scored_folds
 from flowguard.evaluation.trials import PLAIN, trial_flows, trials_of
+from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from flowguard.pipeline.watcher import Watcher
 from flowguard.runtime.files import writing
 from flowguard.simulation.rows import BENIGN, to_table
 from flowguard.simulation.scenes import CLASSED, SceneSources
 from flowguard.training import stages
-from flowguard.training.calibration import FALSE_ALARMS, fit_thresholds, judge_out_of_fold
+from flowguard.training.as_recorded import examples_as_recorded
+from flowguard.training.calibration import EMPHASIS, FALSE_ALARMS, UNFITTED, fit_thresholds, judge_out_of_fold
 from flowguard.training.examples import Examples
 from flowguard.training.recipe import Recipe
 from flowguard.training.resuming import cached_array, cached_model, fingerprint, load_examples, save_examples
 from flowguard.training.scenes import sample_scenes, sources_of
 
 SIMULATED_POOLS = 4  # parts, so that they are made in parallel
+BRIEF_ATTACK_SHARE = 0.45  # there, ordinary flows are all look-alikes
+NEAR_MISS = 2.0  # log-odds below even, from where a flow begins to count as a mistake
 PACKAGE = Path(__file__).parents[1]
 # The code that cached features, and cached networks, depend on.
 FEATURE_CODE = (
     *("features/*.py", "protocols/*.py", "simulation/*.py", "scales.py", "readers/orientation.py"),
     *("addresses.py", "pipeline/home.py", "classes.py", "runtime/hashing.py"),
-    *("evaluation/trials.py", "evaluation/recall.py", "training/examples.py", "training/scenes.py"),
+    *(
+        "evaluation/trials.py",
+        "evaluation/recall.py",
+        "training/examples.py",
+        "training/as_recorded.py",
+        "training/scenes.py",
+    ),
 )
 NETWORK_CODE = (
     *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
@@ -82,31 +93,58 @@ class FoldJobs:
             lambda: self.recorded("trials", fold).logits(self.fit(fold), self.device),
         )
 
-    def baseline(self, fold: int, name: str) -> np.ndarray:
+    def encoder_alone(self, fold: int) -> np.ndarray:
         def odds() -> np.ndarray:
-            columns, on_scenes = BASELINES[name]
-            others = [self.recorded("plain", other) for other in self.folds if other != fold]
-            seen = self.scenes(fold) if on_scenes else Examples.concat(others)
-            own = self.recorded("plain", fold)
-            seed, shares = self.recipe.training.seed, seen.weights / seen.weights.sum(dtype=float)
+            scenes = self.scenes(fold)
+            model = stages.fit_on_recordings(
+                self.recipe, self.fit_simulated(), scenes, self.device, branches=False
+            )
+            return stages.single_flow_odds(model, self.recorded("plain", fold), UNFITTED)
+
+        return cached_array(self.networks / f"encoder-{fold}", odds)
+
+    def trees(self, fold: int) -> np.ndarray:
+        def odds() -> np.ndarray:
+            seen, own = self.scenes(fold), self.recorded("plain", fold)
+            weights = seen.weights * np.exp([EMPHASIS.get(name, 0) for name in self.classes])[seen.labels]
+            seed, shares = self.recipe.training.seed, weights / weights.sum()
             drawn = np.random.default_rng(seed).choice(len(seen), self.recipe.spent.tree_rows, p=shares)
             codes, judged = seen.features.values[seen.rows[drawn]], own.features.values[own.rows]
-            return tree_odds(codes[:, :columns], seen.labels[drawn] != BENIGN, judged[:, :columns], seed)
+            return tree_odds(codes, seen.labels[drawn] != BENIGN, judged, seed)
 
-        return cached_array(self.networks / f"{name}-{fold}", odds)
+        return cached_array(self.networks / f"trees-{fold}", odds)
 
     def scenes(self, held_out: int | None) -> Examples:
-        """The simulated ones, and those made from the other folds' recordings."""
-        real = [load_examples(self._pool(f"fold{fold}")) for fold in self.folds if fold != held_out]
-        share = self.recipe.general.recorded_share
-        return Examples.concat([self._simulated(), Examples.concat(real)], [1 - share, share])
+        """The simulated ones, those made from the other folds' recordings, and those as they are."""
+        folds, general = [fold for fold in self.folds if fold != held_out], self.recipe.general
+        varied = Examples.concat([load_examples(self._pool(f"fold{fold}")) for fold in folds])
+        plain = Examples.concat([self._with_mistakes_stressed(fold) for fold in folds])
+        shares = general.recorded_share, general.plain_share
+        real = (part.with_attack_share(general.attack_share) for part in (varied, plain))
+        return Examples.concat([self._simulated(), *real], [1 - sum(shares), *shares])
 
     def recorded(self, which: str, fold: int) -> Examples:
-        """A fold's scored flows: in all the `trials`, or only `plain`."""
+        """A fold's scored flows, in all the `trials` or only `plain`; or all that it has for `training`."""
         return load_examples(self.features / f"{which}-{fold}.safetensors")
 
+    def _with_mistakes_stressed(self, fold: int) -> Examples:
+        """One false alarm spoils a recording, so ordinary flows that look like attacks matter most."""
+        examples = self.recorded("training", fold)
+        odds = cached_array(
+            self.networks / f"mistakes-{fold}",
+            lambda: stages.single_flow_odds(self.fit_simulated(), examples, Calibration()),
+        )
+        stress = self.recipe.general.mistake_weight * expit(odds + NEAR_MISS) * (examples.labels == BENIGN)
+        return replace(examples, weights=examples.weights * (1 + stress))
+
     def _simulated(self) -> Examples:
-        return Examples.concat([load_examples(self._pool(f"simulated{at}")) for at in range(SIMULATED_POOLS)])
+        general = self.recipe.general
+        whole, brief = (
+            Examples.concat([load_examples(self._pool(f"{kind}{at}")) for at in range(SIMULATED_POOLS)])
+            for kind in ("simulated", "brief")
+        )
+        parts = whole.with_attack_share(general.attack_share), brief.with_attack_share(BRIEF_ATTACK_SHARE)
+        return Examples.concat(parts, [1 - general.brief_share, general.brief_share])
 
     def _pool(self, name: str) -> Path:
         return self.features / f"{self.recipe.training.seed}-{name}.safetensors"
@@ -125,7 +163,7 @@ class CrossValidation:
         self.corpus, self.home, self.recipe, self.watcher = corpus, home, recipe, watcher
         self.folds, budget = scored_folds(corpus), recipe.spent
         about = [(one.recording.publisher, one.fold, one.recording.scored) for one in corpus]
-        sizes = budget.simulated_scenes, budget.recorded_scenes, recipe.network.window
+        sizes = budget.simulated_scenes, budget.brief_scenes, budget.recorded_scenes, recipe.network.window
         features = cache / fingerprint(
             *_code(FEATURE_CODE), home, sizes, about, *(one.rows for one in corpus)
         )
@@ -149,8 +187,11 @@ class CrossValidation:
     def logits(self) -> list[np.ndarray]:
         """For each seed, the out-of-fold logits of `flows`."""
         budget = self.recipe.spent
-        count = budget.simulated_scenes // SIMULATED_POOLS
-        pools = [(f"simulated{at}", SceneSources(), count) for at in range(SIMULATED_POOLS)]
+        pools = [
+            (f"{kind}{at}", SceneSources(brief=kind == "brief"), max(count // SIMULATED_POOLS, 1))
+            for kind, count in (("simulated", budget.simulated_scenes), ("brief", budget.brief_scenes))
+            for at in range(SIMULATED_POOLS)
+        ]
         for fold in self.folds:
             own = [recorded for recorded in self.corpus if recorded.fold == fold]
             pools.append((f"fold{fold}", sources_of(own, self.home), budget.recorded_scenes))
@@ -160,28 +201,42 @@ class CrossValidation:
 
     def measure(self) -> dict[str, Any]:
         judged = [judge_out_of_fold(self.flows, logits) for logits in self.logits]
-        baselines = [partial(self.jobs[0].baseline, name=name) for name in BASELINES]
-        trees = self._by_fold("Training boosted trees", baselines)
+        names = ("ATC-FusionNet", "its encoder alone", "boosted trees")
+        simpler = self._by_fold("Training simpler models", [self.jobs[0].encoder_alone, self.jobs[0].trees])
+        plain = judged[0][self.plain].drop(columns="flagged")
+        rivals = [plain.assign(odds=odds) for odds in (plain["odds"], *simpler)]
         self.watcher.stage("Measuring")
         runs = [figures.figures(flows, self.corpus) for flows in judged]
+        pooled = {
+            name: recall.headline(recall.by_recording(flows), FALSE_ALARMS["normal"])
+            for name, flows in zip(names, rivals, strict=True)
+        }
         return figures.averaged(runs) | {
             "protocol": "out of fold",
             "seeds": {
-                str(jobs.recipe.training.seed): round(run["recall"]["mean"], 5)
+                str(jobs.recipe.training.seed): figures.averaged([run["recordings"]])
                 for jobs, run in zip(self.jobs, runs, strict=True)
             },
-            "baselines": {
-                name: figures.averaged([recall.headline(self.flows[self.plain].assign(odds=odds))])
-                for name, odds in zip(BASELINES, trees, strict=True)
-            },
-            "worst": figures.worst(judged[0], self.corpus),
-            "benign_flagged_by_sensitivity": {name: self._benign_flagged(name) for name in FALSE_ALARMS},
+            "baselines": figures.averaged([pooled]),
+            "beside_suricata": figures.averaged(
+                [figures.beside_suricata(flows, self.corpus) for flows in judged]
+            ),
+            "recordings_by_sensitivity": {name: self._at_sensitivity(name) for name in FALSE_ALARMS},
+            "wrong": figures.wrong_recordings(judged[0], self.corpus),
         }
 
     def fit_on_every_fold(self) -> Model:
         """The first seed's model, with thresholds set on all the seeds' out-of-fold scores."""
+        plain = self.flows[self.plain]
+
+        def as_other_recordings(number: int) -> pd.DataFrame:
+            publishers = plain["publisher"].cat.codes.astype(int) + number * len(self.corpus)
+            return plain.assign(
+                recording=plain["recording"] + number * len(self.corpus), publisher=publishers
+            )
+
         calibration = fit_thresholds(
-            pd.concat([self.flows[self.plain]] * len(self.logits)),
+            pd.concat(map(as_other_recordings, range(len(self.logits)))),
             np.concatenate([logits[self.plain] for logits in self.logits]),
         )
         self.watcher.stage("Training on every fold")
@@ -201,14 +256,17 @@ class CrossValidation:
             save_examples(
                 folder / f"plain-{fold}.safetensors", examples.take((flows["trial"] == PLAIN).to_numpy())
             )
+            own = [recorded for recorded in self.corpus if recorded.fold == fold]
+            training = examples_as_recorded(own, self.home, self.recipe.network.window)
+            save_examples(folder / f"training-{fold}.safetensors", training)
             save_examples(path, examples)
         return flows
 
-    def _benign_flagged(self, sensitivity: str) -> float:
+    def _at_sensitivity(self, sensitivity: str) -> dict[str, float]:
         judged = (
             judge_out_of_fold(self.flows[self.plain], own[self.plain], sensitivity) for own in self.logits
         )
-        return figures.averaged([figures.flagged_shares(flows)["benign"] for flows in judged])
+        return figures.averaged([recall.flagged_shares(recall.by_recording(flows)) for flows in judged])
 
     def _by_fold(self, stage: str, jobs: Sequence[Callable[[int], np.ndarray]]) -> list[np.ndarray]:
         """Each job's results for all the folds, in the order of `flows`."""

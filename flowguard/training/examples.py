@@ -60,6 +60,14 @@ class Examples:
         rows, windows = compact(self.windows[chosen])
         return Examples(self.features.take(rows), windows, self.labels[chosen], self.weights[chosen])
 
+    def with_attack_share(self, share: float) -> "Examples":
+        """Weighted so that attacks are that share of the draws, if there are both kinds."""
+        is_attack = (self.labels > 0).astype(np.intp)
+        totals = np.bincount(is_attack, self.weights, 2)
+        return replace(
+            self, weights=self.weights * np.array([1 - share, share])[is_attack] / totals[is_attack]
+        )
+
     def thinned(self, limit: int) -> "Examples":
         """At most `limit` of them, over the same features."""
         windows, labels, weights = (spread(own, limit) for own in (self.windows, self.labels, self.weights))

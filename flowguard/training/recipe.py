@@ -79,11 +79,12 @@ class CalibrationConfig:
 
 @dataclass(frozen=True)
 class Budget:
-    simulated_scenes: Positive = 12000
+    simulated_scenes: Positive = 8000
+    brief_scenes: Positive = 25000
     recorded_scenes: Positive = 1200  # for each fold
     autoencoder_steps: Positive = 300
-    simulated_steps: Positive = 5000
-    recorded_steps: Positive = 1000
+    simulated_steps: Positive = 4000
+    recorded_steps: Positive = 800
     window_steps: Positive = 300
     tree_rows: Positive = 100_000
 
@@ -91,7 +92,12 @@ class Budget:
 @dataclass(frozen=True)
 class GeneralConfig:
     seeds: Positive = 3  # runs that the figures and thresholds are taken from
-    recorded_share: Share = 0.25  # of the examples, once the recordings join in
+    brief_share: Share = 0.4  # of the simulated examples: from scenes of a few flows, told by their openings
+    # Of all the examples, once the recordings join in: from scenes of them, and from them as they are.
+    recorded_share: Share = 0.2
+    plain_share: Share = 0.3
+    attack_share: Share = 0.25  # of each of those
+    mistake_weight: Number = 20.0  # added to a real ordinary flow that the simulation alone would flag
     # Of the stages on single flows. `training` has those of the last stage, on windows.
     flow_batch_size: BatchSize = 512
     simulated_rate: Rate = 0.003
@@ -110,6 +116,8 @@ class Recipe:
     general: GeneralConfig = field(default_factory=GeneralConfig)
 
     def __post_init__(self) -> None:
+        if self.general.recorded_share + self.general.plain_share > 1:
+            raise ValueError("recorded_share and plain_share must not add up to more than 1")
         if self.on_scenes and min(self.spent.simulated_scenes // 4, self.spent.recorded_scenes) < 10:
             raise ValueError("the run must make at least 40 simulated_scenes and 10 recorded_scenes")
 
@@ -176,7 +184,7 @@ RECIPES = {
             learning_rate=0.0004,
             weight_decay=0.2,
             averaging=0.99,
-            input_dropout=0.0,
+            input_dropout=0.08,
             input_noise=0.3,
         ),
     ),

@@ -30,7 +30,7 @@ from flowguard.training.resuming import Checkpoint, fingerprint
 from flowguard.training.trainer import Trainer
 
 CHECKPOINTS = ".checkpoints"
-GENERAL_SUMMARY = "Any network's captures and flow exports, judged by behaviour."
+GENERAL_SUMMARY = "Any network's captures and flow exports, judged by behaviour and technique."
 
 
 @dataclass(frozen=True)

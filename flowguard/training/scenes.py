@@ -6,20 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.evaluation.folds import RecordedFlows
 from flowguard.evaluation.recall import GROUP_WEIGHT
 from flowguard.features.behaviour import describe
-from flowguard.flows import ADDRESS
 from flowguard.readers.orientation import orient
-from flowguard.simulation.rows import BENIGN, DOS, TUNNEL, UNKNOWN, to_table
+from flowguard.simulation.rows import BENIGN, DOS, TUNNEL, UNKNOWN, concat_rows, to_table
 from flowguard.simulation.scenes import SceneSources, scene
 from flowguard.simulation.site import Site
 from flowguard.training.examples import Examples
 
 PER_ACTIVITY = 20  # judged flows, so that a flood counts no more than a beacon
 PER_RECORDED_BACKGROUND = 80
+# Describing a table has a fixed cost, so small scenes share one, too far apart in time to be context.
+DESCRIBED_AT_ONCE, SCENES_AT_ONCE, SCENES_APART = 5000, 50, 10 * 86_400
 EVERYWHERE = (ipaddress.ip_network("::/0"),)
 
 
@@ -45,31 +47,52 @@ def _with_weights(corpus: Sequence[RecordedFlows], attack: bool) -> list[tuple[n
 
 def sample_scenes(sources: SceneSources, seed: Sequence[int], count: int, window: int) -> Examples:
     """The examples of that many scenes. Each scene depends on the seed and its number alone."""
-    sites = (Site(np.random.default_rng([*seed, number])) for number in range(count))
-    return Examples.concat([examples for site in sites if (examples := _sample(site, sources, window))])
+    parts: list[Examples] = []
+    waiting: list[tuple[np.ndarray, np.ndarray]] = []
+    size = 0
+    for number in range(count):
+        site = Site(np.random.default_rng([*seed, number]))
+        rows = scene(site, sources)
+        rows["start"] += len(waiting) * SCENES_APART
+        waiting.append((rows, _draw_weights(site, rows, sources)))
+        size += len(rows)
+        if size >= DESCRIBED_AT_ONCE or len(waiting) == SCENES_AT_ONCE or number == count - 1:
+            scenes, weights = zip(*waiting, strict=True)
+            parts.append(_described(site, scenes, weights, sources.home, window))
+            waiting, size = [], 0
+    return Examples.concat(parts)
 
 
-def _sample(site: Site, sources: SceneSources, window: int) -> Examples | None:
-    rows = scene(site, sources)
-    judged, weights = [], []
+def _draw_weights(site: Site, rows: np.ndarray, sources: SceneSources) -> np.ndarray:
+    """How often to draw each flow. Most are only context, and get 0."""
+    weights = np.zeros(len(rows), np.float32)
     activity = rows["part"] * 64 + rows["label"]
     for number in np.unique(activity[rows["label"] != UNKNOWN]):
         members = np.flatnonzero(activity == number)
         quota = PER_RECORDED_BACKGROUND if sources.ordinary and number == 0 else PER_ACTIVITY
         if len(members) > quota:
             members = _spread_sample(site, rows["dst_port"][members], members, quota)
-        judged.append(members)
         # An activity of few flows is drawn nearly as often as one of many, if one flow can show its class.
-        power = 0.9 if rows["label"][members[0]] in (BENIGN, DOS, TUNNEL) else 0.5
-        weights.append(np.full(len(members), max(PER_ACTIVITY / len(members), 1) ** power, np.float32))
-    if not judged:
-        return None
-    chosen = np.concatenate(judged)
-    flows = _as_read(site, rows)
-    # Many networks use public addresses, and their users will not give --home-net.
-    home = site.pick((sources.home,) * 17 + ((), (), EVERYWHERE))
-    features, windows = describe(flows, home, chosen, window)
-    return Examples(features, windows, rows["label"][chosen].astype(np.int64), np.concatenate(weights))
+        first = rows[members[0]]
+        power = 0.9 if first["by_content"] or first["label"] in (BENIGN, DOS, TUNNEL) else 0.5
+        weights[members] = max(PER_ACTIVITY / len(members), 1) ** power
+    return weights
+
+
+def _described(
+    site: Site,
+    scenes: Sequence[np.ndarray],
+    drawn: Sequence[np.ndarray],
+    home: Sequence[Network],
+    window: int,
+) -> Examples:
+    rows, weights = concat_rows(list(scenes)), np.concatenate(drawn)
+    judged = np.flatnonzero(weights)
+    # The home network is at times inferred or given wrongly.
+    features, windows = describe(
+        _as_read(site, rows), site.pick((home,) * 27 + ((), (), EVERYWHERE)), judged, window
+    )
+    return Examples(features, windows, rows["label"][judged].astype(np.int64), weights[judged])
 
 
 def _spread_sample(site: Site, ports: np.ndarray, members: np.ndarray, count: int) -> np.ndarray:
@@ -81,7 +104,8 @@ def _spread_sample(site: Site, ports: np.ndarray, members: np.ndarray, count: in
 
 def _as_read(site: Site, rows: np.ndarray) -> pa.Table:
     flows = orient(to_table(rows))
-    if np.isnan(rows["start"][0]) and site.chance(0.4):
+    if site.chance(0.4):  # a table without times often has no addresses either
         for name in ("src_ip", "dst_ip"):
-            flows = flows.set_column(flows.column_names.index(name), name, pa.nulls(len(flows), ADDRESS))
+            known = pc.if_else(flows["start"].is_valid(), flows[name], None)
+            flows = flows.set_column(flows.column_names.index(name), name, known)
     return flows

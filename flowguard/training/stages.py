@@ -18,10 +18,12 @@ from flowguard.model.autoencoder import Decoder, reconstruction_errors
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from flowguard.model.network import FusionNet
+from flowguard.model.verdicts import attack_odds
 from flowguard.pipeline.notices import novelty
-from flowguard.training.batches import Batch
+from flowguard.training.batches import Batch, LazyInputs
 from flowguard.training.calibration import best_strength, fit_prior
 from flowguard.training.examples import Examples
+from flowguard.training.loop import predict
 from flowguard.training.recipe import Recipe
 from flowguard.training.trainer import Stage, Trainer
 
@@ -84,16 +86,27 @@ def fit_on_simulation(
     return Model("general", network, preprocessing, classes, "behaviour", "client", Calibration())
 
 
-def fit_on_recordings(recipe: Recipe, model: Model, examples: Examples, device: torch.device) -> Model:
-    """Trains the model's network in place."""
+def fit_on_recordings(
+    recipe: Recipe, model: Model, examples: Examples, device: torch.device, branches: bool = True
+) -> Model:
+    """Trains the model's network in place: its encoder and head, and then with `branches` all of it."""
     network = model.network
     trainer = Trainer(replace(recipe, network=network.config), model.preprocessing, device)
     flows = _on_flows(recipe, examples, recipe.spent.recorded_steps, recipe.general.recorded_rate)
     trainer.classify(replace(flows, seed_offset=1), SingleFlow(network))
+    if not branches:
+        return model
     _silence_branches(network)
     windows = stage_of_steps("windows", recipe, examples, recipe.spent.window_steps)
     trainer.classify(replace(windows, seed_offset=2), network)
     return model
+
+
+def single_flow_odds(model: Model, examples: Examples, calibration: Calibration) -> np.ndarray:
+    """The log-odds of attack, from a network's encoder and head alone."""
+    inputs = LazyInputs(examples.features, model.preprocessing)
+    logits = predict(SingleFlow(model.network).eval(), inputs, examples.windows[:, -1:], "auto")
+    return attack_odds(logits, model.classes, calibration)
 
 
 def with_decoder(recipe: Recipe, model: Model, examples: Examples, steps: int) -> Model:

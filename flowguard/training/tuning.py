@@ -28,7 +28,6 @@ from flowguard.simulation.rows import BENIGN, UNKNOWN, from_table
 from flowguard.simulation.scenes import SceneSources
 from flowguard.training.baseline import Review, review_baseline
 from flowguard.training.batches import Batch
-from flowguard.training.calibration import FALSE_ALARMS
 from flowguard.training.examples import Examples
 from flowguard.training.recipe import load_recipe
 from flowguard.training.scenes import sample_scenes
@@ -38,6 +37,7 @@ from flowguard.training.trainer import Trainer
 STEPS_PER_EPOCH, SCENES_PER_EPOCH, DEFAULT_EPOCHS = 40, 150, 10
 TUNING = {"learning_rate": 4e-4, "weight_decay": 0, "averaging": 0, "input_noise": 0}
 BELOW, ABOVE = 5.0, 2.0  # how far past the threshold, in log-odds, a corrected flow is put
+FALSE_ALARMS = {"low": 0.0001, "normal": 0.0005, "high": 0.003}  # the shares of its flows that may be flagged
 RECALL_SPENT = 0.01  # the share of replayed attacks that raising a threshold may lose
 LEAST_FLOWS = 20
 LISTED_INCIDENTS = 20
@@ -83,10 +83,11 @@ def tune(
     # Each part: its examples, its share of the batches, and whether the frozen model is corrected on it.
     parts = [(replay, 0.4, False), (normal, 0.08, True), (normal.take(mistaken), 0.08, True)]
     parts.append((every.take(review.left_out), 0.08, False))
+    parts.append((sample_scenes(SceneSources(brief=True), [seed, 3], 2 * scenes, window), 0.2, False))
     # The attacks that the user's traffic was taken for are the ones most easily forgotten.
     if resembled := tuple(np.unique(before[mistaken, 1:].argmax(axis=1) + 1).tolist()):
-        alike = sample_scenes(SceneSources(simulated=resembled), [seed, 2], scenes, window)
-        parts.append((alike.take(alike.labels != BENIGN), 0.3, False))
+        alike = sample_scenes(SceneSources(simulated=resembled), [seed, 2], 2 * scenes, window)
+        parts.append((alike.take(alike.labels != BENIGN), 0.7, False))
     # The user's traffic varied as another day would vary it, and simulated attacks among its hosts.
     rows = from_table(flows.select(SCHEMA.names), np.where(review.left_out, UNKNOWN, BENIGN))
     own = sample_scenes(

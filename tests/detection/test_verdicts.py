@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -23,6 +25,13 @@ def test_the_score_is_the_probability_of_any_attack():
 )
 def test_a_high_score_without_a_clear_class_is_suspicious(sensitivity, expected):
     assert judge(LOGITS, CLASSES, CALIBRATION, sensitivity)[0].to_pylist() == expected
+
+
+def test_an_emphasised_class_counts_more_in_the_score_but_not_in_the_name():
+    calibration = replace(CALIBRATION, emphasis={"web": float(np.log(51))})
+    found, scores = judge(LOGITS, CLASSES, calibration)
+    assert scores == pytest.approx([34 / 35, 159 / 160, 29 / 35])
+    assert found.to_pylist() == ["scan", "suspicious", "dos"]
 
 
 def test_without_thresholds_the_likeliest_class_wins_after_the_bias():

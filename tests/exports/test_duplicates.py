@@ -167,7 +167,7 @@ def test_a_capture_beats_an_export_of_the_same_traffic(convert, write, examples)
     capture, elsewhere = examples / "office.pcap", write(one_way(*browsing(1)))
     result = convert(examples / "office-netflow.csv", capture, elsewhere)
     assert [flow for flow in result.flows if flow["input"] != str(elsewhere)] == convert(capture).flows
-    assert (result.status, duplicates(result), len(result.flows)) == (0, 2440, 1222)
+    assert (result.status, duplicates(result), len(result.flows)) == (0, 2464, 1234)
 
 
 def test_rows_without_times_or_addresses_are_never_duplicates(convert, write):

@@ -15,6 +15,7 @@ ATTACKS, ORDINARY = made.attacks(), made.ordinary()
 SMALL = """
 [budget]
 simulated_scenes = 80
+brief_scenes = 40
 recorded_scenes = 10
 autoencoder_steps = 3
 simulated_steps = 80
@@ -58,7 +59,7 @@ def test_training_leaves_a_model_that_scans_and_evaluate_repeats_its_figures(
     out, common = recordings / "model", ("--data", recordings, "--cache", recordings / "cache")
     trained = cli("train", "--dataset", "traffic", "--out", out, *small, *common).json()
     assert trained["recall"]["scan"] > 0.9
-    assert "trees with context" in trained["baselines"]
+    assert "boosted trees" in trained["baselines"]
     assert sorted(path.name for path in out.iterdir()) == [
         "README.md",
         "config.json",
@@ -68,9 +69,9 @@ def test_training_leaves_a_model_that_scans_and_evaluate_repeats_its_figures(
     assert "model-labelled" in (out / "README.md").read_text()
     assert flagged(cli, recordings / "attack0.parquet", "--model", out) > 450
 
-    measured = trained["benign_flagged_by_sensitivity"]
-    assert measured["normal"] == trained["working"]["benign"]
-    assert f"| 0.30% | {measured['high']:.2%} |" in (out / "README.md").read_text()
+    measured = trained["recordings_by_sensitivity"]
+    assert measured["normal"] == trained["recordings"]
+    assert f" {measured['high']['benign']:.2%} |" in (out / "README.md").read_text()
 
     for name in ("sample_scenes", "stages"):  # the cache must serve everything
         monkeypatch.setattr(cross_validation, name, None)
@@ -139,8 +140,10 @@ def test_the_cache_watches_code_that_exists():
 def test_the_shipped_card_tells_measurements_from_targets_and_says_what_is_missed(cli):
     metrics = json.loads((model_folder("general") / "metrics.json").read_text())
     card = (model_folder("general") / "README.md").read_text()
-    assert f"| 0.05% | {metrics['working']['benign']:.2%} |" in card
-    assert "280" in card and "Zerologon" in card
+    (row,) = (line for line in card.splitlines() if line.startswith("| **As recorded**"))
+    assert f" {metrics['recordings']['botnet']:.2f} |" in row
+    assert row.endswith(f" {metrics['recordings']['benign']:.2%} |")
+    assert "revised after reading the errors" in card and "What it cannot see" in card
 
 
 def test_a_tuned_model_is_not_scored_on_what_it_was_trained_on(cli, recordings):
@@ -205,6 +208,13 @@ def test_benign_tcp_flows_to_an_ignored_server_have_no_label(tmp_path):
     assert read_labels(tmp_path)[0].read()[1].tolist() == [BENIGN, UNKNOWN]
 
 
+def test_an_excerpt_is_never_in_the_headline(tmp_path):
+    made.save(tmp_path / "a.parquet", ORDINARY["clock"])
+    (tmp_path / "labels.csv").write_text("file,class,kind\na.parquet,benign,Excerpt\n")
+    (recording,) = read_labels(tmp_path)
+    assert recording.is_excerpt and not recording.scored
+
+
 def test_a_publishers_own_labels_are_read_from_the_log(tmp_path):
     labels = [
         "Benign,-",
@@ -229,7 +239,7 @@ def test_a_publishers_own_labels_are_read_from_the_log(tmp_path):
 def test_tuning_quiets_a_local_job_and_keeps_the_attacks(cli, tmp_path):
     def day(seed):
         """A job that logs in to one server again and again, as a password guesser would."""
-        seconds = np.cumsum(np.random.default_rng(seed).uniform(4, 5, 300)) + seed * 86_400
+        seconds = np.cumsum(np.random.default_rng(seed).uniform(1, 1.25, 300)) + seed * 86_400
         job = made.table(seconds, "10.3.2.1", "10.3.2.2", 21, (9, 10), (560, 760), 0.4, **made.CLOSED)
         return made.save(tmp_path / f"day{seed}.parquet", job, made.ordinary(seed)["NAT gateway"])
 
@@ -250,8 +260,8 @@ def test_tuning_quiets_a_local_job_and_keeps_the_attacks(cli, tmp_path):
 def test_tuning_leaves_out_what_the_model_is_sure_of(cli, examples, tmp_path):
     capture, out = examples / "office.pcap", tmp_path / "site"
     outcome = cli("tune", capture, "--out", out, "--epochs", 2)
-    assert outcome.status == 0 and outcome.stderr.count("left out, as an attack") == 2
-    assert flagged(cli, capture, "--model", out) == flagged(cli, capture) == 1064
+    assert outcome.status == 0 and outcome.stderr.count("left out, as an attack") == 3
+    assert flagged(cli, capture, "--model", out) == flagged(cli, capture) == 1065
 
 
 @pytest.mark.parametrize(

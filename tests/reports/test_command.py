@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-SCANNER, GUESSER = "192.168.1.66", "203.0.113.50"
+INFECTED, SCANNER, GUESSER = "192.168.1.24", "192.168.1.66", "203.0.113.50"
 
 
 def by_source(incidents):
@@ -16,7 +16,8 @@ def by_source(incidents):
 def test_each_attack_in_the_example_is_one_explained_incident(cli, examples, name):
     document = cli("scan", examples / name, "--format", "json").json()
     found = sorted((incident["sources"], incident["verdict"]) for incident in document["incidents"])
-    assert found == [([SCANNER], "scan"), ([GUESSER], "bruteforce")]
+    in_payloads = [([INFECTED], "botnet")] if name == "office.pcap" else []
+    assert found == [*in_payloads, ([SCANNER], "scan"), ([GUESSER], "bruteforce")]
     for incident in document["incidents"]:
         assert [source["text"] for source in incident["attribution"]] == incident["reasons"]
         assert incident["flows"] == sum(flow["incident"] == incident["id"] for flow in document["flows"])

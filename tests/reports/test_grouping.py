@@ -18,6 +18,20 @@ def outline(table):
     return sorted((incident.verdict, incident.flows) for incident in incidents)
 
 
+@pytest.mark.parametrize(
+    ("count", "verdict", "score", "severity"),
+    [
+        (1, "botnet", 0.6, "medium"),
+        (1, "botnet", 0.9, "high"),
+        (100, "botnet", 0.6, "critical"),
+        (9, "scan", 0.6, "low"),
+    ],
+)
+def test_severity_follows_size_and_confidence(count, verdict, score, severity):
+    (incident,) = incidents_of(flows(count, verdict, "10.0.0.5", "203.0.113.5", 443, score=score))
+    assert incident.severity == severity
+
+
 def test_a_port_scan_is_one_incident_with_its_real_numbers():
     (incident,) = incidents_of(port_scan())
     assert (

@@ -34,7 +34,21 @@ def saved(tmp_path, table):
 def limits(cli, *paths):
     document = cli("scan", *paths, "--format", "json").json()
     assert document["limited"] == bool(document["limits"]) == ("limited" in document["headline"])
-    return [limit for limit in document["limits"] if limit != notices.UNFAMILIAR]
+    return [
+        limit
+        for limit in document["limits"]
+        if not limit.startswith((notices.UNFAMILIAR, notices.NO_PAYLOAD))
+    ]
+
+
+def test_an_input_without_payloads_says_what_it_cannot_see(cli, examples, tmp_path):
+    def says_so(path):
+        return notices.NO_PAYLOAD in cli("scan", path, "--format", "json").json()["headline"]
+
+    assert says_so(examples / "office-netflow.csv")
+    assert not says_so(examples / "office.pcap")
+    probes = flows(COUNT, "benign", "10.0.0.5", hosts("10.0.1.0", COUNT), 445, **UNANSWERED)
+    assert not says_so(saved(tmp_path, probes))
 
 
 @pytest.mark.parametrize("flags", [{}, {"src_flags": None, "dst_flags": None}])
@@ -86,7 +100,7 @@ def test_a_cut_input_limits_a_result_that_has_incidents(cli, examples, tmp_path)
     assert cli("scan", examples / "office.pcap", "--format", "json").json()["limits"] == []
     (cut := tmp_path / "cut.pcap").write_bytes((examples / "office.pcap").read_bytes()[:-5])
     headline = cli("scan", cut, "--format", "json").json()["headline"]
-    assert headline.startswith("2 incidents") and headline.endswith("1 input unusable or only partly read")
+    assert headline.startswith("3 incidents") and headline.endswith("1 input unusable or only partly read")
 
 
 def test_one_lacking_input_is_not_hidden_by_a_whole_one(cli, examples, tmp_path):
@@ -97,7 +111,7 @@ def test_one_lacking_input_is_not_hidden_by_a_whole_one(cli, examples, tmp_path)
 def test_mostly_unfamiliar_traffic_limits_the_result(cli, examples, monkeypatch):
     monkeypatch.setattr(notices, "novelty", lambda model, features: np.full(len(features), np.inf))
     document = cli("scan", examples / "office-netflow.csv", "--format", "json").json()
-    assert document["limits"] == [notices.UNFAMILIAR]
+    assert document["limits"] == [notices.NO_PAYLOAD, notices.UNFAMILIAR]
 
 
 def test_a_zeek_log_without_the_hosts_own_packets_is_one_directional(cli, tmp_path):

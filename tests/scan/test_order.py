@@ -27,4 +27,4 @@ def test_a_shuffled_and_spilled_export_gets_the_same_scores(cli, examples, tmp_p
     monkeypatch.setattr(conversations, "RUN", 200)
     monkeypatch.setattr(store, "MEMORY_LIMIT", 20_000)
     assert scores(rows[:1000], rows[1000:]) == expected
-    assert len(expected) == 1220
+    assert len(expected) == 1232

@@ -73,7 +73,7 @@ def test_evidence_is_read_only_when_asked_for(cli, examples, tmp_path):
     packets = tmp_path / "packets"
     first, again = (cli("scan", tmp_path, "--evidence", packets) for _ in range(2))
     assert (again.status, again.stdout) == (0, first.stdout) and "ignored" in again.stderr
-    assert len(read(cli, packets)) == 2
+    assert len(read(cli, packets)) == 3
     assert cli("scan", packets, "--evidence", packets).status == 2
 
 

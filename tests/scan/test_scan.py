@@ -11,7 +11,7 @@ import torch
 
 import flowguard
 
-SCANNER, GUESSER = "192.168.1.66", "203.0.113.50"
+INFECTED, SCANNER, GUESSER = "192.168.1.24", "192.168.1.66", "203.0.113.50"
 NF_TABLE = """PROTOCOL,L4_SRC_PORT,L4_DST_PORT,IN_BYTES,IN_PKTS,OUT_BYTES,OUT_PKTS,TCP_FLAGS,\
 L7_PROTO,FLOW_DURATION_MILLISECONDS
 6,40000,80,900,7,900,5,27,7.0,0
@@ -33,12 +33,13 @@ def scores(outcome):
 
 
 @pytest.mark.parametrize("name", ["office.pcap", "office-netflow.csv"])
-def test_the_examples_show_their_two_attacks_and_nothing_else(cli, examples, name):
+def test_the_examples_show_their_attacks_and_nothing_else(cli, examples, name):
     outcome = cli("scan", examples / name, "--format", "json")
     document = outcome.json()
     assert outcome.status == 0
-    assert {flow["src_ip"] for flow in document["flows"]} == {SCANNER, GUESSER}
-    assert {incident["verdict"] for incident in document["incidents"]} == {"scan", "bruteforce"}
+    found = {(flow["src_ip"], flow["verdict"]) for flow in document["flows"]}
+    in_payloads = {(INFECTED, "botnet")} if name == "office.pcap" else set()
+    assert found == {(SCANNER, "scan"), (GUESSER, "bruteforce"), *in_payloads}
     assert document["inputs"][0]["model"] == "general"
 
 
@@ -128,8 +129,8 @@ def test_evidence_comes_from_each_incidents_own_recording(cli, capture, netflow,
     copy = shutil.copy(capture, tmp_path)
     outcome = cli("scan", capture, copy, netflow, "--each", "--incidents", "--evidence", tmp_path / "found")
     sizes = sorted(path.stat().st_size for path in (tmp_path / "found").iterdir())
-    assert len(outcome.records()) == 6 and "no evidence file for 2" in outcome.stderr
-    assert len(sizes) == 4 and sizes[0] == sizes[1] < sizes[2] == sizes[3]
+    assert len(outcome.records()) == 8 and "no evidence file for 2" in outcome.stderr
+    assert len(sizes) == 6 and sizes[::2] == sizes[1::2] == sorted(set(sizes))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,71 @@
+"""The inputs that the protocols take from a flow's opening."""
+
+from functools import cached_property, reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.protocols.exchange_inputs import CONTENT_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS
+from flowguard.protocols.http_inputs import HTTP_INPUTS
+from flowguard.protocols.inputs import Inputs, Shown
+from flowguard.protocols.name_inputs import NAME_INPUTS, SERVER_INPUTS
+from flowguard.protocols.tls_inputs import TLS_INPUTS
+from flowguard.protocols.windows_inputs import LOGON_INPUTS, RPC_INPUTS, SMB_INPUTS
+from flowguard.scales import MISSING
+
+INPUTS = (
+    *(NAME_INPUTS, SERVER_INPUTS, CONTENT_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS, HTTP_INPUTS, TLS_INPUTS),
+    *(SMB_INPUTS, RPC_INPUTS, LOGON_INPUTS),
+)
+OPENING_FEATURES = {one.feature.name: one.feature for group in INPUTS for one in group.inputs}
+PLACES = {name: place for place, name in enumerate(OPENING_FEATURES)}
+_DECLARED = {one.feature.name: (group, one) for group in INPUTS for one in group.inputs}
+
+# Made-up flows have no packets to parse, so their table holds these inputs' codes, in this column.
+CODES_COLUMN = "opening_codes"
+
+
+class OpeningValues:
+    """Each input is computed when it is asked for, and only for the flows that show its protocol."""
+
+    def __init__(self, flows: pa.Table) -> None:
+        self._flows = flows
+        self._shown: dict[int, tuple[np.ndarray, Shown]] = {}
+
+    def codes(self, name: str) -> np.ndarray:
+        if self._given is not None:
+            return self._given[:, PLACES[name]]
+        group, declared = _DECLARED[name]
+        codes, (rows, shown) = np.full(len(self._flows), MISSING, np.uint8), self._showing(group)
+        if len(rows):
+            codes[rows] = declared.feature.scale.encode(declared.value(shown))
+        return codes
+
+    def every_code(self) -> np.ndarray:
+        """uint8 [OPENING_FEATURES, flows]"""
+        return np.stack([*map(self.codes, OPENING_FEATURES)]) if self._given is None else self._given.T.copy()
+
+    def values(self, name: str) -> np.ndarray:
+        return OPENING_FEATURES[name].scale.codebook()[self.codes(name)]
+
+    def is_any(self, name: str, *levels: str) -> np.ndarray:
+        """Whether a category has one of these levels."""
+        chosen = np.zeros(MISSING + 1, bool)
+        chosen[[*map(OPENING_FEATURES[name].levels.index, levels)]] = True
+        return chosen[self.codes(name)]
+
+    @cached_property
+    def _given(self) -> np.ndarray | None:
+        if CODES_COLUMN not in self._flows.column_names:
+            return None
+        return np.asarray(self._flows[CODES_COLUMN].combine_chunks().flatten()).reshape(-1, len(PLACES))
+
+    def _showing(self, group: Inputs) -> tuple[np.ndarray, Shown]:
+        if id(group) not in self._shown:
+            shows = reduce(pc.or_, (self._flows[name].is_valid() for name in group.shown_by))
+            rows = np.flatnonzero(
+                pc.and_not(shows, self._flows[group.unless].is_valid()) if group.unless else shows
+            )
+            self._shown[id(group)] = rows, Shown(self._flows, rows)
+        return self._shown[id(group)]

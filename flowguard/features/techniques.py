@@ -1,0 +1,68 @@
+"""Signs that are each innocent in one flow, and are counted over a host's flows because they add up."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from flowguard.addresses import Network, halves, within
+from flowguard.features.values import FlowValues
+from flowguard.protocols.internet import NameKind
+from flowguard.protocols.ip import TCP
+from flowguard.protocols.name_inputs import NAME_KINDS
+
+TECHNIQUES = {
+    "programs": "programs transferred",
+    "echoes": "flows about a what-is-my-address service",
+    "rented": "flows about dynamic-DNS or tunnelling names",
+    "strangers": "connections to outside servers that were never looked up",
+    "forged": "self-signed certificates from outside servers",
+    "odd_posts": "uploads of raw or encoded data to little-known servers",
+    "executions": "remote executions",
+    "admin_shares": "uses of an administrative share",
+    "injections": "connections with injected syntax",
+    "refusals": "connections with a refused login",
+}
+_EXECUTIONS = ("rpc_service_made", "rpc_service_started", "rpc_task_made", "rpc_executed")
+_INJECTIONS = ("http_sql", "http_script", "http_shell", "http_traversal", "http_code")
+
+
+class Techniques:
+    def __init__(self, values: FlowValues, home: Sequence[Network]) -> None:
+        self._values, self._opening, self._home = values, values.opening, home
+
+    def shown(self, name: str) -> np.ndarray:
+        """Whether each flow shows it."""
+        match name:
+            case "programs":
+                return self._opening.is_any("download", "a Windows or Java program") | self._has(
+                    "smb_program_written"
+                )
+            case "echoes":
+                return self._is_named(NameKind.ADDRESS_ECHO)
+            case "rented":
+                return self._is_named(NameKind.DYNAMIC_DNS, NameKind.TUNNEL)
+            case "strangers":
+                return self._has("unnamed") & self._outward & (self._values.protocol == TCP)
+            case "forged":
+                return self._has("tls_self_signed") & self._outward
+            case "odd_posts":
+                is_raw = self._opening.is_any("http_body", "encoded data", "binary data")
+                return is_raw & self._outward & ~self._is_named(NameKind.POPULAR)
+            case "executions":
+                return self._has(*_EXECUTIONS)
+            case "admin_shares":
+                return self._has("smb_admin_share")
+            case "injections":
+                return self._has(*_INJECTIONS)
+        return self._has("logins_refused", "http_refused_logins")
+
+    def _has(self, *inputs: str) -> np.ndarray:
+        return np.logical_or.reduce([self._opening.values(name) > 0 for name in inputs])
+
+    def _is_named(self, *kinds: NameKind) -> np.ndarray:
+        return self._opening.is_any("name_kind", *map(NAME_KINDS.__getitem__, kinds))
+
+    @cached_property
+    def _outward(self) -> np.ndarray:
+        return ~within(halves(self._values.flows["dst_ip"]), self._home)
