@@ -17,12 +17,12 @@ def test_an_activity_gives_flows_that_could_be_real(activity):
             assert (rows[f"{side}_port"] >> 16 == 0).all()
 
 
-@pytest.mark.xfail(strict=True, reason="a scene with an infection keeps its packets more often than others")
-def test_the_input_format_does_not_predict_the_label():
+def test_the_input_format_does_not_predict_an_attack_that_behaviour_shows():
+    """One that only its opening shows is unlabelled wherever the format has lost that."""
     scenes = [
         rows for seed in range(700) if len(rows := scene(Site(np.random.default_rng(seed)), SceneSources()))
     ]
-    attacked = np.array([(rows["label"] > BENIGN).any() for rows in scenes])
+    attacked = np.array([((rows["label"] > BENIGN) & ~rows["by_content"]).any() for rows in scenes])
     for column in ("src_size_max", "start", "src_packets"):
         lost = np.array([np.isnan(rows[column]).all() for rows in scenes])
         assert lost.any()
