@@ -85,6 +85,9 @@ def scan(
     cluster: Annotated[
         str | None, speed_option(metavar="ADDRESS", help="Score on this Dask scheduler's workers.")
     ] = None,
+    no_screen: Annotated[
+        bool, speed_option("--no-screen", help="Give every flow to the whole network.")
+    ] = False,
 ) -> None:
     """Find attacks in packet captures and flow exports."""
     share_one_allocator()
@@ -108,6 +111,7 @@ def scan(
         output=output,
         jobs=jobs,
         cluster=cluster,
+        screen=not no_screen,
     )
     if jobs:
         pyarrow.set_cpu_count(jobs)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from flowguard.flows import SCHEMA, numbers
 from flowguard.incidents import linking
 from flowguard.incidents.allow import AllowList
 from flowguard.incidents.attribution import Explainer, Influence, ModelInputs
+from flowguard.incidents.cases.building import build_cases
 from flowguard.incidents.filters import select_packets
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.first_flows import FirstFlows
@@ -89,8 +91,12 @@ class Collector:
             incidents = sorted(
                 self._incidents(groups, votes, profiles, first_flows, applications), key=_urgency
             )
+        cases = build_cases(incidents)
+        case_of = {incident: case.id for case in cases for incident in case.incidents}
         return Findings(
-            incidents=incidents,
+            incidents=[replace(incident, case=case_of[incident.id]) for incident in incidents],
+            cases=cases,
+            leads=[],
             flows_by_input=self._flows,
             alerts_by_input=self._alerts,
             allowed=list(zip(self._allow.rules, self._hits.tolist(), strict=True)),

@@ -10,16 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.incidents.allow import Rule
+from flowguard.incidents.cases.case import Case
 from flowguard.incidents.first_flows import FirstFlows
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.kept_flows import KeptFlows
 from flowguard.incidents.keys import flow_keys
+from flowguard.incidents.leads import Lead
+from flowguard.incidents.members import Members, list_members
 from flowguard.incidents.times import FlowHistogram
 
 
 @dataclass(frozen=True)
 class Findings:
     incidents: list[Incident]  # most severe first
+    cases: list[Case]  # most severe first. Every incident is in exactly one.
+    leads: list[Lead]  # best first
     flows_by_input: Counter[int]
     alerts_by_input: Counter[int]
     allowed: list[tuple[Rule, int]]  # each rule, with the flagged flows that it silenced
@@ -35,6 +40,10 @@ class Findings:
     @property
     def alerts(self) -> int:
         return self.alerts_by_input.total()
+
+    def members(self) -> dict[str, Members]:
+        """Every host, port and name of each incident, by its id. It takes a pass over the flagged flows."""
+        return list_members(self.incidents, self.kept.flagged())
 
     def reported(self) -> Iterator[pa.Table]:
         """The flagged flows, or all if all were kept, in order, with `verdict`, `score` and `incident`."""

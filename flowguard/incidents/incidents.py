@@ -43,6 +43,7 @@ class Incident:
     hosts: list[Host]  # the local ones among its sources and targets, as they were then
     profile: Profile
     number: int  # its place in order of first flow; kept flows point to it by this
+    case: str = ""  # its case's id, once the cases are built
 
     @property
     def reasons(self) -> list[str]:

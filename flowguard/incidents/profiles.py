@@ -93,7 +93,7 @@ class _TallyCounter:
         if not len(values):
             return
         # With the incident in the high bits, sorted keys fall into one run per incident.
-        keys = incident.astype(np.uint64) << VALUE_BITS | _value_keys(values) & (1 << VALUE_BITS) - 1
+        keys = incident.astype(np.uint64) << VALUE_BITS | value_keys(values) & (1 << VALUE_BITS) - 1
         value = group(keys)
         rows, counts = first_rows(value), np.bincount(value)
         common = ranks(incident[rows], counts) < 2 * self._listed
@@ -128,7 +128,7 @@ class _TallyCounter:
         return [Tally(*tally) for tally in zip(distinct.tolist(), tops, strict=True)]
 
 
-def _value_keys(values: pa.ChunkedArray | pa.Array) -> np.ndarray:
+def value_keys(values: pa.ChunkedArray | pa.Array) -> np.ndarray:
     if pa.types.is_fixed_size_binary(values.type):
         return host_keys(addresses.halves(values))
     if pa.types.is_string(values.type):
@@ -158,7 +158,7 @@ def profile_incidents(
         first = np.flatnonzero(timed & (starts == start[incident]))
         np.minimum.at(first_key, incident[first], flow_keys(flows.take(first)))
         np.maximum.at(end, incident[timed], ends[timed])
-        for name, column in _tallied(flows).items():
+        for name, column in tallied(flows).items():
             tallies.setdefault(name, _TallyCounter(incidents)).add(incident, column)
         for name in DETAILS:
             if flows[name].null_count < len(flows):
@@ -222,7 +222,7 @@ def _half_open(flows: pa.Table) -> np.ndarray:
     return only_syn & (packets > 0) & (numbers(flows, "protocol", 0) == TCP)
 
 
-def _tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
+def tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
     protocol, services = numbers(flows, "protocol", 0), service_keys(flows)
     ported = np.isin(protocol, PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
     accepted = numbers(flows, "dst_flags", 0) & SYN > 0

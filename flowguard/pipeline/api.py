@@ -32,6 +32,7 @@ def scan(
     mapping: AnyPath | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
+    screen: bool = True,
 ) -> "Result":
     """Scan captures or flow exports. The options are those of `flowguard scan`.
 
@@ -56,6 +57,7 @@ def scan(
         evidence=_path(evidence),
         jobs=jobs,
         cluster=cluster,
+        screen=screen,
     )
     return run_scan(paths, settings)
 

@@ -27,6 +27,7 @@ class Settings:
     output: Path | None = None  # where the caller will write the result
     jobs: int | None = None  # threads that score; by default one per core
     cluster: str | None = None  # the address of a Dask scheduler
+    screen: bool = True  # clear plainly benign flows without the whole network
 
     def __post_init__(self) -> None:
         if self.sensitivity not in SENSITIVITIES:

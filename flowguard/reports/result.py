@@ -10,9 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from flowguard.classes import SEVERITIES
+from flowguard.incidents.cases.case import Case, Infection
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.hosts import Host, each_once
 from flowguard.incidents.incidents import Incident
+from flowguard.incidents.leads import Lead
 from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.lines import Piece, as_bytes
@@ -39,10 +41,35 @@ class Result:
         """Most severe first."""
         return self.findings.incidents
 
+    @property
+    def cases(self) -> list[Case]:
+        """Most severe first. Every incident is in exactly one, which its `case` names."""
+        return self.findings.cases
+
+    @property
+    def leads(self) -> list[Lead]:
+        """Best first."""
+        return self.findings.leads
+
     @cached_property
     def hosts(self) -> list[Host]:
-        """The local hosts in incidents. An address that changed hands between them has several entries."""
-        return each_once(host for incident in self.incidents for host in incident.hosts)
+        """The local hosts in cases and leads. An address that changed hands has several entries."""
+        in_incidents = [host for incident in self.incidents for host in incident.hosts]
+        in_cases = [host for case in self.cases for host in case.local_hosts]
+        return each_once([*in_incidents, *in_cases, *(host for lead in self.leads for host in lead.hosts)])
+
+    @cached_property
+    def infected(self) -> list[Infection]:
+        """The machines that look infected, each once, earliest first."""
+        earliest: dict[tuple[str | None, ...], Infection] = {}
+        infections = [one for case in self.cases for one in case.infected]
+        for one in sorted(infections, key=lambda one: one.since.timestamp() if one.since else 0):
+            earliest.setdefault((one.host.ip, one.host.mac, one.host.name), one)
+        return list(earliest.values())
+
+    def inputs_of(self, incident: Incident) -> list[str]:
+        """The paths that hold its flows."""
+        return [self.paths[index].as_py() for index in sorted(incident.profile.inputs.top)]
 
     @property
     def limits(self) -> list[str]:
