@@ -14,7 +14,8 @@ from pathlib import Path
 
 from benchmarks.speed.material import Material
 from benchmarks.speed.measure import machine
-from benchmarks.speed.sections import SECTIONS, SLOW
+from benchmarks.speed.programs import compile_kernels
+from benchmarks.speed.sections import ON_REQUEST, SECTIONS
 
 HEADING = (
     "# Measured speed\n\nWritten by `python -m benchmarks.speed`. [speed.md](speed.md) gives the method.\n"
@@ -26,18 +27,19 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("captures", type=Path)
-    usual = [name for name in SECTIONS if name not in SLOW]
+    usual = [name for name in SECTIONS if name not in ON_REQUEST]
     parser.add_argument(
-        "--only", nargs="+", choices=SECTIONS, default=usual, help=f"default: all but {SLOW[0]}"
+        "--only", nargs="+", choices=SECTIONS, default=usual, help=f"default: all but {ON_REQUEST[0]}"
     )
     parser.add_argument("--work", type=Path, default=Path(".cache/speed"), help="keeps the built inputs")
     parser.add_argument("--out", type=Path, default=Path("docs/speed-results.md"))
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the large inputs, for a trial run")
-    parser.add_argument("--baseline", type=Path, help="an earlier release's checkout, for `ordinary`")
+    parser.add_argument("--baseline", type=Path, help="an earlier release's checkout, to compare with")
     arguments = parser.parse_args()
 
     baseline = arguments.baseline and arguments.baseline.resolve()
     material = Material(arguments.captures.resolve(), arguments.work.resolve(), arguments.scale, baseline)
+    compile_kernels(material)
     for name in arguments.only:
         began = time.monotonic()
         text = f"## {name.capitalize()}\n\n{machine()}\n\n{SECTIONS[name](material)}\n"

@@ -73,8 +73,8 @@ WRITERS: dict[str, Callable[[Batches, BinaryIO], object]] = {
     "zeek.log": _zeek,
     "zeek.json": lambda batches, stream: _frame(batches, ZEEK).to_json(stream, orient="records", lines=True),
     "nprobe.csv": lambda batches, stream: _frame(batches, NF).to_csv(stream, index=False),
-    "saved.csv": lambda batches, stream: save_flows(batches, ["mixed.pcap"], [], stream, "csv"),
-    "saved.parquet": lambda batches, stream: save_flows(batches, ["mixed.pcap"], [], stream, "parquet"),
+    "saved.csv": lambda batches, stream: save_flows(batches, ["ordinary.pcap"], [], stream, "csv"),
+    "saved.parquet": lambda batches, stream: save_flows(batches, ["ordinary.pcap"], [], stream, "parquet"),
     "labelled.csv": lambda batches, stream: (
         _frame(batches, NF)
         .assign(Attack=lambda frame: np.where(frame["OUT_PKTS"] > 0, "Benign", "scan"))

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -15,6 +15,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FLOWGUARD = (sys.executable, "-m", "flowguard")
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+Command = Sequence[object]
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,31 @@ COST_COLUMNS = ("Seconds", "CPU seconds", "Peak GB")
 
 
 def measure(*command: object, runs: int = 1) -> Cost:
-    """The run of median time. Each starts in an empty folder, which takes whatever it writes."""
-    costs = sorted(
-        (_once([str(word) for word in command]) for _ in range(runs)), key=lambda cost: cost.seconds
-    )
-    return costs[runs // 2]
+    return race({"": command}, runs)[""]
 
 
-def _once(command: list[str]) -> Cost:
+def race(commands: Mapping[str, Command], runs: int = 3) -> dict[str, Cost]:
+    """Each command's run of median time. They take turns, so that a slow spell of the machine hits all."""
+    rounds = [{name: _once(command) for name, command in commands.items()} for _ in range(runs)]
+    return {
+        name: sorted((costs[name] for costs in rounds), key=lambda cost: cost.seconds)[runs // 2]
+        for name in commands
+    }
+
+
+def _bring_into_page_cache(path: Path) -> None:
+    with path.open("rb", buffering=0) as file:
+        buffer = bytearray(1 << 20)
+        while file.readinto(buffer):
+            pass
+
+
+def _once(words: Command) -> Cost:
+    """It starts in an empty folder, which takes whatever it writes."""
+    for word in words:
+        if isinstance(word, Path) and word.is_file():
+            _bring_into_page_cache(word)
+    command = [str(word) for word in words]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with tempfile.TemporaryDirectory(prefix="flowguard-speed-") as folder, tempfile.TemporaryFile() as log:
         began = time.perf_counter()
@@ -71,9 +90,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
 
-def machine() -> str:
+def _processor_info() -> str:
     info = Path("/proc/cpuinfo")
-    names = [line for line in info.read_text().splitlines() if "model name" in line] if info.exists() else []
+    return info.read_text() if info.exists() else ""
+
+
+def processor_has_bfloat16() -> bool:
+    """Asking PyTorch would raise this process's peak memory, which its children inherit."""
+    return "avx512_bf16" in _processor_info()
+
+
+def machine() -> str:
+    names = [line for line in _processor_info().splitlines() if "model name" in line]
     processor = names[0].split(":")[1].strip() if names else platform.processor()
     return (
         f"{processor}, {os.cpu_count()} cores, Python {platform.python_version()}, "

@@ -84,7 +84,7 @@ def main() -> None:
     for name, (network, target) in paths.items():
         rate, verdicts = work.run(network, network.batch, time.process_time)
         rows.append([name, f"{rate:,.0f}", at_least(rate / slow, target), agreement(verdicts, expected)])
-    print(f"{len(expected):,} flows of the mixed capture on one core, identical windows included.\n")
+    print(f"{len(expected):,} flows of the ordinary capture on one core, identical windows included.\n")
     print(table(["Network", "Flows per CPU second", "Times the plain module", "Same verdict"], rows))
 
 
