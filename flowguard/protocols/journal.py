@@ -124,8 +124,3 @@ def latest(is_wanted: np.ndarray, flow: np.ndarray, key: np.ndarray | int = 0) -
     rows = np.empty(len(order), np.int64)
     rows[order] = np.where((last >= 0) & (group[order[last]] == group[order]), order[last], -1)
     return rows
-
-
-def at_rows(values: pa.Array, rows: np.ndarray) -> pa.Array:
-    """Null for the row -1."""
-    return values.take(pa.array(rows, mask=rows < 0))

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.declaration import Column
-from flowguard.protocols.journal import Step, Steps, at_rows, latest
+from flowguard.protocols.journal import Step, Steps, latest
 from flowguard.protocols.logins import COMPUTER, LOGIN_ACCEPTED, LOGINS_REFUSED, USER
 from flowguard.protocols.logs import Arrays, FlowRecords
+from flowguard.protocols.nulls import at_rows
 from flowguard.protocols.tallies import (
     all_bits,
     bit_set,

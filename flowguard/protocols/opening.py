@@ -12,6 +12,10 @@ import numpy as np
 
 from flowguard.protocols.texts import Texts
 from flowguard.runtime.compiling import checked_kernel, checked_part, checked_view
+from flowguard.runtime.words import prefetch
+
+_AHEAD = 16  # flows
+_BYTE = np.dtype([("value", np.uint8)])
 
 TURN = np.dtype(
     [
@@ -56,6 +60,18 @@ def turn_bytes(opening: Opening, number: int) -> np.ndarray:
     return opening.data[turn.at : turn.at + turn.kept]
 
 
+@checked_part
+def prefetch_byte(data: np.ndarray, at: int) -> None:
+    prefetch(data.view(_BYTE), at)  # it takes only records
+
+
+@checked_part
+def _prefetch_first_turns(openings: Openings, first: int) -> None:
+    """A parser rejects most flows by these, and would spend most of its time waiting for them."""
+    for number in range(first, min(first + 2, len(openings.turns))):
+        prefetch_byte(openings.data, openings.turns[number].at)
+
+
 def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:
     """Compile `read(opening, found, texts)`, which gives whether the opening shows its protocol.
 
@@ -77,6 +93,8 @@ def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:
         for row in range(first, len(shown)):
             if texts.used[0] + room > len(texts.buffer):
                 return row
+            if row + _AHEAD < len(shown):
+                _prefetch_first_turns(openings, openings.connections[row + _AHEAD].first_turn)
             connection = openings.connections[row]
             turns = openings.turns[connection.first_turn : connection.first_turn + connection.kept_turns]
             if len(turns):

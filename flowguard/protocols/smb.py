@@ -8,10 +8,11 @@ from flowguard.protocols.dcerpc import RPC_COLUMNS, calls_from_eve, rpc_of
 from flowguard.protocols.declaration import Column, OpeningParser, Protocol
 from flowguard.protocols.files import FILE_TYPE, FIRST_RUNNABLE, file_types
 from flowguard.protocols.ip import TCP
-from flowguard.protocols.journal import Step, Steps, at_rows, latest
+from flowguard.protocols.journal import Step, Steps, latest
 from flowguard.protocols.logons import LOGON_COLUMNS
 from flowguard.protocols.logs import Arrays, FlowRecords, SideLog
 from flowguard.protocols.ntlm import logged_logons, ntlm_logons
+from flowguard.protocols.nulls import at_rows
 from flowguard.protocols.opening import opening_kernel
 from flowguard.protocols.smb_messages import ACCESS_DENIED, LOGIN_REFUSALS, SMB_FIELDS, SmbSign, read_smb
 from flowguard.protocols.tallies import (

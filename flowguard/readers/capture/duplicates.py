@@ -37,7 +37,7 @@ _REACH = _SIGHTINGS - 2 * _CHUNK  # a packet adds at most two, so a chunk overwr
 _BUCKETS = 1 << 17
 _MAX_CHAIN = 16  # so that crafted traffic cannot make the search slow
 _PLACES = _SENDERS = 1 << 12
-_AHEAD = 8  # packets
+_AHEAD = 16  # packets
 _NEVER = 2**63 - 1
 
 # One identity in one place. The first place's sighting also keeps the count for all places.
@@ -70,7 +70,8 @@ _HABIT = np.dtype(
         ("close_pairs", np.int32),  # those much closer together than to the pair before
     ]
 )
-_BUCKET = np.dtype([("latest", np.int64)])
+# `marks` has the `_mark` of each key in the bucket's chain, so that most new keys need no search of it.
+_BUCKET = np.dtype([("latest", np.int64), ("marks", np.uint64)])
 _SENDER = np.dtype([("hosts", np.uint32), ("ip_id", np.uint32)])
 _REPEAT = np.dtype([(name, np.int32) for name in ("packet", "first", "own", "run")])
 
@@ -104,10 +105,18 @@ def _bucket(key: np.uint64) -> np.int64:
 
 
 @checked_part
+def _mark(key: np.uint64) -> np.uint64:
+    return np.uint64(1) << (key >> np.uint64(58))
+
+
+@checked_part
 def _recall(memory: Any, key: np.uint64, content: np.uint32, time: int) -> tuple[int, int]:
     """The slot of the key's sighting that is nearest in time, or -1; and how near. Time can run back."""
     sightings, buckets, made = memory
-    number = buckets[_bucket(key)].latest
+    bucket = buckets[_bucket(key)]
+    if not bucket.marks & _mark(key):
+        return -1, _NEVER
+    number = bucket.latest
     nearest, least = -1, _NEVER
     for _ in range(_MAX_CHAIN):
         if made[0] - number > _REACH or least == 0:
@@ -125,12 +134,13 @@ def _recall(memory: Any, key: np.uint64, content: np.uint32, time: int) -> tuple
 def _remember(memory: Any, key: np.uint64, packet: Any, place: np.uint32, lane: int) -> int:
     sightings, buckets, made = memory
     slot = made[0] % _SIGHTINGS
-    new = sightings[slot]
-    new.key, new.earlier, new.place, new.lane = key, buckets[_bucket(key)].latest, place, lane
+    new, bucket = sightings[slot], buckets[_bucket(key)]
+    new.key, new.earlier, new.place, new.lane = key, bucket.latest, place, lane
     new.content, new.began, new.time = packet.content, packet.time, packet.time
     new.run = new.gap = new.sent = new.used = 0
     new.places, new.numbered = 1, False
-    buckets[_bucket(key)].latest = made[0]
+    bucket.marks = bucket.marks * np.uint64(made[0] - bucket.latest <= _REACH) | _mark(key)
+    bucket.latest = made[0]
     made[0] += 1
     return slot
 
@@ -139,7 +149,7 @@ def _remember(memory: Any, key: np.uint64, packet: Any, place: np.uint32, lane: 
 def _is_numbered(packet: Any, senders: np.ndarray) -> bool:
     hosts = np.uint32(mix(packet.src_low << np.uint64(32), packet.dst_low))
     sender = senders[hosts % _SENDERS]
-    numbered = sender.hosts == hosts and sender.ip_id != packet.ip_id and packet.ip_id != 0
+    numbered = (sender.hosts == hosts) & (sender.ip_id != packet.ip_id) & (packet.ip_id != 0)
     sender.hosts, sender.ip_id = hosts, packet.ip_id
     return numbered
 
@@ -190,9 +200,8 @@ def _find_repeats(
     sightings, buckets, _ = memory
     found = 0
     for at in range(len(packets)):
-        if at + 2 * _AHEAD < len(packets):  # the buckets, then the sightings, of packets to come
-            prefetch(buckets, _bucket(packets[at + 2 * _AHEAD].identity))
-            prefetch(sightings, buckets[_bucket(packets[at + _AHEAD].identity)].latest % _SIGHTINGS)
+        if at + _AHEAD < len(packets):
+            prefetch(buckets, _bucket(packets[at + _AHEAD].identity))
         packet = packets[at]
         if packet.status != USED:
             continue

@@ -27,8 +27,9 @@ from flowguard.readers.capture.reassembly import MAX_FLOWS
 from flowguard.readers.capture.summary import summarise
 from flowguard.runtime.splicing import copy_ranges
 
-SPARE_FLOWS = 1 << 15  # room that a sweep leaves, at the least
 BATCH_FLOWS = MAX_FLOWS
+# Room that a sweep leaves, at the least. About as many flows end by the next, and should fit in one batch.
+SPARE_FLOWS = BATCH_FLOWS * 7 // 8
 MAX_PAUSED = 1 << 16  # connections that are remembered past the idle time-out; the latest stay
 _OUTBOX_ENTRIES = 1 << 18
 _TEXT_PER_FLOW = 64

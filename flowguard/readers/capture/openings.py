@@ -46,11 +46,8 @@ class OpeningStore:
     def reader(self, slots: np.ndarray, flows: np.ndarray, sides: np.ndarray) -> Callable[[], pa.Table]:
         """Given ascending slots and copies of their records: a function that reads them, on any thread."""
         records = self._records
-        near = np.flatnonzero((records["slot"] >= slots[0]) & (records["slot"] <= slots[-1]))
-        rows = _rows_by_slot(slots - slots[0], slots[-1] - slots[0] + 1)[records["slot"][near] - slots[0]]
-        openings = reassemble(
-            records.take(near[rows >= 0]), rows[rows >= 0], self.segments.data, flows, sides
-        )
+        rows = _rows_by_slot(slots, slots[-1] + 2).take(records["slot"], mode="clip")
+        openings = reassemble(records, rows, self.segments.data, flows, sides)
         numbers, early = flows["number"].copy(), self._take_early(flows["number"])
         return lambda: _with_early(read_openings(openings), numbers, early)
 
@@ -101,7 +98,7 @@ class OpeningStore:
 
 
 def _rows_by_slot(slots: np.ndarray, count: int) -> np.ndarray:
-    rows = np.full(count, -1)
+    rows = np.full(count, -1, np.int32)
     rows[slots] = np.arange(len(slots))
     return rows
 

@@ -3,27 +3,48 @@
 import numpy as np
 
 from flowguard.protocols.ip import SYN, TCP
-from flowguard.protocols.opening import CONNECTION, TURN, Openings
+from flowguard.protocols.opening import CONNECTION, TURN, Openings, prefetch_byte
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.words import copy_bytes
 
-MAX_FLOWS = 1 << 15  # at once, so that a flow and a side fit in 16 bits, which NumPy sorts fastest
+# Flows that are read at once. A batch has a high fixed cost, much of it to compile patterns.
+MAX_FLOWS = 1 << 16
+_AHEAD = 16  # segments
 
 
 def reassemble(
     records: np.ndarray, rows: np.ndarray, data: np.ndarray, flows: np.ndarray, sides: np.ndarray
 ) -> Openings:
-    """The openings of `flows`, in memory of their own. `rows` gives each of the segments' flow among them."""
-    senders = (2 * rows + records["side"]).astype(np.uint16)
-    bounds = np.append(0, np.cumsum(np.bincount(senders, minlength=2 * len(flows))))
+    """The openings of `flows`, in memory of their own. `rows` gives each segment's flow among them, or -1."""
+    bounds = np.zeros(2 * len(flows) + 1, np.int64)
+    order = np.empty(len(records), np.int32)
+    size = _group_by_sender(records, rows, bounds, order)
     connections = np.empty(len(flows), CONNECTION)
     for name in ("src_port", "dst_port", "protocol"):
         connections[name] = flows[name]
     connections["turn_count"] = flows["turns"]
     connections["from_start"] = (sides["flags"][:, 0] | sides["flags"][:, 1]) & SYN
-    openings = Openings(np.empty(records["kept"].sum(), np.uint8), np.empty(len(records), TURN), connections)
-    _reassemble(records, np.argsort(senders, kind="stable"), bounds, data, sides["position"].copy(), openings)
+    openings = Openings(np.empty(size, np.uint8), np.empty(bounds[-1], TURN), connections)
+    _reassemble(records, order, bounds, data, sides["position"].copy(), openings)
     return openings
+
+
+@checked_kernel
+def _group_by_sender(records: np.ndarray, rows: np.ndarray, bounds: np.ndarray, order: np.ndarray) -> int:
+    """A counting sort, which leaves where each flow's each side begins in `bounds`. Gives the bytes kept."""
+    size = 0
+    for at in range(len(records)):
+        if rows[at] >= 0:
+            bounds[2 * rows[at] + records[at].side] += 1
+            size += records[at].kept
+    for sender in range(1, len(bounds)):
+        bounds[sender] += bounds[sender - 1]
+    for at in range(len(records) - 1, -1, -1):
+        if rows[at] >= 0:
+            sender = 2 * rows[at] + records[at].side
+            bounds[sender] -= 1
+            order[bounds[sender]] = at
+    return size
 
 
 @checked_part
@@ -66,6 +87,8 @@ def _reassemble(
     for row in range(len(openings.connections)):
         connection = openings.connections[row]
         connection.first_turn = count
+        for later in order[: bounds[-1]][bounds[2 * row] + _AHEAD : bounds[2 * row + 2] + _AHEAD]:
+            prefetch_byte(data, records[later].at)
         waiting = (
             order[bounds[2 * row] : bounds[2 * row + 1]],
             order[bounds[2 * row + 1] : bounds[2 * row + 2]],
