@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from flowguard.errors import UsageError
 from flowguard.readers.own_output import is_evidence
-from flowguard.readers.sources import STDIN, Source
+from flowguard.readers.sources import Source
 
 
 def refuse_to_replace(output: Path | None, sources: Sequence[Source], *others: Path | None) -> None:
     """`others` are the files that options name."""
     if output is None or not output.is_file():
         return
-    read = [Path("/dev/stdin" if one.report.path == STDIN else one.report.path) for one in sources]
+    read = [Path("/dev/stdin") if one.is_piped else one.file for one in sources]
     if any(path and path.exists() and output.samefile(path) for path in (*read, *others)):
         raise UsageError(f"{output} is an input; the results would replace it")
 

@@ -1,4 +1,4 @@
-"""Inputs as streams of bytes: files, folders and stdin, compressed or not."""
+"""Inputs as streams of bytes: files, folders, archives and stdin, compressed or not."""
 
 import gzip
 import io
@@ -10,12 +10,15 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from xopen import xopen
 
 from flowguard.errors import InputError
+from flowguard.readers.archives.listing import Listed, is_archive, list_archive
+from flowguard.readers.archives.members import MAX_EXPANSION, Memory
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.own_output import is_evidence, is_report
 from flowguard.runtime.files import writing
@@ -31,8 +34,10 @@ class Source:
     report: InputReport  # readers fill it in
     head: bytes  # up to 64 KiB of its decompressed start; empty if report.error is set
     size: int  # bytes on disk
-    file: Path  # where those bytes are: for stdin or a pipe, a temporary copy
-    in_folder: bool = False  # found in a folder, not named by the user
+    file: Path  # where those bytes are: for stdin or a pipe, a temporary copy; for a member, its archive
+    in_folder: bool = False  # found in a folder or an archive, not named by the user
+    in_archive: Listed | None = None
+    is_piped: bool = False  # from standard input
 
     @contextmanager
     def open(self, progress: Progress | None = None) -> Iterator[BinaryIO]:
@@ -40,17 +45,30 @@ class Source:
 
         Damaged compression ends the stream early, like a cut file, and marks the report partial.
         """
+        with ExitStack() as files:
+            stored = io.BufferedReader(_Counted(self._stored(files), self._scaled(progress)))
+            # _Counted has no name, so xopen goes by the content and not by a suffix.
+            stream = files.enter_context(xopen(stored, "rb", threads=0))
+            most = self.in_archive.most if self.in_archive else sys.maxsize
+            yield io.BufferedReader(_UntilDamage(stream, partial(self._stored, files), self.report, most))
+
+    def _stored(self, files: ExitStack) -> io.RawIOBase:
         try:
-            file = self.file.open("rb", buffering=0)
+            file = self.in_archive.member.open() if self.in_archive else self.file.open("rb", buffering=0)
         except OSError as error:
             raise InputError(f"cannot be opened: {error.strerror}") from error
-        # _Counted has no name, so xopen goes by the content and not by a suffix.
-        with file, xopen(io.BufferedReader(_Counted(file, progress)), "rb", threads=0) as stream:
-            yield io.BufferedReader(_UntilDamage(stream, file, self.report))
+        return files.enter_context(file)
+
+    def _scaled(self, progress: Progress | None) -> Progress | None:
+        """Progress is counted in bytes on disk."""
+        if not progress or not self.in_archive:
+            return progress
+        share = self.size / max(self.in_archive.member.length, 1)
+        return lambda count: progress(round(count * share))
 
 
 class _Counted(io.RawIOBase):
-    def __init__(self, file: io.FileIO, progress: Progress | None) -> None:
+    def __init__(self, file: io.RawIOBase, progress: Progress | None) -> None:
         self._file, self._progress = file, progress
 
     def readable(self) -> bool:
@@ -64,8 +82,8 @@ class _Counted(io.RawIOBase):
 
 
 class _UntilDamage(io.RawIOBase):
-    def __init__(self, stream: Any, file: io.FileIO, report: InputReport) -> None:
-        self._stream, self._file, self._report = stream, file, report
+    def __init__(self, stream: Any, reopen: Callable[[], Any], report: InputReport, most: int) -> None:
+        self._stream, self._reopen, self._report, self._most = stream, reopen, report, most
         self._delivered, self._damaged = 0, False
 
     def readable(self) -> bool:
@@ -78,15 +96,16 @@ class _UntilDamage(io.RawIOBase):
             self._stream = io.BytesIO() if self._damaged else self._remainder(error)
             return self.readinto(buffer)
         self._delivered += count
+        if self._delivered > self._most:
+            raise InputError(f"the archive expands past the limit of {MAX_EXPANSION} times its size")
         return count
 
     def _remainder(self, error: Exception) -> Any:
         """The fast gzip reader drops all of a read that meets damage. The standard one keeps it."""
         self._damaged = self._report.partial = True
         self._report.notice(f"read only as far as the damage in the file: {error}")
-        with suppress(OSError, EOFError, zlib.error):
-            self._file.seek(0)
-            again = gzip.GzipFile(fileobj=self._file)
+        with suppress(OSError, EOFError, zlib.error, InputError):
+            again = gzip.GzipFile(fileobj=io.BufferedReader(self._reopen()))
             again.seek(self._delivered)
             return again
         return io.BytesIO()
@@ -96,21 +115,27 @@ class _UntilDamage(io.RawIOBase):
 def open_sources(
     paths: Sequence[str], earlier_output: Path | None = None, notice: Callable[[str], None] | None = None
 ) -> Iterator[list[Source]]:
-    """One source per file, folders expanded. One that cannot be opened has its report's error set.
+    """One source per file, folders and archives expanded. One that cannot be opened has its error set.
 
     In a folder, flowguard's own reports and evidence and the `earlier_output` are left out, with a `notice`.
     """
     with ExitStack() as copies:
         sources: list[Source] = []
         ignored = []
-        files = distinct_files(paths)
-        only_evidence = all(is_evidence(Path(path)) for path in files)  # then it is what the user means
-        for path, in_folder in files.items():
-            source = _opened(Source(len(sources), InputReport(path), b"", 0, Path(path), in_folder), copies)
-            if in_folder and not only_evidence and _is_output(source, earlier_output):
-                ignored.append(path)
+        memory = Memory()
+        found = [
+            source
+            for path, in_folder in distinct_files(paths).items()
+            for source in _expanded(
+                Source(0, InputReport(path), b"", 0, Path(path), in_folder), copies, memory
+            )
+        ]
+        only_evidence = all(is_evidence(Path(one.report.path)) for one in found)  # then the user means it
+        for source in found:
+            if source.in_folder and not only_evidence and _is_output(source, earlier_output):
+                ignored.append(source.report.path)
             else:
-                sources.append(source)
+                sources.append(replace(source, index=len(sources)))
         if ignored:
             more = f" and {len(ignored) - SHOWN_FILES:,} more" if len(ignored) > SHOWN_FILES else ""
             text = f"ignored flowguard's own output: {', '.join(ignored[:SHOWN_FILES])}{more}"
@@ -155,12 +180,30 @@ def _walk(folder: str) -> Iterator[str]:
 def _is_output(source: Source, earlier_output: Path | None) -> bool:
     if earlier_output and os.path.realpath(earlier_output) == os.path.realpath(source.file):
         return True
-    return is_evidence(source.file) or is_report(source.file, source.head)
+    return is_evidence(Path(source.report.path)) or is_report(source.file, source.head)
+
+
+def _expanded(source: Source, copies: ExitStack, memory: Memory) -> list[Source]:
+    """The source with its head, or else an archive's members with theirs."""
+    source = _opened(source, copies)
+    if not is_archive(source.head):
+        return [source]
+    path, file = source.report.path, source.file
+    try:
+        listing = list_archive(lambda: file.open("rb"), source.head, source.size, memory)
+    except InputError as error:
+        return [replace(source, report=InputReport(path, error=str(error)), head=b"")]
+    members = []
+    for listed in listing:
+        report = InputReport(f"{path}/{listed.member.name}".rstrip("/"))
+        member = replace(source, report=report, head=b"", size=listed.size, in_folder=True, in_archive=listed)
+        members.append(_opened(member, copies))
+    return members
 
 
 def _opened(source: Source, copies: ExitStack) -> Source:
     try:
-        return _peek(source, copies)
+        return _with_head(source if source.in_archive else _on_disk(source, copies))
     except OSError as error:
         source.report.error = f"cannot be opened: {error.strerror}"
     except InputError as error:
@@ -168,7 +211,7 @@ def _opened(source: Source, copies: ExitStack) -> Source:
     return source
 
 
-def _peek(source: Source, copies: ExitStack) -> Source:
+def _on_disk(source: Source, copies: ExitStack) -> Source:
     file = source.file
     if source.report.path == STDIN:
         if sys.stdin is None or sys.stdin.isatty():
@@ -180,7 +223,10 @@ def _peek(source: Source, copies: ExitStack) -> Source:
     elif not file.is_file():
         with file.open("rb") as pipe:
             file = _copy(pipe, copies)
-    source = replace(source, file=file, size=file.stat().st_size)
+    return replace(source, file=file, size=file.stat().st_size, is_piped=source.report.path == STDIN)
+
+
+def _with_head(source: Source) -> Source:
     with source.open() as stream:
         head = stream.read(HEAD_BYTES)
     if not head:

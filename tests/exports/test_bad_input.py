@@ -96,7 +96,7 @@ def test_an_endless_line_is_one_damaged_row(convert, write, monkeypatch):
         (lines(samples.EVE_ALERT), "`- flow`"),
         (lines(ZEEK | {"query": "a.test"}), "together with its conn.log"),
         (samples.NFDUMP_HEADER + "No matching flows\n" + samples.NFDUMP_FOOTER, "no flow records"),
-        (b"PK\x03\x04" + bytes(60), "CSV"),
+        (b"PK\x03\x04" + bytes(60), "zip archive is cut short"),
         (b"PAR1" + bytes(60), "damaged"),
         (random.Random(0).randbytes(5000), "not a packet capture or a flow export"),
         ("dport,proto,packets,bytes" + ",x" * 3000 + "\n", "at most 2,000"),

@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> 
 def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
     """A further pass over the captures among the sources, which leaves their reports alone."""
     captures = [
-        Source(source.index, InputReport(source.report.path), source.head, source.size, source.file)
+        replace(source, report=InputReport(source.report.path))
         for source in sources
         if container_format(source.head)
     ]

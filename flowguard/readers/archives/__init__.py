@@ -1,0 +1,1 @@
+"""zip and tar archives, whose members are read where they lie."""
