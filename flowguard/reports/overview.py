@@ -1,19 +1,19 @@
-"""What the terminal view and the page both say about a scan as a whole."""
+"""What the terminal view and the page both say about a scan as a whole, its hosts and its times."""
 
-from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 
+from flowguard.classes import attack_class
 from flowguard.flows import MICROSECONDS
+from flowguard.incidents.cases.case import Case
 from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.times import to_datetime
 from flowguard.incidents.wording import counted, span
-from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
 from flowguard.reports.text import printable
 
-CAPTURE_FORMATS = ("pcap", "pcapng")
-SHOWN_USERS = 4
+SHOWN_USERS, KEY_STEPS = 4, 12
 
 
 def extent(result: Result) -> str:
@@ -33,29 +33,44 @@ def closing_line(result: Result) -> str:
     return printable(f"{result.headline}. {extent(result)}. Model: {models or 'none'}.")
 
 
-def amount_read(report: InputReport) -> str:
-    """What was read from one input."""
-    record = "packet" if report.format in CAPTURE_FORMATS else "row"
-    parts = [report.format, counted(report.records_read, record), counted(report.flows, "flow")]
-    return ", ".join(filter(None, [*parts, report.model and f"model {report.model}"]))
-
-
-def skipped(report: InputReport) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in Counter(report.skipped).most_common())
+def some(names: Sequence[str], shown: int, count: int | None = None) -> str:
+    """`a, b and 7 more`. `count` is how many there are, if `names` lacks some."""
+    listed = names[:shown]
+    more = (len(names) if count is None else count) - len(listed)
+    return ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
 
 
 def who(host: Host) -> str:
     """`10.0.0.5, Desk-7, 02:00:00:00:0a:01, user ann`"""
-    users = ", ".join(host.users[:SHOWN_USERS])
-    if len(host.users) > SHOWN_USERS:
-        users += f" and {len(host.users) - SHOWN_USERS} more"
+    users = some(host.users, SHOWN_USERS)
     noun = "user" if len(host.users) == 1 else "users"
     return ", ".join(filter(None, [host.ip, host.name, host.mac, users and f"{noun} {users}"]))
 
 
-def known_hosts(incident: Incident) -> list[str]:
+def known_hosts(hosts: Sequence[Host]) -> list[str]:
     """Those of which more is known than the address."""
-    return [who(host) for host in incident.hosts if host.name or host.mac or host.users]
+    return [who(host) for host in hosts if host.name or host.mac or host.users]
+
+
+def found_open(incident: Incident) -> list[str]:
+    """What a scan found. To any other incident, a port that answered is no discovery."""
+    return incident.open_ports if attack_class(incident.verdict).probes else []
+
+
+def key_steps(case: Case) -> list[int]:
+    """The places of the steps that tell a case in short.
+
+    The first of each kind of success is among them, then each incident's first, then the earliest others.
+    """
+    successes: dict[str, int] = {}
+    beginnings: dict[str, int] = {}
+    for place, step in enumerate(case.steps):
+        if step.outcome:
+            successes.setdefault(step.outcome, place)
+        if step.incident:
+            beginnings.setdefault(step.incident, place)
+    wanted = dict.fromkeys([*successes.values(), *beginnings.values(), *range(len(case.steps))])
+    return sorted(list(wanted)[:KEY_STEPS])
 
 
 def period(start: datetime | None, end: datetime | None) -> str:

@@ -1,5 +1,6 @@
 """The analyst's path, through the real command and the shipped model."""
 
+import re
 import shutil
 import subprocess
 
@@ -50,8 +51,10 @@ def test_an_allow_list_silences_what_it_names(cli, examples, tmp_path):
     assert "line 2" in refused.stderr
 
 
-@pytest.mark.parametrize("suffix, start", [("html", "<!doctype"), ("cef", "CEF:0|"), ("txt", "Read")])
+@pytest.mark.parametrize(
+    "suffix, start", [("html", "<!doctype"), ("cef", r"CEF:0\|"), ("txt", r"\d+ (host|case|incident)")]
+)
 def test_the_suffix_chooses_the_format(cli, examples, tmp_path, suffix, start):
     path = tmp_path / f"report.{suffix}"
     assert cli("scan", examples / "office-netflow.csv", "-o", path).status == 0
-    assert path.read_text("utf-8").startswith(start)
+    assert re.match(start, path.read_text("utf-8"))

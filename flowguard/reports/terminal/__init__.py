@@ -1,0 +1,1 @@
+"""The parts of the terminal view, which `formats/table.py` puts together."""

@@ -1,0 +1,125 @@
+"""Cases in the terminal view, each told in order of time, and the leads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from flowguard.incidents.cases.case import Case, Step
+from flowguard.incidents.incidents import Incident
+from flowguard.incidents.wording import counted
+from flowguard.reports import overview
+from flowguard.reports.answer import what_happened
+from flowguard.reports.result import Result
+from flowguard.reports.terminal.incidents import incident_lines, reason_lines, shortened
+from flowguard.reports.terminal.lines import STYLES, Line, labelled, more
+
+TOLD_CASES, LISTED_CASES = 4, 8
+STEPS_IN_ALL = 20  # after so many, no further case is begun
+EXPLAINED_INCIDENTS = 4
+SHOWN_HOSTS, SHOWN_INDICATORS = 3, 6
+LEADS_ALONE, LEADS_BESIDE_CASES, LEAD_REASONS = 5, 3, 3
+NOT_FLAGGED = "[not flagged]"
+
+
+def case_lines(result: Result, in_full: bool) -> Iterator[Line]:
+    """The worst cases step by step, then a few more in brief. However many there are, it stays short."""
+    explained = result.incidents if in_full else result.incidents[:EXPLAINED_INCIDENTS]
+    teller = _Teller({one.id: one for one in result.incidents}, {one.id for one in explained}, in_full)
+    told = steps = 0
+    for case in result.cases:
+        if not in_full and (told == TOLD_CASES or steps >= STEPS_IN_ALL):
+            break
+        yield Line()
+        yield from teller.tell(case)
+        told, steps = told + 1, steps + len(overview.key_steps(case))
+    if rest := result.cases[told:]:
+        yield Line()
+        for case in rest[:LISTED_CASES]:
+            yield from teller.in_brief(case)
+        yield from more(len(rest) - LISTED_CASES, "cases")
+
+
+@dataclass(frozen=True)
+class _Teller:
+    incidents: dict[str, Incident]  # by id
+    explained: set[str]  # the ids of those whose reasons are given
+    in_full: bool
+
+    def in_brief(self, case: Case) -> Iterator[Line]:
+        first, others = self.incidents[case.incidents[0]], len(case.incidents) - 1
+        text = what_happened(first) + (f", and {counted(others, 'more incident')}" if others else "")
+        yield Line(case.severity.upper(), text, STYLES[case.severity])
+        when = overview.period(case.start, case.start)
+        yield Line("", ", ".join(filter(None, [when, case.id if others else first.id])), style="dim")
+
+    def tell(self, case: Case) -> Iterator[Line]:
+        yield Line(case.severity.upper(), case.summary, STYLES[case.severity], "bold")
+        when = overview.period(case.start, case.end)
+        yield Line("", ", ".join(filter(None, [case.id, when])), style="dim")
+        hosts = overview.known_hosts(case.local_hosts)
+        shown = hosts if self.in_full else hosts[:SHOWN_HOSTS]
+        yield from (Line("  host", host) for host in shown)
+        yield from more(len(hosts) - len(shown), "hosts")
+        yield from self._steps(case)
+        if case.indicators:
+            names = case.indicators if self.in_full else list(map(shortened, case.indicators))
+            count = len(names) if self.in_full else SHOWN_INDICATORS
+            yield Line("  IOCs", overview.some(names, count))
+
+    def _steps(self, case: Case) -> Iterator[Line]:
+        untold = dict.fromkeys(case.incidents)
+        day, next_place = _day(case.start), 0
+        for place in range(len(case.steps)) if self.in_full else overview.key_steps(case):
+            step = case.steps[place]
+            yield from _left_out(place - next_place)
+            next_place = place + 1
+            if _day(step.start) != day:
+                day = _day(step.start)
+                yield Line(day, label_style="bold")
+            yield _step_line(step)
+            if step.incident in untold:
+                del untold[step.incident]
+                yield from self._incident(step.incident)
+        yield from _left_out(len(case.steps) - next_place)
+        if self.in_full:
+            for incident in untold:  # a long case has no step for each
+                yield Line("  also", self.incidents[incident].summary)
+                yield from self._incident(incident)
+
+    def _incident(self, id: str) -> Iterator[Line]:
+        return incident_lines(self.incidents[id], id in self.explained, self.in_full)
+
+
+def _left_out(count: int) -> Iterator[Line]:
+    if count:
+        yield Line("     ...", counted(count, "more step"), style="dim")
+
+
+def _day(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d}" if moment else ""
+
+
+def _step_line(step: Step) -> Line:
+    clock = f"{step.start:%H:%M:%S}" if step.start else "  step"
+    text = step.text if step.incident else f"{NOT_FLAGGED} {step.text}"
+    return Line(clock, text, "cyan", "red" if step.outcome else "")
+
+
+def lead_lines(result: Result, in_full: bool) -> Iterator[Line]:
+    """Beside incidents, leads take little room. Without any, they are what there is to look at."""
+    if not result.leads:
+        return
+    brief = bool(result.incidents) and not in_full
+    shown = result.leads if in_full else result.leads[: LEADS_BESIDE_CASES if brief else LEADS_ALONE]
+    yield Line()
+    yield Line("Leads", f"{counted(len(result.leads), 'conversation')} not flagged, but worth a look", "bold")
+    for lead in shown:
+        yield Line(f"  {lead.score:.2f}", lead.summary, "yellow", "" if brief else "bold")
+        yield from reason_lines(lead.reasons if in_full else lead.reasons[: 1 if brief else LEAD_REASONS])
+        if not brief:
+            yield from labelled("  host", overview.known_hosts(lead.hosts))
+            if lead.start:
+                yield Line("  when", overview.period(lead.start, lead.end))
+        if in_full:
+            yield Line("  filter", lead.filter, style="dim", whole=True)
+    yield from more(len(result.leads) - len(shown), "leads")
