@@ -46,7 +46,6 @@ def convert(
     from flowguard.readers.nfstream.naming import Namer
     from flowguard.readers.reading import field_schemas, read_flows
     from flowguard.readers.sources import distinct_files, open_sources
-    from flowguard.runtime.compiling import COMPILING, on_first_compile
 
     kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
     earlier = output if is_table_of(output, kind, list(distinct_files(inputs))) else None
@@ -54,12 +53,7 @@ def convert(
         reports = [source.report for source in sources]
         refuse_to_replace(None if output == STDOUT else output, sources, mapping)
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:
-            with (
-                progress_display() as display,
-                Namer(sources) as namer,
-                writing(output),
-                on_first_compile(lambda: display.notice(COMPILING)),
-            ):
+            with progress_display() as display, Namer(sources) as namer, writing(output):
                 display.stage("Reading", sum(source.size for source in sources))
                 flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
                 paths = [report.path for report in reports]

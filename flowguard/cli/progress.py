@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from flowguard.pipeline.watcher import Watcher
 from flowguard.reports.text import printable
+from flowguard.runtime.compile_ahead import Observer, observing_compiler
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -26,12 +27,13 @@ def fail(message: str) -> None:
     say(f"error: {message}")
 
 
-class Display(Watcher):
-    """One bar, for the stage in hand. Without a terminal it draws nothing."""
+class Display(Watcher, Observer):
+    """A bar for the stage in hand, and one while compiling. Without a terminal it draws nothing."""
 
     def __init__(self, bar: "Progress | None") -> None:
         self._bar = bar
         self._task: TaskID | None = None
+        self._compiling: TaskID | None = None
 
     def stage(self, description: str, total: float | None = None) -> None:
         if self._bar is not None:
@@ -46,17 +48,27 @@ class Display(Watcher):
     def notice(self, message: str) -> None:
         say(message)
 
+    def compiled(self, done: int, total: int) -> None:
+        if self._bar is not None:
+            if self._compiling is None:
+                self._compiling = self._bar.add_task("Compiling", total=total)
+            self._bar.update(self._compiling, completed=done, visible=done < total)
+
 
 @contextmanager
 def progress_display() -> Iterator[Display]:
     """A display that is wiped when the block ends. Write results after it, not inside it."""
-    if not sys.stderr.isatty():
-        yield Display(None)
-        return
+    with _bar() if sys.stderr.isatty() else nullcontext() as bar:
+        display = Display(bar)
+        with observing_compiler(display):
+            yield display
+
+
+def _bar() -> "Progress":
     from rich import progress
     from rich.console import Console
 
-    with progress.Progress(
+    return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
@@ -65,5 +77,4 @@ def progress_display() -> Iterator[Display]:
         transient=True,
         redirect_stdout=False,
         refresh_per_second=5,
-    ) as bar:
-        yield Display(bar)
+    )

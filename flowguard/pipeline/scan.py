@@ -14,7 +14,6 @@ from flowguard.pipeline.watcher import Watcher
 from flowguard.readers import reading
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
-from flowguard.runtime.compiling import COMPILING, on_first_compile
 from flowguard.runtime.files import writing
 from flowguard.runtime.parallel import Checkpoint, in_background
 
@@ -37,7 +36,6 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
         with writing(settings.evidence):
             settings.evidence.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        stack.enter_context(on_first_compile(lambda: watch.notice(COMPILING)))
         notices: list[str] = []
         output = settings.output
         # With nothing flagged, an earlier run left it empty, and so with nothing to be recognised by.

@@ -1,46 +1,64 @@
 """Compiled loops. Importing this loads no compiler, so reading a flow export never waits for one."""
 
 import functools
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import traceback
+from collections.abc import Callable
 from typing import Any
 
 Function = Callable[..., Any]
-
-COMPILING = "Compiling for this processor. It can take a minute, and is kept for later runs."
 
 # Code that reads untrusted bytes checks every index. It allocates nothing, so it counts no references,
 # which would cost two atomic operations for each array handed to a function.
 CHECKED = {"boundscheck": True, "_nrt": False, "error_model": "numpy"}
 
+KERNELS: dict[str, "Kernel"] = {}  # by name: those of the modules that have been imported
+SETTINGS: dict[Function, object] = {}  # how each part is compiled, which its own code does not tell
+
 _declarations: list[Callable[[Any], None]] = []  # those that numba has not yet been told of
-_listeners: list[Callable[[], None]] = []
 _lock = threading.Lock()
 
 
 class Kernel:
-    """A function that is compiled at its first call, is kept on disk, and runs without the GIL."""
+    """A compiled function that is kept on disk, and runs without the GIL."""
 
     def __init__(self, function: Function, **options: Any) -> None:
-        self._function, self._options = function, options
+        self.function, self.options = function, options
+        self.module = _module_being_imported()
+        self.name = f"{self.module}.{function.__qualname__.rpartition('.')[2]}"
+        KERNELS[self.name] = self
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._dispatcher(*arguments)
+        return self.dispatcher(*arguments)
 
     @property
-    def _numba_type_(self) -> Any:
-        """Lets one kernel call another."""
-        return self._dispatcher._numba_type_
+    def is_loaded(self) -> bool:
+        return "dispatcher" in vars(self)
 
     @functools.cached_property
-    def _dispatcher(self) -> Any:
-        from flowguard.runtime import numba_hooks
+    def dispatcher(self) -> Any:
+        return _hooks().cached_dispatcher(self)
 
-        with _lock:
-            while _declarations:
-                _declarations.pop()(numba_hooks)
-        return numba_hooks.cached_dispatcher(self._function, self._options, _announce)
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        """To another kernel that calls it, a kernel is a part."""
+        return _hooks().register_part(self.function, self.options)
+
+
+def _hooks() -> Any:
+    from flowguard.runtime import numba_hooks
+
+    with _lock:
+        while _declarations:
+            _declarations.pop()(numba_hooks)
+    return numba_hooks
+
+
+def _module_being_imported() -> str:
+    """The one that declares a kernel, though the function may have been made in another."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next((frame.f_globals["__name__"] for frame in frames if frame.f_code.co_name == "<module>"), "")
 
 
 def kernel(function: Function, **options: Any) -> Any:
@@ -54,8 +72,7 @@ def checked_kernel(function: Function) -> Any:
 
 def checked_part(function: Function) -> Any:
     """A function that kernels call, checked in the same way. Python may call it too."""
-    _declarations.append(lambda hooks: hooks.register_part(function, CHECKED))
-    return function
+    return _part(function, CHECKED)
 
 
 def checked_view(function: Function) -> Any:
@@ -63,7 +80,12 @@ def checked_view(function: Function) -> Any:
 
     The arrays of a checked kernel have no count, so this costs next to nothing.
     """
-    _declarations.append(lambda hooks: hooks.register_part(function, CHECKED | {"_nrt": True}))
+    return _part(function, CHECKED | {"_nrt": True})
+
+
+def _part(function: Function, options: dict[str, Any]) -> Any:
+    SETTINGS[function] = options
+    _declarations.append(lambda hooks: hooks.register_part(function, options))
     return function
 
 
@@ -73,20 +95,6 @@ def machine_code(generator: str, *settings: Any) -> Any:
     def stand_in(array: Any, other: Any) -> Any:
         raise TypeError("only compiled code can call this")
 
+    SETTINGS[stand_in] = (generator, settings)
     _declarations.append(lambda hooks: hooks.register_instructions(stand_in, generator, settings))
     return stand_in
-
-
-@contextmanager
-def on_first_compile(notify: Callable[[], None]) -> Iterator[None]:
-    """Call `notify` once if any kernel has to be compiled, in any thread. Loading from disk is silent."""
-    _listeners.append(notify)
-    try:
-        yield
-    finally:
-        _listeners.clear()
-
-
-def _announce() -> None:
-    while _listeners:  # numba compiles on one thread at a time
-        _listeners.pop()()

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Writing files: where they go, and that they appear whole or not at all."""
 
 import os
 import secrets
@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import platformdirs
+
 from flowguard.errors import OutputError
+
+
+def user_cache() -> Path:
+    return platformdirs.user_cache_path("flowguard", appauthor=False)
 
 
 @contextmanager

@@ -9,22 +9,35 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core import codegen, compiler, registry
+from numba.core import codegen, compiler, registry, typed_passes, untyped_passes
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
+from flowguard.runtime.numba_lowering import CheckedLowering
+
 _CPU = registry.cpu_target
 
+# These serve code that allocates: `with`, closures, expressions of arrays, and when to free each variable.
+_FOR_ALLOCATING = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+)
 
-class _PartLibrary(codegen.JITCodeLibrary):
-    def finalize(self) -> None:
-        self._finalized = True
 
+class _Library(codegen.JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
+        """Not one by one: they are optimised together at the end."""
         module.data_layout = self._codegen._data_layout
 
 
-class _KernelLibrary(codegen.JITCodeLibrary):
+class _PartLibrary(_Library):
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(_Library):
     def finalize(self) -> None:
         """Link in the parts, and those that they call."""
         libraries = self._linking_libraries
@@ -46,7 +59,19 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         super()._optimize_final_module()
 
 
-class KernelCompiler(compiler.Compiler):
+class _Compiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        skipped = () if self.state.flags.nrt else _FOR_ALLOCATING
+        replaced = {typed_passes.NativeLowering: CheckedLowering} if self.state.flags.boundscheck else {}
+        pipeline.passes = [
+            (replaced.get(step, step), title) for step, title in pipeline.passes if step not in skipped
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_Compiler):
     """For numba's `pipeline_class`."""
 
     def define_pipelines(self) -> Any:
@@ -55,7 +80,8 @@ class KernelCompiler(compiler.Compiler):
         return super().define_pipelines()
 
 
-def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None:
+def register_part(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    """Gives the part's type."""
     flags = _CPU.options.parse_as_flags(compiler.Flags(), {"nopython": True, **options})
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
 
@@ -63,7 +89,7 @@ def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None
     def compiled(arguments: tuple[Any, ...]) -> Any:
         library = _PartLibrary(_CPU.target_context.codegen(), function.__qualname__)
         contexts = (_CPU.typing_context, _CPU.target_context)
-        return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+        return _Compiler(*contexts, library, arguments, None, flags, {}).compile_extra(function)
 
     class Typing(templates.AbstractTemplate):
         key = function
@@ -71,10 +97,13 @@ def register_part(function: Callable[..., Any], options: dict[str, Any]) -> None
         def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             return None if keywords else compiled(tuple(map(types.unliteral, arguments))).signature
 
-    templates.infer_global(function, types.Function(Typing))
+    kind = types.Function(Typing)
+    templates.infer_global(function, kind)
 
     @lower_builtin(function, types.VarArg(types.Any))
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         part = compiled(signature.args)
         context.add_linking_libs([part.library])
         return context.call_internal(builder, part.fndesc, signature, arguments)
+
+    return kind

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOPPING = threading.Event()  # tells other threads that such a signal has come
 
 
 def unwind_on_signals() -> None:
@@ -22,11 +23,19 @@ def unwind_on_signals() -> None:
 def _unwind(number: int, frame: FrameType | None) -> None:
     files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
     if frame is None or not any("importlib._bootstrap" in file for file in files):
+        STOPPING.set()
         raise SystemExit(128 + number)  # the status by which shells report a signal
     # An exception inside PyTorch's import aborts the process, so send the signal again in a moment.
-    again = threading.Timer(0.02, os.kill, [os.getpid(), number])
+    again = threading.Timer(0.02, _signal_main_thread, [number])
     again.daemon = True
     again.start()
+
+
+def _signal_main_thread(number: int) -> None:
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:  # Windows, where os.kill would end the process at once
+        signal.raise_signal(number)
 
 
 def collect_garbage_rarely() -> None:

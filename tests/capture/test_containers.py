@@ -1,16 +1,10 @@
-import os
 import random
-import shutil
 import struct
-import subprocess
-import sys
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from xopen import xopen
 
-import flowguard
 from examples.packets import ethernet, pcap, udp, write_pcap
 from flowguard.readers.capture import containers
 from flowguard.readers.capture.records import MAX_RECORD
@@ -157,33 +151,6 @@ def test_command_gives_3_and_names_an_unsupported_link_type(cli, tmp_path):
     assert outcome.status == 3
     assert "unsupported link type 271 (vsock)" in outcome.stderr
     assert not (tmp_path / "a.csv").exists()
-
-
-def test_kernels_are_cached_noticed_once_and_work_with_nowhere_to_write(tmp_path):
-    """A file where a folder is needed stands in for read-only, which the superuser would ignore."""
-    package = tmp_path / "flowguard"
-    shutil.copytree(Path(flowguard.__file__).with_name("runtime"), package / "runtime")
-    (package / "__init__.py").touch()
-    (package / "step.py").write_text("STEP = 1\n")
-    (package / "loops.py").write_text(
-        "from flowguard.runtime.compiling import kernel, on_first_compile\n"
-        "from flowguard.step import STEP\n"
-        "@kernel\ndef up(x): return x + STEP\n"
-        "@kernel\ndef down(x): return x - STEP\n"
-        "with on_first_compile(lambda: print('compiling')): print(up(1), down(1))\n"
-    )
-    (package / "__pycache__").touch()
-
-    def run(home):
-        environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
-        command = [sys.executable, "-m", "flowguard.loops"]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
-
-    assert run(home=package / "step.py") == ["compiling", "2", "0"]
-    assert run(home=tmp_path) == ["compiling", "2", "0"]
-    assert run(home=tmp_path) == ["2", "0"]
-    (package / "step.py").write_text("STEP = 5\n")
-    assert run(home=tmp_path) == ["compiling", "6", "-4"]
 
 
 @pytest.mark.parametrize("route", ["builtin", "nfstream"])

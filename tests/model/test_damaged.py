@@ -9,7 +9,7 @@ import torch
 
 from flowguard.model.catalog import model_folder
 from flowguard.model.folder import load_model, save_model
-from flowguard.runtime.compiling import COMPILING
+from flowguard.runtime.compile_ahead import COMPILING
 
 
 @pytest.fixture

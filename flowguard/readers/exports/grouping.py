@@ -1,8 +1,6 @@
 """Decide which records make one flow, by the rules that a capture's packets follow."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +41,7 @@ def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
     order = _order(records, conversation, placed, traits)
 
     start, end = placed.start[order], placed.end[order]
-    scan = _compiled() if len(order) >= _WORTH_COMPILING or _compiled.cache_info().currsize else _mark_flows
+    scan = _compiled if len(order) >= _WORTH_COMPILING or _compiled.is_loaded else _mark_flows
     begins, taken = scan(conversation[order], start, end, traits[order])
     orphans = order[~taken]
     if len(orphans):
@@ -126,6 +124,4 @@ def _mark_flows(
     return begins, taken
 
 
-@cache
-def _compiled() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-    return kernel(_mark_flows)
+_compiled = kernel(_mark_flows)

@@ -1,0 +1,35 @@
+"""A program that compiles the calls on its stdin, which are lines of kernels.jsonl, and answers each."""
+
+import gc
+import importlib
+import json
+import os
+import sys
+from contextlib import suppress
+
+from flowguard.runtime.compile_ahead import leave_kernels_to_this_process
+from flowguard.runtime.compiling import KERNELS
+from flowguard.runtime.numba_types import rebuild
+
+
+def compile_call(line: str) -> None:
+    name, arguments = json.loads(line)
+    importlib.import_module(name.rpartition(".")[0])
+    dispatcher, signature = KERNELS[name].dispatcher, tuple(map(rebuild, arguments))
+    if dispatcher._cache.saved(signature) is None:
+        dispatcher.compile(signature)
+
+
+def main() -> None:
+    gc.disable()  # the process is short-lived, and the compiler's objects are many
+    leave_kernels_to_this_process()
+    answers = os.dup(1)
+    os.dup2(2, 1)  # so that nothing that a library prints is taken for one
+    for line in sys.stdin:
+        with suppress(Exception):  # whoever calls the kernel compiles it, and is shown the error
+            compile_call(line)
+        os.write(answers, b"\n")
+
+
+if __name__ == "__main__":
+    main()
