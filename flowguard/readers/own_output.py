@@ -18,6 +18,7 @@ _DOCUMENT_START = _any_of(
     rb'\{\s*"schema_version": ?\d+,\s*"tool": ?\{\s*"name": ?"flowguard"',  # json
     rb"<!doctype html>(?s:.{0,1000})<title>flowguard: ",  # html
     rb"(Read {6}|Partial {3})\S.*\n {10}\S|Unusable {2}\S",  # table
+    rb"Result {4}\S.*\n {10}\S|[\d,]+ (host|case|incident).*:\n- ",  # table, opening with its answer
 )
 _LINE = _any_of(
     rb'^\{"input":.*"verdict":.*"event_id":"',  # jsonl

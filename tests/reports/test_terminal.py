@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from flowguard.incidents.collector import Collector
 from flowguard.readers.inputs import InputReport
+from flowguard.readers.own_output import is_report
 from flowguard.reports.formats import render
 from flowguard.reports.overview import closing_line
 from flowguard.reports.result import Result
@@ -173,3 +174,10 @@ def test_the_answer_cases_and_leads_stay_text(text):
     shown = rendered(told.takeover(text), "table")
     assert shown.replace("\n", "").isprintable() and max(map(cell_len, shown.splitlines())) <= 80
     assert f"Aloginas{printable(text)}worked".replace(" ", "") in "".join(shown.split())
+
+
+def test_a_saved_table_is_known_as_a_report_whatever_it_opens_with(tmp_path):
+    nothing = Result(Collector().finish(), [InputReport("x.pcap", error="the file is empty")])
+    results = [told.takeover(), told.takeover(infected=False), result_of(port_scan()), told.only_leads(1)]
+    for result in [*results, nothing]:
+        assert is_report(tmp_path / "report.txt", rendered(result, "table").encode())
