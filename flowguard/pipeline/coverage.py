@@ -17,13 +17,14 @@ from flowguard.readers.inputs import InputReport
 ONE_DIRECTION = "only one direction of the traffic was recorded"
 SAMPLED = "the traffic is sampled"
 NO_TIMES, NO_ADDRESSES = "flows have no times", "flows have no addresses"
+NO_COUNTS = "flows have no packet or byte counts"
 
 COLUMNS = (
     "start",
     "protocol",
     *(f"{side}_{name}" for side in SIDES for name in ("ip", "packets", "bytes", "flags")),
 )
-LACKING_SHARE = 0.1  # of the flows, without times or addresses
+LACKING_SHARE = 0.1  # of the flows, without times, addresses or counts
 NOTABLE_SHARE = 0.01  # of the flows; a stray half of a connection among more says nothing
 CONNECTION_PACKETS = 3  # the fewest that one side of a connection with data sends
 SEVERAL, MANY = 3, 10  # flows or different values: more than chance, and than a flood that repeats one packet
@@ -60,6 +61,7 @@ class Coverage:
         kinds = {
             "untimed": numbers(flows, "start", 0) == 0,
             "unaddressed": np.asarray(flows["src_ip"].is_null()) | np.asarray(flows["dst_ip"].is_null()),
+            "uncounted": (sent < 0) & (numbers(flows, "src_bytes", -1) < 0),
             "lone requests": request_only & (remainder == 0),
             "lone replies": reply_only & (remainder == 0),
             "answered": two_way,
@@ -76,7 +78,7 @@ class Coverage:
 
     def report_to(self, report: InputReport) -> None:
         counts = self._counts
-        for kind, limit in (("untimed", NO_TIMES), ("unaddressed", NO_ADDRESSES)):
+        for kind, limit in (("untimed", NO_TIMES), ("unaddressed", NO_ADDRESSES), ("uncounted", NO_COUNTS)):
             if counts[kind] > LACKING_SHARE * counts["flows"]:
                 report.limit(limit)
         if SAMPLED in report.limits:  # the export says so itself

@@ -49,7 +49,8 @@ class _Side:
     def probes(self) -> np.ndarray:
         """Sent TCP without ever acknowledging: a SYN, or a FIN, NULL or Xmas probe. No server does."""
         only_reset = self.flags & (SYN | RST) == RST
-        return (self.packets > 0) & (self.flags >= 0) & (self.flags & ACK == 0) & ~only_reset
+        spoke = (self.packets > 0) | ((self.packets < 0) & self.sent(SYN))
+        return spoke & (self.flags >= 0) & (self.flags & ACK == 0) & ~only_reset
 
     def sent(self, flag: int) -> np.ndarray:
         return (self.flags >= 0) & (self.flags & flag != 0)

@@ -88,6 +88,66 @@ _AWS = (
 )
 
 
+def fortigate(**changes):
+    """A session's last log. A change to None leaves the key out."""
+    pairs = {"date": "2024-03-15", "time": "11:00:03", "devid": '"FG1"', "logid": '"0000000013"'}
+    pairs |= {"type": '"traffic"', "subtype": '"forward"', "eventtime": (EPOCH + 2) * 10**9, "tz": '"+0200"'}
+    pairs |= {"srcip": CLIENT, "srcport": 49996, "dstip": SERVER, "dstport": 80, "sessionid": 7, "proto": 6}
+    pairs |= {"action": '"close"', "dstcountry": '"Costa Rica"', "transport": 61000, "duration": 2}
+    pairs |= {"sentbyte": 1491, "rcvdbyte": 949, "sentpkt": 6, "rcvdpkt": 4}
+    return " ".join(f"{key}={value}" for key, value in (pairs | changes).items() if value is not None) + "\n"
+
+
+def pan_os(kind="TRAFFIC,end", counts="2580,1575,1005,10", start="2024/03/15 09:00:01", rest=""):
+    return (
+        f"1,2024/03/15 09:00:09,0071,{kind},2561,2024/03/15 09:00:09,{CLIENT},{SERVER},"
+        '0.0.0.0,0.0.0.0,"web, out",'
+        f",,web-browsing,vsys1,in,out,e1/1,e1/2,all,2024/03/15 09:00:09,7,1,49996,80,0,0,0x1c,tcp,allow,"
+        f"{counts},{start},2,any,,12,0x0,Peru,Chile,,6,4,tcp-fin{rest}\n"
+    )
+
+
+def azure(*lists, vnet=False):
+    """A document with a record for each list of tuples."""
+    groups = [{"rule": "web", "flowTuples": tuples} for tuples in lists]
+    if vnet:
+        flows = [{"flowRecords": {"flows": [{"aclID": "a", "flowGroups": [group]}]}} for group in groups]
+    else:
+        flows = [{"properties": {"Version": 2, "flows": [{"flows": [group]}]}} for group in groups]
+    category = "FlowLogFlowEvent" if vnet else "NetworkSecurityGroupFlowEvent"
+    return json.dumps(
+        {"records": [{"time": START.isoformat(), "category": category} | each for each in flows]}, indent=1
+    )
+
+
+def gcp(reporter="SRC"):
+    times = {"start_time": "2024-03-15T09:00:01.000000000Z", "end_time": "2024-03-15T09:00:03.000000000Z"}
+    names = ("src_ip", "dest_ip", "src_port", "dest_port", "protocol")
+    return [
+        {
+            "jsonPayload": {"connection": dict(zip(names, ends, strict=True)), "reporter": reporter}
+            | {"packets_sent": str(packets), "bytes_sent": str(size - 40 * packets)}
+            | times,
+            "timestamp": "2024-03-15T09:00:12Z",
+        }
+        for ends, packets, size in [
+            ((CLIENT, SERVER, 49996, 80, 6), 6, 1491),
+            ((SERVER, CLIENT, 80, 49996, 6), 4, 949),
+        ]
+    ]
+
+
+AZURE_ENDS = f"{CLIENT},{SERVER},49996,80"
+ECS = {
+    "@timestamp": "2024-03-15T09:00:09Z",
+    "event": {"start": START.isoformat(), "duration": 2 * 10**9},
+    "source": {"ip": CLIENT, "port": 49996, "packets": 6, "bytes": 1491},
+    "destination": {"ip": SERVER, "port": 80, "packets": 4, "bytes": 949},
+    "network": {"transport": "tcp"},
+}
+_AWS_MORE = "vpc-1 subnet-1 i-1 3 IPv4 {} {} eu-west-1 euw1-az2 - - - - egress 8"
+
+
 def zeek_tsv(*records, path="conn"):
     rows = ["\t".join(map(str, record.values())) for record in records]
     header = ["#separator \\x09", f"#path\t{path}", "\t".join(["#fields", *records[0]]), "#types\ttime"]
@@ -185,6 +245,68 @@ DIALECTS = {
             | {"PacketsSent": 6, "BytesSent": 1575, "PacketsReceived": 4, "BytesReceived": 1005}
         ),
         (None, None),
+    ),
+    "pan-os, syslog": (pan_os("THREAT,url") + pan_os(), (None, None)),
+    "pan-os, with its zone": (
+        pan_os(start="2024/03/15 04:00:01", rest="," * 56 + '2024-03-15T04:00:09.120-05:00,,,"a,b"'),
+        (None, None),
+    ),
+    "pan-os, cloud CEF": (
+        f"CEF:0|Palo Alto Networks|LF|2.0|TRAFFIC|end|3|dtz=UTC start=Mar 15 2024 09:00:08 src={CLIENT} "
+        f"dst={SERVER} cs1=Web out spt=49996 dpt=80 proto=tcp PanOSBytes=2580 out=1575 in=1005 "
+        "PanOSSessionStartTime=Mar 15 2024 09:00:01 cn3=2 "
+        "PanOSPacketsSent=6 PanOSPacketsReceived=4 reason=tcp-fin",
+        (None, None),
+    ),
+    "fortigate": (fortigate(type='"utm"', sentbyte=7) + fortigate(), (None, None)),
+    "fortigate, commas": (fortigate(eventtime=EPOCH + 2).replace(" ", ","), (None, None)),
+    "fortigate, without eventtime": (fortigate(eventtime=None).replace('"', ""), (None, None)),
+    "fortigate, CEF": (
+        "CEF:0|Fortinet|Fortigate|v7.0.1|00013|traffic:forward close|3|deviceExternalId=FG1 "
+        "FTNTFGTlogid=0000000013 cat=traffic:forward "
+        f"FTNTFGTeventtime={EPOCH + 2} src={CLIENT} spt=49996 dst={SERVER} dpt=80 proto=6 "
+        "FTNTFGTdstcountry=Costa Rica FTNTFGTduration=2 out=1491 in=949 FTNTFGTsentpkt=6 FTNTFGTrcvdpkt=4\n",
+        (None, None),
+    ),
+    "azure, NSG": (
+        azure([f"{EPOCH},{AZURE_ENDS},T,O,A,B,,,,"], [], [f"{EPOCH + 2},{AZURE_ENDS},T,O,A,E,6,1575,4,1005"]),
+        (None, None),
+    ),
+    "azure, VNet": (
+        azure(
+            [
+                f"{EPOCH}000,{AZURE_ENDS},6,O,B,NX,0,0,0,0",
+                f"{EPOCH + 2}000,{AZURE_ENDS},6,O,E,NX,6,1575,4,1005",
+            ],
+            vnet=True,
+        ),
+        (None, None),
+    ),
+    "gcp": (lines(*gcp()), (None, None)),
+    "gcp, from both ends": (json.dumps(gcp() + gcp("DEST"), indent=2), (None, None)),
+    "aws, version 5": (
+        f"5 123456789010 eni-1 10.9.9.9 {SERVER} 49996 80 6 6 1491 {EPOCH} {EPOCH + 2} ACCEPT OK "
+        f"{_AWS_MORE.format(CLIENT, SERVER)}\n"
+        f"5 123456789010 eni-1 {SERVER} 10.9.9.9 80 49996 6 4 949 {EPOCH} {EPOCH + 2} ACCEPT OK "
+        f"{_AWS_MORE.format(SERVER, CLIENT)}\n",
+        (27, 27),
+    ),
+    "elastic": (lines(ECS), (None, None)),
+    "pmacct json": (
+        lines(
+            *(
+                {"event_type": "purge", "ip_proto": "tcp", "tcp_flags": "27"}
+                | {
+                    "timestamp_start": "2024-03-15 09:00:01.000000",
+                    "timestamp_end": "2024-03-15 09:00:03.000000",
+                }
+                | dict(
+                    zip(("ip_src", "ip_dst", "port_src", "port_dst", "packets", "bytes"), ends, strict=True)
+                )
+                for ends in [(CLIENT, SERVER, 49996, 80, 6, 1491), (SERVER, CLIENT, 80, 49996, 4, 949)]
+            )
+        ),
+        (27, 27),
     ),
     "unsw-49": (
         f"{CLIENT},49996,{SERVER},80,tcp,FIN,2.0,1491,949,31,29,0,0,http,1,1,6,4"

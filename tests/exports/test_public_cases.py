@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 import pytest
 
 import flowguard
-from flowguard.pipeline.coverage import NO_TIMES, SAMPLED
+from flowguard.pipeline.coverage import NO_COUNTS, NO_TIMES, SAMPLED
 from flowguard.pipeline.notices import NO_PAYLOAD
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.reading import read_table
 from tests.exports.samples import COUNTS, ENDS
 
 OFFICE = "nfdump-control.csv.gz"
@@ -52,6 +54,38 @@ def test_the_offices_attacks_are_found_in_every_spelling(cases, name):
     assert not any("no request seen" in one.summary for one in result.incidents)
 
 
+@pytest.mark.parametrize("name", ["aws-cloudwatch-export.log.gz", "gcp-vpc.json.gz"])
+def test_the_offices_attacks_are_found_in_a_clouds_log(cases, name):
+    result = flowguard.scan(cases / name)
+    assert result.findings.flows == 420
+    assert flagged(result) == {("scan", "192.168.1.66"): 200, ("bruteforce", "203.0.113.50"): 64}
+
+
+@pytest.mark.parametrize("name", ["paloalto-syslog.log", "elasticdump.json", "splunk-export.json"])
+def test_a_short_log_gives_the_offices_first_flows(convert, cases, name):
+    control = convert(cases / "controls" / OFFICE)
+    assert convert(cases / name).pick(*ENDS, *COUNTS) == control.pick(*ENDS, *COUNTS)[:4]
+
+
+@pytest.mark.parametrize(
+    ("name", "records", "flows"),
+    [
+        ("aws-cloudwatch-cli.json", 4, 2),
+        ("azure-nsg.json", 4, 4),
+        ("hubble.json", 4, 2),
+        ("sekoia-pf.log", 1, 1),
+    ],
+)
+def test_every_record_is_used(cases, name, records, flows):
+    _, (report,) = read_table([str(cases / name)], ReadOptions())
+    assert (report.records_used, report.skipped, report.flows) == (records, {}, flows)
+
+
+def test_a_packet_list_is_refused_with_advice(convert, cases):
+    result = convert(cases / "wireshark.csv")
+    assert result.status == 3 and "give the capture" in result.stderr
+
+
 @pytest.mark.parametrize("name", WITH_THE_OFFICES_COUNTS)
 def test_respelled_exports_give_the_same_flows(convert, cases, name):
     control, result = convert(cases / "controls" / OFFICE), convert(cases / name)
@@ -79,6 +113,10 @@ def test_durations_are_in_seconds(convert, cases, name):
         ("aws-pkt-addr.log", "src_ip", {"192.168.1.22"}),
         ("zeek-broadcast-flipped.json", "src_ip", {"192.168.1.105"}),
         ("goflow2-sflow.json", "src_bytes", {1500}),
+        ("sekoia-forti.log", "src_bytes", {2000}),
+        ("sekoia-forti.log", "dst_bytes", {1000}),
+        ("sekoia-pf.log", "src_flags", {2}),
+        ("sekoia-pf.log", "dst_port", {10050}),
         ("sekoia-v9.json", "duration", {0.1}),
         ("paloalto-export.csv.gz", "src_flags", {None}),
     ],
@@ -88,7 +126,14 @@ def test_a_column_has_its_tools_meaning(convert, cases, name, column, values):
 
 
 @pytest.mark.parametrize(
-    ("name", "flows"), [("sekoia-pan.json", 1), ("eve-windows-zone.json", 4), ("nfdump-nat.csv.gz", 156)]
+    ("name", "flows"),
+    [
+        ("sekoia-pan.json", 1),
+        ("sekoia-aws5.log", 1),
+        ("sekoia-gcp.json", 1),
+        ("eve-windows-zone.json", 4),
+        ("nfdump-nat.csv.gz", 156),
+    ],
 )
 def test_every_flow_is_read_with_its_time(convert, cases, name, flows):
     result = convert(cases / name)
@@ -97,7 +142,8 @@ def test_every_flow_is_read_with_its_time(convert, cases, name, flows):
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("nfdump-sampled.csv.gz", SAMPLED), ("nfdump-1970.csv.gz", NO_TIMES)]
+    ("name", "limit"),
+    [("nfdump-sampled.csv.gz", SAMPLED), ("nfdump-1970.csv.gz", NO_TIMES), ("hubble.json", NO_COUNTS)],
 )
 def test_the_headline_says_what_is_lacking(cases, name, limit):
     assert flowguard.scan(cases / name).headline.partition("the result is limited: ")[2].count(limit) == 1

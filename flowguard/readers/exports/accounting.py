@@ -81,6 +81,8 @@ class _RowCounter:
         self.report.skip(DAMAGED, len(rows.damaged))
         for reason, skipped in block.skipped.items():
             self.report.skip(reason, int(np.sum(skipped & ~used)))
+        for reason, lines in rows.skipped.items():
+            self.report.skip(reason, len(lines))
         damage = rows.damaged | {int(rows.lines[row]): why for row, why in block.damage.items()}
         for line in sorted(damage)[: EXAMPLES - len(self.examples)]:
             self.examples.append(f"{self.line_word} {self.line + line}: {damage[line]}")
@@ -89,9 +91,10 @@ class _RowCounter:
             self.report.limit(limit)
         for notice in block.notices:
             self.notices.setdefault(notice.partition("(")[0], notice)  # once, whatever its figures
-        numbers = self.row + np.arange(block.count) + np.searchsorted(sorted(rows.damaged), rows.lines)
+        rowless = np.sort(np.concatenate([list(rows.damaged), *rows.skipped.values()]))
+        numbers = self.row + np.arange(block.count) + np.searchsorted(rowless, rows.lines)
         self.line += rows.span
-        self.row += block.count + len(rows.damaged)
+        self.row += block.count + len(rowless)
         return table.append_column("row", pa.array(numbers[block.kept | block.side_records]))
 
     def close(self) -> None:

@@ -19,9 +19,11 @@ from flowguard.readers.exports.times import Clock
 Columns = dict[str, Any]  # by the flow table's names; numbers are float64, with NaN for a missing value
 Pair = tuple[np.ndarray, np.ndarray]
 
-DAMAGED, NO_COUNTS = "damaged row", "no counts"
+DAMAGED, NO_COUNTS, NOT_A_FLOW = "damaged row", "no counts", "not a flow event"
 EXAMPLES = 10  # damaged rows that are described
 _TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
+_MAPPED = "::ffff:"  # before an IPv4 address in an IPv6 column, which is far quicker to parse without it
+_GLANCE = 100  # rows
 _LATEST = 7.3e15  # microseconds since 1970: the year 2200
 
 
@@ -77,6 +79,9 @@ class Block:
         )
 
     def raw(self, role: str) -> pa.Array:
+        return self.hook.respelled(self, role, self._as_written(role))
+
+    def _as_written(self, role: str) -> pa.Array:
         names = self.export.columns[role].names if role in self else ()
         filled = [self.column(name) for name in names if self.table[name].null_count < self.count]
         if len(filled) < 2:
@@ -133,6 +138,10 @@ class Block:
 
     def address(self, role: str) -> pa.Array:
         cells = self.raw(role)
+        if values.is_text(cells) and pc.any(pc.starts_with(cells[:_GLANCE], _MAPPED)).as_py():
+            cells = pc.if_else(
+                pc.match_substring(cells, "."), pc.replace_substring(cells, _MAPPED, ""), cells
+            )
         parsed = addresses.from_text(cells)
         if parsed.null_count:
             text = values.without_blanks(cells)

@@ -13,10 +13,15 @@ _ESTIMATED = (
     "the export does not say how many {what} each side sent, so the totals are shared out by estimate; "
     "add each side's counts to it for exact ones"
 )
+_SAMPLED = (
+    "the records are sampled{rate}: most short flows are missing and the rest look smaller and often "
+    "unanswered, so scans and beacons will be missed and false alarms are likelier"
+)
 
 
 def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     record |= _both_sides(block)
+    block.hook.correct_counts(block, record)
     # Every flow has a packet, so a record with none is from a firewall that does not count them.
     none_at_all = (record["src_packets"] == 0) & (record["dst_packets"] == 0)
     none_at_all &= not block.export.dialect.row_is_flow and "final" not in block  # or a quiet period's report
@@ -31,6 +36,23 @@ def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     if layer != "ip":
         for side in SIDES:
             _to_ip_layer(block, record, side, layer, ip_header(ipv6))
+
+
+def count_as_unknown(record: Columns, rows: np.ndarray) -> None:
+    for side in SIDES:
+        record[f"{side}_packets"][rows] = record[f"{side}_bytes"][rows] = np.nan
+
+
+def count_as_blocked(record: Columns, rows: np.ndarray, size: np.ndarray | float = np.nan) -> None:
+    """What a firewall drops without counting is one packet, which nothing answers."""
+    record["src_packets"][rows] = 1
+    record["src_bytes"] = np.where(rows, size, record["src_bytes"])
+    record["dst_packets"][rows] = record["dst_bytes"][rows] = 0
+
+
+def nothing_counted(record: Columns) -> np.ndarray:
+    counted = [record[f"{side}_{what}"] > 0 for side in SIDES for what in ("packets", "bytes")]
+    return np.asarray(~np.logical_or.reduce(counted))
 
 
 def ip_header(ipv6: np.ndarray) -> np.ndarray:
@@ -53,7 +75,7 @@ def _both_sides(block: Block) -> Columns:
             sent = sent if src in block else _estimate(block, what, both, record)
             received = both - sent
         else:
-            received = np.zeros(block.count)
+            received = np.full(block.count, np.nan if block.export.dialect.may_lack_counts else 0.0)
         consistent = ~((sent < 0) | (received < 0))
         record[f"src_{what}"] = block.possible(what, sent, consistent)
         record[f"dst_{what}"] = block.possible(what, received, consistent)
@@ -95,3 +117,17 @@ def _to_ip_layer(block: Block, record: Columns, side: str, layer: str, network: 
     for name in (f"{side}_size_min", f"{side}_size_max"):
         if name in record:
             record[name] = record[name] + np.round(change / np.maximum(packets, 1))
+
+
+def warn_of_sampling(block: Block) -> None:
+    if "sampling_rate" in block:
+        rate = np.nanmax(values.numbers(block.raw("sampling_rate"), whole=True)[0], initial=0)
+        if rate > 1:
+            note_sampling(block, f" (up to 1 packet in {rate:.0f})")
+    if "sampled" in block and np.any(values.numbers(block.raw("sampled"))[0] > 0):
+        note_sampling(block, "")
+
+
+def note_sampling(block: Block, rate: str) -> None:
+    block.notices.append(_SAMPLED.format(rate=rate))
+    block.limits.append("the traffic is sampled")

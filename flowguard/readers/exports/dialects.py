@@ -28,6 +28,15 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """One kind of line in a log of comma-separated values, which has no header and may mix several kinds."""
+
+    mark: str  # a pattern that such a line fits, even if it was cut
+    places: Mapping[str, int]  # a column's name -> its place, from 0
+    width: int  # the fewest values that a whole line has
+
+
+@dataclass(frozen=True)
 class Dialect:
     name: str
     columns: Mapping[str, str]  # role, with any unit suffix -> its column names, separated by commas
@@ -41,6 +50,7 @@ class Dialect:
     writes_dates: bool = False  # so times that are small numbers are a spreadsheet's days, not seconds
     writes_local_time: bool = False  # so times without a zone are taken in this machine's
     writes_zeros: bool = False  # for an ICMP type that it was not told
+    may_lack_counts: bool = False  # a row without packets and bytes still shows a flow
     wrapped_durations: tuple[float, float] | None = None  # the seconds that a negative duration shows as
 
     row_is_flow: bool = False  # rows are never joined or dropped
@@ -57,6 +67,8 @@ class Dialect:
     title: str = ""  # and what messages call it
 
     headerless: Mapping[str, str] = field(default_factory=dict)  # pattern of a row -> the names it lacks
+    layouts: Sequence[Layout] = ()
+    listed_in: Mapping[str, str] = field(default_factory=dict)  # pattern of a JSON document -> its lists' key
     header_mark: str | None = None  # pattern of what comes before the names in the header
     other_tab: str | None = None  # what may stand for a tab in a file with that mark
     footer: str | None = None  # pattern of lines that are not records
@@ -73,7 +85,8 @@ class Dialect:
         """A dialect like this one, in which `columns` take the place of the same roles."""
         replaced = {_split_unit(key)[0] for key in columns}
         kept = {key: names for key, names in self.columns.items() if _split_unit(key)[0] not in replaced}
-        return replace(self, name=name, columns={**columns, **kept}, **{"headerless": {}, **changes})
+        unshared: dict[str, Any] = {"headerless": {}, "layouts": (), "listed_in": {}}
+        return replace(self, name=name, columns={**columns, **kept}, **(unshared | changes))
 
     def fits(self, present: set[str]) -> bool:
         """`present` are a table's column names, simplified."""
@@ -107,10 +120,13 @@ class Dialect:
 
     def missing(self, bound: Mapping[str, Binding]) -> list[str]:
         """The required roles that are absent, and the absent half of any pair."""
-        pairs = [("src_ip", "dst_ip"), ("dst_packets", "dst_bytes")]
+        pairs = [("src_ip", "dst_ip"), *([] if self.may_lack_counts else [("dst_packets", "dst_bytes")])]
         halves = [role for pair in pairs if any(role in bound for role in pair) for role in pair]
         counts = {what for what in ("packets", "bytes") if {f"src_{what}", f"total_{what}"} & bound.keys()}
         return [role for role in dict.fromkeys([*self.required, *halves]) if role not in {*bound, *counts}]
+
+
+WRAPPER = Dialect("wrapper", {})  # of a table that only carries another format's records
 
 
 @cache

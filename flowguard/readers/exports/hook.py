@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 
 from flowguard.readers.sources import Source
 
@@ -18,6 +19,10 @@ class Hook:
 
     def select_rows(self, block: Block) -> None:
         """Skip rows, before any value is read."""
+
+    def respelled(self, block: Block, role: str, cells: pa.Array) -> pa.Array:
+        """A role's cells in a spelling that is understood."""
+        return cells
 
     def unit(self, block: Block, role: str) -> float | None:
         """Of a time or a duration that is a number, in seconds."""
@@ -32,6 +37,9 @@ class Hook:
     def unanswered(self, block: Block) -> np.ndarray:
         """The rows that are known to have had no reply, where only both sides' totals are given."""
         return np.zeros(block.count, bool)
+
+    def correct_counts(self, block: Block, record: Columns) -> None:
+        """Change each side's packets and bytes in place, where the tool's zeros or blanks mean something."""
 
     def byte_layer(self, block: Block, record: Columns, ipv6: np.ndarray) -> str:
         return block.export.dialect.bytes

@@ -10,6 +10,7 @@ from flowguard.readers.exports.dialects import KEY_ROLES
 from flowguard.readers.exports.stretches import is_first, most
 
 IS_INTERIM = "is_interim"  # a column of the records, until they are merged
+SESSION = "session"  # likewise, and a role: it tells one flow's reports where their starts do not agree
 _SAME_FLOW = (*KEY_ROLES, "start")
 
 
@@ -20,7 +21,7 @@ def without_superseded(records: pa.Table) -> pa.Table:
     reports = _in_order(records)
     rows, packets = reports["place"].to_numpy(), reports["packets"].to_numpy()
     interim = values.mask(reports[IS_INTERIM])
-    continues = np.logical_and.reduce([_same_as_next(reports[name]) for name in _SAME_FLOW])
+    continues = np.logical_and.reduce([same_as_next(reports[name]) for name in _SAME_FLOW])
     flow = np.cumsum(np.append(0, ~continues))
     falls = continues & (np.diff(packets) < 0) & values.mask(reports["duration"][1:].is_valid())
     increments = np.isin(flow, flow[1:][falls])
@@ -42,11 +43,13 @@ def _in_order(records: pa.Table) -> pa.Table:
         "packets": numbers(records, "src_packets", 0) + numbers(records, "dst_packets", 0),
         "place": np.arange(len(records)),
     }
+    if SESSION in records.column_names:
+        own["start"] = pc.coalesce(records[SESSION], records["start"].cast(pa.int64()).cast(pa.string()))
     reports = pa.table({name: records[name] for name in _SAME_FLOW} | own)
     keys = [(name, "ascending") for name in (*_SAME_FLOW, "duration")]
     return reports.sort_by([*keys, (IS_INTERIM, "descending"), ("packets", "descending")]).combine_chunks()
 
 
-def _same_as_next(column: pa.ChunkedArray) -> np.ndarray:
+def same_as_next(column: pa.ChunkedArray) -> np.ndarray:
     here, following = column[:-1], column[1:]
     return values.mask(pc.equal(here, following)) | values.mask(pc.and_(here.is_null(), following.is_null()))

@@ -13,6 +13,7 @@ from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
 from flowguard.readers.exports.nat import untranslated
+from flowguard.readers.exports.periods import with_periods_begun
 from flowguard.readers.exports.placing import place
 from flowguard.readers.exports.rivals import find_beaten
 from flowguard.readers.exports.stretches import numbered
@@ -52,7 +53,7 @@ def outlines(flows: pa.Table) -> pa.Table:
 
 def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements: Announcements) -> Joined:
     """`origins` are those of the exports, by input. Any other input is a capture."""
-    records = without_superseded(with_all_counts(with_flows_protocols(records)))
+    records = with_periods_begun(without_superseded(with_all_counts(with_flows_protocols(records))))
     placed, inputs = place(records), records["input"].to_numpy()
     kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
     mergeable = np.array([kind.mergeable for kind in kinds])[inputs]

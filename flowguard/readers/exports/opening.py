@@ -1,23 +1,36 @@
 """Tell from its content what an export is, or why it cannot be read and what to do about it."""
 
 import re
+from dataclasses import replace
+from itertools import islice
 
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX
 from flowguard.readers.exports.block import Export
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.mapping import UserMapping
+from flowguard.readers.exports.other_text import refuse_other_text
 from flowguard.readers.exports.parsing import parquet
-from flowguard.readers.exports.parsing.blocks import UNNAMED, TableFile, head_text
+from flowguard.readers.exports.parsing.blocks import (
+    MAX_COLUMNS,
+    MAX_LINE,
+    UNNAMED,
+    TableFile,
+    TextFile,
+    head_text,
+    open_text,
+)
 from flowguard.readers.exports.parsing.delimited import Delimited
-from flowguard.readers.exports.parsing.header import open_delimited
-from flowguard.readers.exports.parsing.json_records import is_json, open_json
+from flowguard.readers.exports.parsing.json_records import JsonRecords, is_json
+from flowguard.readers.exports.parsing.readings import readings
+from flowguard.readers.exports.parsing.wrapped import Wrapped, innermost
 from flowguard.readers.exports.times import Clock
 from flowguard.readers.exports.tools import tool_dialects
 from flowguard.readers.inputs import ReadOptions
-from flowguard.readers.sources import Source
+from flowguard.readers.sources import HEAD_BYTES, Source
 
-MAX_COLUMNS = 2000
+_MOST_READINGS = 40  # that are tried
+_FEW_ROLES = 3  # any text may happen to name fewer columns
 _OTHER_FILES = [
     (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save the sheet as CSV"),
     (rb"\xd0\xcf\x11\xe0", "a spreadsheet or another Office file: save the sheet as CSV"),
@@ -28,17 +41,49 @@ _OTHER_FILES = [
 def open_export(source: Source, mapping: UserMapping) -> TableFile:
     """The file as a table. It may yet lack columns."""
     if source.head.startswith(parquet.MAGIC):
-        return parquet.open_parquet(source, mapping)
-    text = head_text(source)
-    _refuse_unreadable_kinds(source.head, text)
-    if not text.strip():
+        table = parquet.open_parquet(source, mapping)
+        return _without_counts(table) or table
+    start = head_text(source)
+    _refuse_unreadable_kinds(source.head, start)
+    if not start.strip():
         raise InputError("the file is empty")
-    if is_json(source):
-        return open_json(source, mapping)
-    table = open_delimited(source, mapping)
-    if table is None or ("\0" in text and len(table.dialect.bind(table.names)) < 3):
+    if len(source.head) == HEAD_BYTES:
+        with open_text(source) as stream:
+            start = stream.read(MAX_LINE)
+    incomplete = []
+    for reading in islice(readings(source, start, mapping), _MOST_READINGS):
+        if not reading.dialect.missing(reading.dialect.bind(reading.names)):
+            return reading
+        incomplete.append(reading)
+    refuse_other_text(start)
+    return next(filter(None, map(_without_counts, incomplete)), None) or _likeliest(incomplete, start)
+
+
+def _without_counts(table: TableFile) -> TableFile | None:
+    """A log of who talked to whom, and when, is read as far as it goes."""
+    dialect = replace(table.dialect, required=("src_ip", "dst_port", "protocol"), may_lack_counts=True)
+    bound = dialect.bind(table.names)
+    is_enough = not dialect.missing(bound) and not bound.keys().isdisjoint({"start", "end"})
+    lacks_counts = dialect.is_generic and table.dialect.missing(bound)
+    return replace(table, dialect=dialect) if lacks_counts and is_enough else None
+
+
+def _likeliest(incomplete: list[TextFile], start: str) -> TextFile:
+    """The reading whose missing columns are worth naming."""
+
+    def merit(table: TextFile) -> tuple[int, bool]:
+        known = len(table.dialect.bind(table.names))
+        return known if known >= _FEW_ROLES else 0, not isinstance(table, Wrapped)
+
+    table = max(incomplete, key=merit, default=None)
+    if is_json(start):
+        tables = [each for each in incomplete if isinstance(innermost(each), JsonRecords)]
+        if not tables:
+            raise InputError("the JSON holds no flow records")
+        return table if table and merit(table)[0] else tables[0]
+    if table is None or (not merit(table)[0] and ("\0" in start[:HEAD_BYTES] or isinstance(table, Wrapped))):
         raise InputError("not a packet capture or a flow export in any known format")
-    if _lacks_header(table):
+    if isinstance(innermost(table), Delimited) and _lacks_header(table):
         advice = dict.fromkeys(each.header_advice for each in tool_dialects() if each.header_advice)
         raise InputError(
             f"the table has {len(table.names)} columns but no header, and is in no known layout: name them "
@@ -47,7 +92,7 @@ def open_export(source: Source, mapping: UserMapping) -> TableFile:
     return table
 
 
-def _lacks_header(table: Delimited) -> bool:
+def _lacks_header(table: TableFile) -> bool:
     """A row's cells may hold a password, so they must not be listed as the columns that were found."""
     bound, numbers = table.dialect.bind(table.names), sum(name.isdigit() for name in table.names)
     return numbers > (1 if bound else 0) and bool(table.dialect.missing(bound))
@@ -95,7 +140,7 @@ def describe_export(index: int, file: TableFile, options: ReadOptions) -> Export
     )
     typed, doubled = (
         isinstance(file, parquet.Parquet),
-        isinstance(file, Delimited) and dialect.doubles_backslashes,
+        isinstance(innermost(file), Delimited) and dialect.doubles_backslashes,
     )
     return Export(index, dialect, names, columns, clock, fields, file.decimal, typed, doubled)
 

@@ -225,6 +225,10 @@ def _warn_of_missing_columns(each: _Input, mapping: UserMapping) -> None:
         for role, names in mapping.absent_from(each.file.names).items():
             given = " or ".join(map(repr, names))
             report.notice(f"it has no column {given}, which the mapping gives for {role}")
+        if export.dialect.may_lack_counts:
+            report.notice(
+                "it lacks packet or byte counts; if it has such columns, name them in a --mapping file"
+            )
     if "src_ip" in export.columns and not export.mergeable and not export.dialect.row_is_flow:
         report.notice("it has no source ports, so requests cannot be paired with replies in other rows")
 

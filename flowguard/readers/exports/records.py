@@ -20,7 +20,7 @@ from flowguard.readers.exports import (
     values,
     zones,
 )
-from flowguard.readers.exports.block import NO_COUNTS, Block, Columns, Export
+from flowguard.readers.exports.block import NO_COUNTS, NOT_A_FLOW, Block, Columns, Export
 
 _SAMPLE = 1000  # values that tell a field's type
 _LONGEST = 366 * 86400  # seconds
@@ -28,10 +28,6 @@ _WRAPPED = (2**32 / 1e3 - 86400, 2**32 / 1e3)  # seconds that a negative 32-bit 
 _FIRST_YEAR = 365 * 86400 * MICROSECONDS
 _WIDEST_OFFSET = 14 * 3600 * MICROSECONDS  # of any time zone
 _LOCAL_TIME = "its times are local, and were taken in this machine's zone ({zone}); --timezone gives another"
-_SAMPLED = (
-    "the records are sampled{rate}: most short flows are missing and the rest look smaller and often "
-    "unanswered, so scans and beacons will be missed and false alarms are likelier"
-)
 
 
 def read_record(block: Block) -> Columns:
@@ -39,7 +35,7 @@ def read_record(block: Block) -> Columns:
     if dialect.is_saved_table:
         return saved.saved_flows(block)
     if "event" in block:
-        block.skip("not a flow event", ~block.has_event(*dialect.flow_events))
+        block.skip(NOT_A_FLOW, ~block.has_event(*dialect.flow_events))
     block.hook.select_rows(block)
     record: Columns = {"protocol": _protocol(block)}
     ipv6 = np.zeros(block.count, bool)
@@ -63,6 +59,8 @@ def read_record(block: Block) -> Columns:
         side_logs.add_side_records(block, record)
         if (rows := block.hook.interim(block)) is not None:
             record[interim.IS_INTERIM] = pa.array(rows)
+            if interim.SESSION in block:
+                record[interim.SESSION] = block.text(interim.SESSION)
     if block.export.clock.took_machine_zone and not np.isnan(record["start"]).all():
         block.notices.append(_LOCAL_TIME.format(zone=zones.machine_zone_name()))
     return record
@@ -73,11 +71,12 @@ def _add_traffic(block: Block, record: Columns, ipv6: np.ndarray) -> None:
     uncounted = np.isnan(record["src_packets"]) & np.isnan(record["src_bytes"]) & ~(record["dst_packets"] > 0)
     if block.export.dialect.row_is_flow:  # only a row that says nothing, such as one of units, is no flow
         uncounted &= np.isnan(record["protocol"]) & np.isnan(record["duration"])
-    block.skip(NO_COUNTS, uncounted)
+    if not block.export.dialect.may_lack_counts:
+        block.skip(NO_COUNTS, uncounted)
     record |= tcp_flags.read_flags(block, record)
     record |= dns_names.count_questions(block, record)
     block.hook.finish(block, record)
-    _warn_of_sampling(block)
+    counts.warn_of_sampling(block)
 
 
 def _protocol(block: Block) -> np.ndarray:
@@ -115,20 +114,6 @@ def _unset(block: Block, start: np.ndarray) -> np.ndarray:
         return np.zeros(block.count, bool)
     early[early] = (start[early] <= _WIDEST_OFFSET) & (start[early] % zones.QUARTER_HOUR == 0)
     return early
-
-
-def _warn_of_sampling(block: Block) -> None:
-    if "sampling_rate" in block:
-        rate = np.nanmax(values.numbers(block.raw("sampling_rate"), whole=True)[0], initial=0)
-        if rate > 1:
-            _note_sampling(block, f" (up to 1 packet in {rate:.0f})")
-    if "sampled" in block and np.any(values.numbers(block.raw("sampled"))[0] > 0):
-        _note_sampling(block, "")
-
-
-def _note_sampling(block: Block, rate: str) -> None:
-    block.notices.append(_SAMPLED.format(rate=rate))
-    block.limits.append("the traffic is sampled")
 
 
 def read_fields(block: Block) -> dict[str, pa.Array]:

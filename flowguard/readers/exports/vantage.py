@@ -41,6 +41,8 @@ class Vantage:
         fields, columns = dict(export.fields), {}
         for role, spellings in _NAMES.items():
             found = [present[name] for name in map(simplified, split_names(spellings)) if name in present]
+            if present and role in export.columns:  # the dialect has a name of its own for it
+                found = list(export.columns[role].names)
             if found:
                 columns[role] = fields.setdefault(found[0], role)
         return cls(replace(export, fields=fields), columns)

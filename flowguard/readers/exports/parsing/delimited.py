@@ -2,10 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -15,32 +15,27 @@ from pyarrow import csv as arrow_csv
 
 from flowguard.protocols.registry import COLUMNS
 from flowguard.readers.exports.dialects import simplified
-from flowguard.readers.exports.parsing.blocks import (
-    MAX_LINE,
-    UNNAMED,
-    ParsedRows,
-    PendingBlock,
-    TableFile,
-    count_lines,
-    line_blocks,
-)
+from flowguard.readers.exports.parsing.blocks import MAX_LINE, UNNAMED, ParsedRows, TextFile, count_lines
 from flowguard.readers.exports.values import mask
-from flowguard.readers.inputs import Progress
 
 _LINES_IN_A_CELL = 20
 _OPTIONAL = {"flags", "src_flags", "dst_flags", "application", *(column.name for column in COLUMNS)}
 
 
 @dataclass
-class Delimited(TableFile):
+class Delimited(TextFile):
     separator: str
     other_tab: str | None = None
     types: dict[str, pa.DataType] = field(default_factory=dict)  # a block that breaks them is read as text
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
-        return line_blocks(self.source, partial(self._parse, wanted=wanted), progress, self.first_line - 1)
+    def owns(self, lines: pa.Array) -> np.ndarray:
+        """A row has many cells, and numbers among them."""
+        is_wide = 2 * pc.count_substring(lines, self.separator).to_numpy() >= len(self.names) - 1
+        if self.separator != " ":
+            return np.asarray(is_wide)
+        return np.asarray(is_wide & mask(pc.match_substring_regex(lines, r" (\d+|-) +(\d+|-) ")))
 
-    def _parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
+    def parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
         if self.other_tab:
             block = block.replace(self.other_tab.encode(), b"\t")
         if self.separator == " " and (b"  " in block or b"\t" in block):
@@ -70,13 +65,15 @@ class Delimited(TableFile):
         )
 
     @cached_property
-    def _count_column(self) -> str:
+    def _count_column(self) -> str | None:
         bound = self.dialect.bind(self.names)
         roles = ("src_bytes", "total_bytes", "bytes", "dst_port", "start")
-        return next(bound[role] for role in roles if role in bound).names[0]
+        return next((bound[role].names[0] for role in roles if role in bound), None)
 
     def _has_other_lines(self, table: pa.Table) -> bool:
         """Blank rows, footers and repeated headers, padded to full width, have no digit where a count is."""
+        if self._count_column not in table.column_names:  # a wrapper has no counts
+            return False
         counts = table[self._count_column]
         if pc.all(pc.ascii_is_decimal(counts)).as_py():
             return False

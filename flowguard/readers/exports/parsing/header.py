@@ -6,23 +6,27 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from flowguard.flows import SCHEMA
+from flowguard.readers.exports.dialects import WRAPPER
 from flowguard.readers.exports.mapping import UserMapping
-from flowguard.readers.exports.parsing.blocks import UNNAMED, head_text
+from flowguard.readers.exports.parsing.blocks import UNNAMED
 from flowguard.readers.exports.parsing.delimited import Delimited, split_cells
 from flowguard.readers.exports.recognition import recognise
 from flowguard.readers.exports.tools import tool_dialects
 from flowguard.readers.exports.values import decimal_mark
-from flowguard.readers.sources import Source
+from flowguard.readers.sources import HEAD_BYTES, Source
 
 SEPARATORS = ",\t;| "
 HEADER_WITHIN = 50  # lines
+_WRAPPER_HEADER_WITHIN = 10
 _SAMPLE_ROWS = 100
+_AND_MORE = "..."  # ends the names of a layout that may have further columns
+_PLAIN_NAME = re.compile(r"[@_]*[^\W\d][\w .{}-]{0,60}")
 _TEXT_ROLES = {field.name for field in SCHEMA if field.type == pa.string()}
 
 
-def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
+def open_delimited(source: Source, start: str, mapping: UserMapping) -> Delimited | None:
     """Take the line and separator under which the most columns are known. None if nothing is a table."""
-    lines = head_text(source).split("\n")
+    lines = start[:HEAD_BYTES].split("\n")
     best, best_score = None, (False, 0, 1)
     for number, line in enumerate(lines[:HEADER_WITHIN], 1):
         line, other_tab = _without_header_mark(line)
@@ -52,6 +56,17 @@ def open_delimited(source: Source, mapping: UserMapping) -> Delimited | None:
     return best
 
 
+def open_wrapper(source: Source, start: str) -> Delimited | None:
+    """A table of any columns under a plain header, one of which may hold another format's records."""
+    found = []
+    for number, line in enumerate(start[:HEAD_BYTES].split("\n")[:_WRAPPER_HEADER_WITHIN], 1):
+        for separator in ",;\t":
+            cells = split_cells(line, separator)
+            if cells and all(_PLAIN_NAME.fullmatch(cell.strip()) for cell in cells):
+                found.append(Delimited(source, WRAPPER, _unique(cells), separator, first_line=number + 1))
+    return max(found, key=lambda table: len(table.names), default=None)
+
+
 def _without_header_mark(line: str) -> tuple[str, str | None]:
     """The line without what a tool puts before its header, and what stands for a tab in it, if anything."""
     for tool in tool_dialects():
@@ -69,8 +84,10 @@ def _names_for_row(cells: list[str], mapping: UserMapping) -> Sequence[str]:
     row = ",".join(cell.strip().replace(",", " ") for cell in cells)
     for dialect in tool_dialects():
         for pattern, names in dialect.headerless.items():
-            if len(cells) == len(names.split()) and re.fullmatch(pattern, row):
-                return names.split()
+            known = names.removesuffix(_AND_MORE).split()
+            more = len(cells) - len(known)
+            if (more == 0 or (more > 0 and names.endswith(_AND_MORE))) and re.fullmatch(pattern, row):
+                return known + [""] * more
     return ()
 
 

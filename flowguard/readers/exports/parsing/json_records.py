@@ -1,42 +1,30 @@
-"""JSON records: one to a line, or pretty-printed, or in an array."""
+"""JSON records, one to a line. `documents` brings those of an array, or pretty-printed ones, to that form."""
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import json as arrow_json
 
-from flowguard.errors import InputError
-from flowguard.readers.exports.dialects import simplified, split_names
+from flowguard.readers.exports.dialects import Dialect, simplified, split_names
 from flowguard.readers.exports.mapping import UserMapping
-from flowguard.readers.exports.parsing.blocks import (
-    MAX_LINE,
-    ParsedRows,
-    PendingBlock,
-    TableFile,
-    count_lines,
-    head_text,
-    line_blocks,
-    open_text,
-)
+from flowguard.readers.exports.parsing.blocks import MAX_COLUMNS, ParsedRows, TextFile, count_lines
 from flowguard.readers.exports.recognition import recognise
-from flowguard.readers.inputs import Progress
-from flowguard.readers.sources import Source
+from flowguard.readers.exports.values import mask
+from flowguard.readers.sources import HEAD_BYTES, Source
 
 SAMPLE = 2000  # records that the keys are learnt from
 MAX_DEPTH = 3  # of the keys that are looked at
-_BLOCK_RECORDS = 1 << 14
-_NOT_JSON = "not a JSON object"
-_BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
-_WRAPPER = re.compile(r'\s*\{\s*"[^"]{1,40}"\s*:\s*(?=\[\s*\{)')  # {"flows": [
-_NEXT_RECORD = re.compile(r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)")
+_ROOT_DEPTH, _MOST_ROOTS = 2, 12  # of the objects in which a wrapped record is looked for
+_FEW_ROLES = 4  # an inner object with fewer known columns is only a part of the record
+NOT_JSON = "not a JSON object"
 
 KeyPath = tuple[str, ...]
 # In a path that a dialect names, as in dns.queries.0.rrname and dns.answers.*.rdata.
@@ -46,21 +34,15 @@ NumberedRecord = tuple[int, dict[str, Any] | None]  # a line, and the record tha
 
 
 @dataclass
-class JsonRecords(TableFile):
+class JsonRecords(TextFile):
     paths: dict[str, KeyPath]
     types: dict[str, pa.DataType]  # as last seen; a block that disagrees is parsed the slow way
-    one_per_line: bool
+    texts: list[str]  # the keys whose values have been texts
 
-    def blocks(self, wanted: Sequence[str], progress: Progress | None) -> Iterator[PendingBlock]:
-        if self.one_per_line:
-            yield from line_blocks(self.source, partial(self._parse_lines, wanted=wanted), progress)
-            return
-        with open_text(self.source, progress) as stream:
-            records = _records_of_document(stream)
-            while found := list(islice(records, _BLOCK_RECORDS)):
-                yield partial(self._rows, found, wanted, 0)  # their lines count from the file's start
+    def owns(self, lines: pa.Array) -> np.ndarray:
+        return mask(pc.starts_with(lines, "{"))
 
-    def _parse_lines(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
+    def parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
         span = count_lines(block)
         schema = pa.schema(_fields({self.paths[name]: self.types.get(name, pa.null()) for name in wanted}))
         try:
@@ -83,7 +65,7 @@ class JsonRecords(TableFile):
         self.types |= {name: column.type for name, column in columns.items() if column.type != pa.null()}
         lines = np.array([line for line, record in found if record is not None], np.int64)
         table = pa.table({name: _joined(column) for name, column in columns.items()})
-        return ParsedRows(table, lines, span, {line: _NOT_JSON for line, record in found if record is None})
+        return ParsedRows(table, lines, span, {line: NOT_JSON for line, record in found if record is None})
 
 
 def _joined(column: pa.Array) -> pa.Array:
@@ -152,7 +134,7 @@ def _text(value: Any) -> bytes | None:
     return None if value is None else str(value).encode(errors="replace")
 
 
-_DECODER = json.JSONDecoder(parse_int=float, strict=False)
+DECODER = json.JSONDecoder(parse_int=float, strict=False)
 
 
 def _records_of_lines(text: str) -> Iterator[NumberedRecord]:
@@ -160,36 +142,10 @@ def _records_of_lines(text: str) -> Iterator[NumberedRecord]:
         line = line.strip(" \t\ufeff,")
         if line and not line.startswith(("#", "//", "```")):
             try:
-                record = _DECODER.decode(line)
+                record = DECODER.decode(line)
             except (ValueError, RecursionError):
                 record = None
             yield number, record if isinstance(record, dict) else None
-
-
-def _records_of_document(stream: TextIO) -> Iterator[NumberedRecord]:
-    """Each top-level object in turn, keeping at least MAX_LINE characters ahead in memory."""
-    text, more = stream.read(2 * MAX_LINE), True
-    wrapper = _WRAPPER.match(text)
-    line, counted, at = 0, 0, wrapper.end() if wrapper else 0
-    while True:
-        if more and len(text) - at < MAX_LINE:
-            following = stream.read(4 * MAX_LINE)
-            line += text.count("\n", counted, at)
-            text, more, counted, at = text[at:] + following, bool(following), 0, 0
-            continue
-        between = _BETWEEN.match(text, at)
-        if between and between.end() > at:
-            at = between.end()
-            continue
-        if at == len(text) or (wrapper and text[at] == "}"):
-            return
-        line, counted = line + text.count("\n", counted, at), at
-        try:
-            record, at = _DECODER.raw_decode(text, at)
-        except (ValueError, RecursionError):
-            following_record = _NEXT_RECORD.search(text, at)
-            record, at = None, following_record.end() if following_record else len(text)
-        yield line, record if isinstance(record, dict) else None
 
 
 def _key_paths(record: dict[str, Any], above: KeyPath = ()) -> Iterator[KeyPath]:
@@ -202,32 +158,66 @@ def _key_paths(record: dict[str, Any], above: KeyPath = ()) -> Iterator[KeyPath]
             yield from _key_paths(value, (*above, key))
 
 
-def is_json(source: Source) -> bool:
+def is_json(start: str) -> bool:
     """An object near the start will do, as the first line of a cut log may be the end of another."""
-    return bool(re.search(r'\A\s*\[\s*(\{|\]\s*\Z)|\A\s*\{|\A(.*\n){1,3}\s*\{"', head_text(source)))
+    return bool(re.match(r'\s*\[\s*(\{|\]\s*\Z)|\s*\{|(.*\n){1,3}\s*\{"', start[:HEAD_BYTES]))
 
 
-def open_json(source: Source, mapping: UserMapping) -> JsonRecords:
-    with open_text(source) as stream:
-        start = stream.read(MAX_LINE)
-    is_document = (
-        start.lstrip().startswith("[") or _WRAPPER.match(start) or re.match(r"\s*\{[^}\n]*\n\s+\"", start)
-    )
-    with open_text(source) as stream:
-        found = _records_of_document(stream) if is_document else _records_of_lines(start)
-        sample = [record for _, record in islice(found, SAMPLE) if record is not None]
+def open_json(source: Source, start: str, mapping: UserMapping) -> JsonRecords | None:
+    """The records are the lines' objects, or if those lack columns, the best of the objects inside them."""
+    sample = [record for _, record in islice(_records_of_lines(start), SAMPLE) if record is not None]
     if not sample:
-        raise InputError("the JSON holds no flow records")
-    seen = dict.fromkeys(path for record in sample for path in _key_paths(record))
+        return None
+    best, fit = _records_at((), source, sample, mapping)
+    if not fit.is_complete or 2 * fit.flows < len(sample):  # a few odd records must not decide
+        for root in _roots(sample):
+            inner, inner_fit = _records_at(root, source, sample, mapping)
+            if inner_fit > fit and (inner_fit.is_complete or inner_fit.roles >= _FEW_ROLES):
+                best, fit = inner, inner_fit
+    bound = {name for column in best.dialect.bind(best.names).values() for name in column.names}
+    best.types = {name: _column(sample, best.paths[name]).type for name in bound}
+    if not fit.is_complete and len(best.names) <= MAX_COLUMNS:
+        best.texts = [name for name in best.names if str in map(type, _values(sample, best.paths[name]))]
+    return best
+
+
+class _Fit(NamedTuple):
+    is_complete: bool
+    flows: int  # the records that have a destination port, if it is complete
+    roles: int
+
+
+def _records_at(
+    root: KeyPath, source: Source, sample: list[dict[str, Any]], mapping: UserMapping
+) -> tuple[JsonRecords, _Fit]:
+    records = [record for record in _values(sample, root) if isinstance(record, dict)]
+    seen = dict.fromkeys(path for record in records for path in _key_paths(record))
     paths = {".".join(path): path for path in seen}
     dialect = recognise(list(paths), mapping)
-    # Tools leave out the keys that a record does not need, so some may first appear much later.
-    known = set(map(simplified, paths))
-    objects = {path[:depth] for path in seen for depth in range(1, len(path))}
+    roles = len(dialect.bind(list(paths)))
+    paths |= _optional_paths(dialect, paths)
+    bound = dialect.bind(list(paths))
+    is_complete = not dialect.missing(bound)
+    ports = bound["dst_port"].names if is_complete and "dst_port" in bound else ()
+    flows = sum(port is not None for name in ports for port in _values(records, paths[name]))
+    rooted = {name: root + path for name, path in paths.items()}
+    return JsonRecords(source, dialect, list(paths), rooted, {}, []), _Fit(is_complete, flows, roles)
+
+
+def _roots(sample: list[dict[str, Any]]) -> list[KeyPath]:
+    """The inner objects with the most keys."""
+    paths = (path for record in sample for path in _key_paths(record))
+    sizes = Counter(path[:depth] for path in paths for depth in range(1, min(len(path), _ROOT_DEPTH + 1)))
+    return [root for root, _ in sizes.most_common(_MOST_ROOTS)]
+
+
+def _optional_paths(dialect: Dialect, seen: dict[str, KeyPath]) -> dict[str, KeyPath]:
+    """Tools leave out the keys that a record does not need, so some may first appear much later."""
+    known = set(map(simplified, seen))
+    objects = {path[:depth] for path in seen.values() for depth in range(1, len(path))}
+    paths = {}
     for name in chain(*map(split_names, [dialect.optional_keys, *dialect.log_fields.values()])):
         path = (name,) if dialect.flat_keys else tuple(name.split("."))
         if simplified(name) not in known and path not in objects:
             paths[name] = path
-    bound = {name for column in dialect.bind(list(paths)).values() for name in column.names}
-    types = {name: _column(sample, paths[name]).type for name in bound}
-    return JsonRecords(source, dialect, list(paths), paths, types, not is_document)
+    return paths

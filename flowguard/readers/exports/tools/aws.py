@@ -20,6 +20,11 @@ class AwsHook(Hook):
         return np.where(np.isnan(src), src, bits | implied), dst
 
 
+_DEFAULT = """version account-id interface-id srcaddr dstaddr srcport dstport protocol packets bytes start end
+    action log-status"""
+_DEFAULT_ROW = r"\d\d?,(\d+|unknown),eni-\w+,([^,]*,){9}(ACCEPT|REJECT|-),[A-Z]+"
+_VERSION_3 = "vpc-id subnet-id instance-id tcp-flags type pkt-srcaddr pkt-dstaddr"
+_VERSION_3_ROW = r"(vpc-\w+|-),(subnet-\w+|-),[^,]*,(\d+|-),(IPv[46]|EFA|-)(,[\da-f.:-]+){2}"
 VPC = Dialect(
     "aws-vpc",
     {
@@ -44,8 +49,9 @@ VPC = Dialect(
     ],
     hook=AwsHook(),
     headerless={
-        r"2,(\d+|unknown),eni-\w+,([^,]*,){10}[A-Z]+": """version account-id interface-id srcaddr dstaddr
-            srcport dstport protocol packets bytes start end action log-status""",
+        # The fields in the order of AWS's list, up to those of version 3 or only the default ones.
+        rf"{_DEFAULT_ROW},{_VERSION_3_ROW}(,.*)?": f"{_DEFAULT} {_VERSION_3} ...",
+        rf"{_DEFAULT_ROW}(,.*)?": f"{_DEFAULT} ...",
     },
 )
 DIALECTS = [VPC]

@@ -5,14 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.readers.exports import values
-from flowguard.readers.exports.block import Block
+from flowguard.readers.exports.block import NOT_A_FLOW, Block
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
 
 
 class PacketbeatHook(Hook):
     def select_rows(self, block: Block) -> None:
-        block.skip("not a flow event", values.mask(block.text("final").is_null()))
+        block.skip(NOT_A_FLOW, values.mask(block.text("final").is_null()))
 
     def interim(self, block: Block) -> np.ndarray:
         return values.mask(pc.is_in(pc.ascii_lower(block.text("final")), pa.array(["false", "0"])))

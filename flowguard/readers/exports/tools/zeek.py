@@ -151,7 +151,7 @@ STREAM = CONN.variant(  # any logs in one file, each record with its log's name
     {"event": "_path"},
     signatures=["_path, ts"],
     required=["start"],
-    flow_events=["conn"],
+    flow_events=["conn", "conn_red"],  # the second is what Corelight's data reduction leaves
     side_logs=_SIDE_LOGS,
     other_flows_in="conn.log",
     title="this Zeek log",

@@ -1,0 +1,45 @@
+"""Text that tells of traffic and cannot be read as flows. Each kind is named, with what to give instead."""
+
+import re
+
+from flowguard.errors import InputError
+
+_CAPTURE = "give the capture itself, as pcap or pcapng"
+_WITHIN = 20_000  # characters
+# a pattern of the text, what it is, and what to give instead
+_KINDS = [
+    (
+        r"(?im)^\W{0,5}No\.\W{1,20}Time\W{1,20}Source\W",
+        "Wireshark's packet list, which has no flows",
+        f"{_CAPTURE} (File > Save As)",
+    ),
+    (r'"layers"\s*:\s*\{\s*"frame|<pdml |<psml ', "Wireshark's or tshark's dissection of packets", _CAPTURE),
+    (r"(?m)^ {0,8}\d+ +\d+\.\d{6,9} +\S+ (→|->) \S+ ", "what tshark prints", _CAPTURE),
+    (
+        r"(?m)^[\d:. -]{8,30} (\S+ +(In|Out) +)?IP6? \S+ > \S+: ",
+        "what tcpdump prints",
+        f"{_CAPTURE} (-w FILE)",
+    ),
+    (
+        r"%(ASA|FTD)-(\w+-)?\d-\d{6}",
+        "a Cisco firewall's syslog",
+        "export NetFlow (NSEL) from it, and give that or what nfdump makes of it",
+    ),
+    (
+        r" (->|<-|<>) .{1,200} (FORWARDED|DROPPED) \(",
+        "Hubble's display",
+        "export with: hubble observe -o jsonpb",
+    ),
+    (r"\[\*\*\] \[\d+:\d+:\d+\] ", "a log of Snort's or Suricata's alerts", "give the capture, or eve.json"),
+    (
+        r"(?is)\A(?!.*src.?addr).*\beni-[0-9a-f]+ ",
+        "an AWS flow log with no header, in an order of its own",
+        "name its fields, which `aws ec2 describe-flow-logs` shows, with `header` in a --mapping file",
+    ),
+]
+
+
+def refuse_other_text(start: str) -> None:
+    for pattern, kind, advice in _KINDS:
+        if re.search(pattern, start[:_WITHIN]):
+            raise InputError(f"this is {kind}: {advice}")

@@ -1,0 +1,101 @@
+"""FortiGate's traffic log: key=value pairs with spaces or commas, CEF, or the same keys in JSON or CSV."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from flowguard.readers.exports import counts, values
+from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.hook import Hook
+
+_ECHOES = {"ping": 8 << 8, "ping6": 128 << 8}
+# The last digits of a log's id: a session's start, its totals so far, and a note that it failed.
+_SO_FAR = r"(^|000)(15|20|11)$"
+
+
+class FortiGateHook(Hook):
+    def respelled(self, block: Block, role: str, cells: pa.Array) -> pa.Array:
+        if role == "event":  # CEF has "traffic:forward"
+            return pc.replace_substring_regex(cells.cast(pa.string()), ":.*", "")
+        if role == "end" and cells.null_count and "clock" in block:  # before FortiOS 5.6, there is no other
+            clock = pc.binary_join_element_wise(block.text("clock"), block.text("zone").fill_null(""), "")
+            written = pc.binary_join_element_wise(block.text("day"), clock, " ")
+            return pc.coalesce(cells.cast(pa.string()), written)
+        return cells
+
+    def interim(self, block: Block) -> np.ndarray:
+        return values.mask(pc.match_substring_regex(block.text("kind"), _SO_FAR))
+
+    def correct_counts(self, block: Block, record: Columns) -> None:
+        uncounted = counts.nothing_counted(record)
+        counts.count_as_unknown(record, uncounted)
+        counts.count_as_blocked(record, uncounted & values.mask(pc.equal(block.text("action"), "deny")))
+
+    def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
+        packed = values.by_value(block.raw("service"), _packed_icmp)[0]
+        return packed // 256, packed % 256
+
+
+def _packed_icmp(service: str) -> float | None:
+    if numbers := re.fullmatch(r"icmp6?/(\d{1,3})/(\d{1,3})", service.lower(), re.ASCII):
+        return int(numbers[1]) * 256 + int(numbers[2])
+    return _ECHOES.get(service.lower())
+
+
+_COLUMNS = {
+    "event": "type",
+    "kind": "logid",
+    "end": "eventtime",  # a session is logged when it ends: in seconds, or since 6.2 in nanoseconds
+    "day": "date",
+    "clock": "time",
+    "zone": "tz",
+    "duration": "duration",
+    "src_ip": "srcip",
+    "dst_ip": "dstip",
+    "src_port": "srcport",
+    "dst_port": "dstport",
+    "protocol": "proto",
+    "src_packets": "sentpkt",
+    "src_bytes": "sentbyte",
+    "dst_packets": "rcvdpkt",
+    "dst_bytes": "rcvdbyte",
+    "action": "action",
+    "service": "service",
+    "application": "app",
+    "session": "sessionid",
+    "exporter": "devid",
+    "translated_ip": "tranip",
+    "translated_port": "tranport",
+}
+_CEF_COLUMNS = {role: f"FTNTFGT{name}" for role, name in _COLUMNS.items()} | {
+    "event": "cat",
+    "src_ip": "src, c6a2",
+    "dst_ip": "dst, c6a3",
+    "src_port": "spt",
+    "dst_port": "dpt",
+    "protocol": "proto",
+    "src_bytes": "out",
+    "dst_bytes": "in",
+    "action": "act",
+    "service": "app",
+    "session": "externalId",
+    "exporter": "deviceExternalId",
+    "translated_ip": "destinationTranslatedAddress",
+    "translated_port": "destinationTranslatedPort",
+}
+FORTIGATE = Dialect(
+    "fortigate",
+    _COLUMNS,
+    signatures=["logid, type, subtype", "srcip, sentbyte, rcvdbyte, sessionid"],
+    hook=FortiGateHook(),
+    may_lack_counts=True,
+    flow_events=["traffic"],
+    optional_keys=", ".join(name for role, name in _COLUMNS.items() if role != "event"),
+)
+CEF = FORTIGATE.variant(
+    FORTIGATE.name, _CEF_COLUMNS, signatures=["FTNTFGTlogid"], optional_keys=", ".join(_CEF_COLUMNS.values())
+)
+DIALECTS = [FORTIGATE, CEF]
