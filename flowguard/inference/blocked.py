@@ -12,11 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from flowguard.errors import ModelError
 from flowguard.features.windows import compact
 from flowguard.model.network import FusionNet, gather_windows
 
 CPU_BLOCK, GPU_BLOCK, SMALLEST_BLOCK = 256, 16384, 64
+CPU_BATCH, GPU_BATCH = 16 * CPU_BLOCK, 8 * GPU_BLOCK
+
+# One for the process, as a cluster's worker runs several networks. CUDA records one graph at a time, and
+# another thread's wait for the device would spoil the recording.
+_DEVICE_TURN = threading.Lock()
 
 Step = Callable[[Tensor], Tensor]
 
@@ -24,27 +28,29 @@ Step = Callable[[Tensor], Tensor]
 class BlockedNetwork:
     """Called as FusionNet is, on arrays. Several threads may call it at once."""
 
-    def __init__(self, network: FusionNet, device: torch.device, dtype: torch.dtype) -> None:
-        self.device, self.dtype = device, dtype
-        self.block = CPU_BLOCK if device.type == "cpu" else GPU_BLOCK
-        self.batch = self.block * (16 if device.type == "cpu" else 8)  # windows worth giving it in one call
-        self.network = placed(network, device, dtype)
+    def __init__(
+        self, network: FusionNet, device: torch.device, dtype: torch.dtype, graphs: bool = False
+    ) -> None:
+        self.device, self.dtype, self.graphs = device, dtype, graphs
+        self.block, self.batch = (CPU_BLOCK, CPU_BATCH) if device.type == "cpu" else (GPU_BLOCK, GPU_BATCH)
+        self._turn = nullcontext() if device.type == "cpu" else _DEVICE_TURN
+        with self._turn:
+            self.network = placed(network, device, dtype)
         self._steps: tuple[Step, Step] | None = None
-        self._turn = threading.Lock()
 
     @torch.inference_mode()
     def __call__(self, rows: np.ndarray, windows: np.ndarray) -> np.ndarray:
         try:
             # One thread converts and pins its rows while the device works on another's.
             staged = self._staged(rows, self.dtype), self._staged(windows, torch.int32)
-            with nullcontext() if self.device.type == "cpu" else self._turn:
+            with self._turn:
                 logits = self._run(*(tensor.to(self.device, non_blocking=True) for tensor in staged))
                 return logits.cpu().numpy()
-        except torch.OutOfMemoryError as error:
-            if self.block <= SMALLEST_BLOCK:
-                raise ModelError(
-                    f"the {self.device.type} device is out of memory; use --device cpu"
-                ) from error
+        except RuntimeError as error:
+            # MPS, and CUDA's own libraries, say so only in the message.
+            is_full = isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+            if not is_full or self.block <= SMALLEST_BLOCK:
+                raise
         self._shrink()
         return np.concatenate([self._part(rows, half) for half in np.array_split(windows, 2) if len(half)])
 
@@ -59,7 +65,8 @@ class BlockedNetwork:
     def _shrink(self) -> None:
         with self._turn:
             self.block, self._steps = max(self.block // 2, SMALLEST_BLOCK), None
-            torch.cuda.empty_cache()
+            if self.device.type in ("cuda", "mps"):
+                torch.get_device_module(self.device).empty_cache()
 
     def _run(self, rows: Tensor, windows: Tensor) -> Tensor:
         encode, classify = self._steps or self._record()
@@ -74,7 +81,7 @@ class BlockedNetwork:
     def _record(self) -> tuple[Step, Step]:
         encode: Step = self.network.encoder
         classify: Step = self.network.classify
-        if self.device.type == "cuda":
+        if self.graphs:
             config = self.network.config
             blank = torch.zeros((), dtype=self.dtype, device=self.device)
             encode = graphed(encode, blank.new_zeros(self.block, config.width))

@@ -1,10 +1,32 @@
 """Which device the network runs on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import torch
 
 from flowguard.errors import ModelError, UsageError
+
+# With fewer flows for the whole network, the CPU is done before CUDA has started: see docs/gpu.md.
+FLOWS_WORTH_CUDA = 1_000_000
+SCREENED_SHARE = 0.1  # of ordinary flows, about so many get past a screen
+
+
+@dataclass
+class DeviceUse:
+    """Where the network really ran, and why if that is not where it was meant to."""
+
+    devices: set[str] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
+
+    def add(self, other: "DeviceUse") -> None:
+        self.devices |= other.devices
+        self.notices += [notice for notice in other.notices if notice not in self.notices]
+
+    @property
+    def name(self) -> str:
+        """`cpu+cuda` if both judged some flows. The screen alone runs on the CPU."""
+        return "+".join(sorted(self.devices)) or "cpu"
 
 
 def choose_device(name: str) -> torch.device:
@@ -21,3 +43,9 @@ def choose_device(name: str) -> torch.device:
     if not available[name]():
         raise ModelError(f"PyTorch {torch.__version__} finds no {name.upper()} device here; use --device cpu")
     return torch.device(name)
+
+
+def device_for_scan(name: str, flows: int, screened: bool) -> str:
+    """`auto` becomes `cpu` for a small scan. Even asking whether there is a GPU would start its driver."""
+    is_small = flows * (SCREENED_SHARE if screened else 1) < FLOWS_WORTH_CUDA
+    return "cpu" if name == "auto" and is_small else name

@@ -7,14 +7,19 @@ from flowguard.runtime.compiling import kernel
 from flowguard.runtime.hashing import mix
 
 
-def distinct_windows(values: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def first_copies_of(values: np.ndarray) -> np.ndarray:
+    """For each row, the first row that equals it."""
+    kinds, examples = _distinct_rows(_as_bytes(values))
+    return examples[kinds]
+
+
+def distinct_windows(first_copies: np.ndarray, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The windows that differ in content, and for each given window, which of them it equals.
 
     Windows that overlap come out together, so that a batch of them encodes each flow once.
     """
-    order = np.argsort(_chains(windows, len(values)), kind="stable")
-    kinds, examples = _distinct_rows(_as_bytes(values))
-    windows = np.append(examples[kinds], np.int32(PADDING))[windows[order]]
+    order = np.argsort(_chains(windows, len(first_copies)), kind="stable")
+    windows = np.append(first_copies, np.int32(PADDING))[windows[order]]
     kinds, examples = _distinct_rows(_as_bytes(windows))
     copies = np.empty_like(kinds)
     copies[order] = kinds

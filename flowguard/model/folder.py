@@ -19,9 +19,11 @@ from flowguard.features.preprocessing import Preprocessing
 from flowguard.model.autoencoder import Decoder
 from flowguard.model.calibration import Calibration
 from flowguard.model.network import FusionNet, NetworkConfig
+from flowguard.model.screen import Screen, ScreenConfig
 from flowguard.runtime.files import atomic_output
 
-FORMAT_VERSION = 2  # 2 brought the openings' inputs and the calibration's emphasis; 1 opens as it is
+# 2 brought the openings' inputs and the calibration's emphasis, and 3 the screen. All open as they are.
+FORMAT_VERSION = 3
 CONFIG, WEIGHTS, CARD = "config.json", "weights.safetensors", "README.md"
 # Features that models of the first release know by another name.
 RENAMED_FEATURES = {
@@ -47,6 +49,7 @@ class Model:
     novelty_limit: float | None = None
     summary: str = ""  # one line, for the list of models
     card: str = ""  # Markdown
+    screen: Screen | None = None  # distilled from this very network, so it goes when the network changes
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,13 @@ class _Config:
     calibration: Calibration
     weights_sha256: str
     preprocessing: Preprocessing
+    screen: ScreenConfig | None = None
 
 
 def _plain_values(source: Model | _Config) -> dict[str, Any]:
     """The fields that a Model and its config.json hold alike: all that they share but the modules."""
     names = {field.name for field in fields(Model)} & {field.name for field in fields(_Config)}
-    return {name: getattr(source, name) for name in names - {"network", "decoder"}}
+    return {name: getattr(source, name) for name in names - {"network", "decoder", "screen"}}
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -84,6 +88,7 @@ def save_model(model: Model, folder: Path) -> None:
         format_version=FORMAT_VERSION,
         network=model.network.config,
         decoder=model.decoder is not None,
+        screen=None if model.screen is None else model.screen.config,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
         **_plain_values(model),
     )
@@ -126,7 +131,7 @@ def load_model(folder: Path) -> Model:
         model = _build(config, card.read_text("utf-8", "replace") if card.is_file() else "")
         _modules(model).eval().load_state_dict(load(weights))
         # The fast path's ReLU turns NaN into 0, so such a weight might never show in the logits.
-        if not all(np.isfinite(values.numpy()).all() for values in model.network.state_dict().values()):
+        if not all(np.isfinite(values.numpy()).all() for values in _modules(model).state_dict().values()):
             raise ValueError("its weights hold NaN or infinity")
     except OSError as error:
         raise ModelError(f"cannot open the model in {folder}: {error.filename}: {error.strerror}") from error
@@ -153,6 +158,8 @@ def _checked(saved: dict[str, Any]) -> _Config:
         raise ValueError("its classes do not fit its network")
     if BENIGN not in config.classes:
         raise ValueError("none of its classes is benign")
+    if config.screen and config.inputs != "behaviour":
+        raise ValueError("only a model of behaviour can have a screen")
     calibration.check()
     return config
 
@@ -167,9 +174,10 @@ def _with_current_names(preprocessing: dict[str, Any]) -> dict[str, Any]:
 def _build(config: _Config, card: str) -> Model:
     with torch.random.fork_rng(devices=[]):  # opening a model must not disturb a seeded run
         network, decoder = FusionNet(config.network), Decoder(config.network) if config.decoder else None
-    return Model(network=network, decoder=decoder, card=card, **_plain_values(config))
+        screen = Screen(config.screen, config.network) if config.screen else None
+    return Model(network=network, decoder=decoder, screen=screen, card=card, **_plain_values(config))
 
 
 def _modules(model: Model) -> nn.Module:
-    decoder = {} if model.decoder is None else {"decoder": model.decoder}
-    return nn.ModuleDict({"network": model.network, **decoder})
+    modules = {"network": model.network, "decoder": model.decoder, "screen": model.screen}
+    return nn.ModuleDict({name: module for name, module in modules.items() if module is not None})

@@ -29,7 +29,8 @@ class Attention(nn.Module):
         query = self._split(self.query(queries))
         key = self._split(self.key(sequence))
         value = self._split(self.value(sequence))
-        scores = query @ key.transpose(2, 3) * key.shape[-1] ** -0.5  # [b, heads, Q, T]
+        # Scaled first, since the unscaled product can overflow float16.
+        scores = (query * key.shape[-1] ** -0.5) @ key.transpose(2, 3)  # [b, heads, Q, T]
         return self.output((scores.softmax(dim=-1) @ value).transpose(1, 2).flatten(2))
 
     def _split(self, values: Tensor) -> Tensor:

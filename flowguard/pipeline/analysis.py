@@ -16,7 +16,7 @@ from flowguard.incidents.allow import AllowList, load_allow_list
 from flowguard.incidents.attribution import ModelInputs
 from flowguard.incidents.collector import Collector
 from flowguard.incidents.findings import Findings
-from flowguard.inference.devices import choose_device
+from flowguard.inference.devices import DeviceUse
 from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
@@ -47,9 +47,10 @@ def analyse(
     scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
     slices = _slices(batches, Router(model, sources, settings.home), scoring_watcher)
     score = score_on_cluster if settings.cluster else score_locally
+    use = DeviceUse()
 
     with single_threaded_torch(), releasing_memory():
-        with closing(score(slices, settings, scoring_watcher.advance)) as started:
+        with closing(score(slices, settings, scoring_watcher.advance, use)) as started:
             timelines = _collect(started, collector)
         watcher.stage("Grouping into incidents")
         findings = collector.finish(lambda flows: _applications(input_sets, flows))
@@ -61,9 +62,10 @@ def analyse(
         for routed, own in timelines.items()
         for shared in _file_notices([*_home_notices(inferred[routed]), *own], routed)
     ]
+    notices += use.notices
     if settings.evidence:
         notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
-    return Result(findings, reports, _described(settings, reports, chain(*inferred.values())), notices)
+    return Result(findings, reports, _described(settings, use, reports, chain(*inferred.values())), notices)
 
 
 def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
@@ -162,13 +164,15 @@ def _write_evidence(
     return []
 
 
-def _described(settings: Settings, reports: list[InputReport], inferred: Iterable[str]) -> dict[str, Any]:
+def _described(
+    settings: Settings, use: DeviceUse, reports: list[InputReport], inferred: Iterable[str]
+) -> dict[str, Any]:
     """The settings that shape the result, for its record."""
     inferred = list(dict.fromkeys(inferred))
     usual_zone = next((report.timezone for report in reports if report.timezone), "UTC")
     return {
         "model": str(settings.model),
-        "device": settings.device if settings.cluster else choose_device(settings.device).type,
+        "device": use.name,
         "meter": settings.reading.meter,
         "sensitivity": settings.sensitivity,
         "home_net": [*map(str, settings.home or PRIVATE_NETWORKS), *inferred],

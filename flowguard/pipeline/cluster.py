@@ -7,13 +7,14 @@ from typing import Any
 
 from flowguard.addresses import Network
 from flowguard.errors import ClusterError, UsageError
-from flowguard.inference.devices import choose_device
-from flowguard.inference.scorer import Scorer
+from flowguard.inference.devices import DeviceUse
 from flowguard.model.folder import Model
 from flowguard.pipeline.scoring import (
     RoutedSlice,
     SliceVerdicts,
     StartedSlice,
+    new_scorer,
+    settings_for,
     slice_features,
     slice_verdicts,
 )
@@ -28,7 +29,7 @@ WORKERLESS_SECONDS = 60  # long enough for a killed worker to be restarted
 
 
 def score_on_cluster(
-    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None]
+    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None], use: DeviceUse
 ) -> Generator[StartedSlice, None, None]:
     """Keep every worker thread busy, and one slice waiting."""
 
@@ -38,10 +39,11 @@ def score_on_cluster(
         with warnings.catch_warnings():
             # Dask advises scattering large arguments, but scattered data dies with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = client.submit(_score_on_worker, *task, settings, pure=False)
+            future = client.submit(_score_on_worker, *task, settings_for(routed, settings), pure=False)
 
         def wait() -> SliceVerdicts:
-            verdicts = _result(client, future)
+            verdicts, workers_use = _result(client, future)
+            use.add(workers_use)
             progress(piece.count)
             return verdicts
 
@@ -54,9 +56,10 @@ def score_on_cluster(
 
 def _score_on_worker(
     model: Model, flows: bytes, first: int, count: int, home: tuple[Network, ...], settings: Settings
-) -> SliceVerdicts:
+) -> tuple[SliceVerdicts, DeviceUse]:
     seen = slice_features(model, Slice(table_from_bytes(flows), first, count), home)
-    return slice_verdicts(Scorer(model, choose_device(settings.device)), seen, settings)
+    scorer = new_scorer(model, settings)
+    return slice_verdicts(scorer, seen, settings), scorer.use
 
 
 def _connect(address: str | None) -> Any:
@@ -87,7 +90,7 @@ def _check_workers(client: Any) -> None:
             raise ClusterError(f"the worker at {worker} {has}; install {__version__} on every worker")
 
 
-def _result(client: Any, future: Any) -> SliceVerdicts:
+def _result(client: Any, future: Any) -> tuple[SliceVerdicts, DeviceUse]:
     from distributed import CancelledError, KilledWorker
 
     staffed = time.monotonic()

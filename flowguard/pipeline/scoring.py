@@ -1,8 +1,7 @@
 """From slices to verdicts: the stages that run on this machine's cores, or on a cluster's workers."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import Any
 
@@ -13,13 +12,13 @@ from flowguard.addresses import Network
 from flowguard.features.behaviour import describe
 from flowguard.features.fields import field_features, field_windows
 from flowguard.features.table import Features
-from flowguard.inference.devices import choose_device
+from flowguard.inference.devices import DeviceUse, choose_device, device_for_scan
 from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
 from flowguard.pipeline.notices import Notice, notices
 from flowguard.pipeline.routing import RoutedFlows
-from flowguard.pipeline.settings import Settings
+from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.slices import Slice
 from flowguard.runtime.parallel import look_ahead, thread_pool
 
@@ -58,20 +57,36 @@ def slice_verdicts(scorer: Scorer, seen: SliceFeatures, settings: Settings, **sc
     return seen, *judge(logits, model.classes, model.calibration, settings.sensitivity)
 
 
+def settings_for(routed: RoutedFlows, settings: Settings) -> Settings:
+    """With the device that suits all of these flows, so that no slice's size decides it."""
+    screened = settings.screen and routed.model.screen is not None
+    return replace(settings, device=device_for_scan(settings.device, routed.store.counts.total(), screened))
+
+
+def new_scorer(model: Model, settings: Settings) -> Scorer:
+    return Scorer(model, choose_device(settings.device), screen=settings.screen)
+
+
 def score_locally(
-    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None]
+    slices: Iterable[RoutedSlice], settings: Settings, progress: Callable[[float], None], use: DeviceUse
 ) -> Generator[StartedSlice, None, None]:
     """While the network scores one slice, this thread reports the one before and describes the next."""
-    device, stop = choose_device(settings.device), Event()
-    score = partial(slice_verdicts, settings=settings, jobs=settings.jobs, progress=progress, stop=stop)
-    scorers: dict[str, Scorer] = {}
+    if settings.device != AUTO:
+        choose_device(settings.device)  # so that a missing device is told before the inputs are read
+    stop = Event()
+    scorers: dict[tuple[str, str], Scorer] = {}
+
+    def score(scorer: Scorer, seen: SliceFeatures) -> SliceVerdicts:
+        verdicts = slice_verdicts(scorer, seen, settings, jobs=settings.jobs, progress=progress, stop=stop)
+        use.add(scorer.use)
+        return verdicts
 
     def start(routed_slice: RoutedSlice) -> StartedSlice:
         routed, piece = routed_slice
-        model = routed.model
-        if model.name not in scorers:
-            scorers[model.name] = Scorer(model, device)
-        future = pool.submit(score, scorers[model.name], slice_features(model, piece, routed.home))
+        model, own = routed.model, settings_for(routed, settings)
+        if (key := (model.name, own.device)) not in scorers:
+            scorers[key] = new_scorer(model, own)
+        future = pool.submit(score, scorers[key], slice_features(model, piece, routed.home))
         return routed, piece.without_margins, future.result
 
     def needs_room(routed_slice: RoutedSlice) -> bool:

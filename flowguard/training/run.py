@@ -27,6 +27,7 @@ from flowguard.training.loop import CPU, History
 from flowguard.training.preparation import Prepared, prepare
 from flowguard.training.recipe import Recipe
 from flowguard.training.resuming import Checkpoint, fingerprint
+from flowguard.training.screening import with_screen
 from flowguard.training.trainer import Trainer
 
 CHECKPOINTS = ".checkpoints"
@@ -96,6 +97,7 @@ def train_on_split(
     )
     save_model(model, work)  # and read back, so that what is measured is what is saved
     model = replace(load_model(work), summary=summary)
+    model = with_screen(model, data.train, run.recipe.training.seed, run.device, run.watcher)
     metrics = score(model, held_out, flows.classes, run.device) | {
         "model": run.name,
         "measured_on": measured_on,

@@ -31,6 +31,7 @@ from flowguard.training.batches import Batch
 from flowguard.training.examples import Examples
 from flowguard.training.recipe import load_recipe
 from flowguard.training.scenes import sample_scenes
+from flowguard.training.screening import with_screen
 from flowguard.training.stages import stage_of_steps, with_decoder
 from flowguard.training.trainer import Trainer
 
@@ -110,6 +111,7 @@ def tune(
     after = normal.logits(tuned, device)
     tuned = _recalibrated(tuned, after, replay.take(replay.labels != BENIGN).logits(tuned, device))
     tuned = with_decoder(recipe, tuned, examples, 2 * steps)
+    tuned = with_screen(tuned, examples, seed, device, watcher)
     scores = judge(after, model.classes, tuned.calibration)[1]
     flagged_after = int(np.count_nonzero(scores > tuned.calibration.thresholds["normal"]))
     return tuned, {

@@ -83,14 +83,15 @@ def test_the_half_precision_of_a_gpu_stays_close_to_float32():
     np.testing.assert_allclose(half(rows, windows), plain(network, rows, windows), atol=0.02)
 
 
-def test_blocks_shrink_when_the_device_runs_out_of_memory(monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_blocks_shrink_when_the_device_runs_out_of_memory(error, monkeypatch):
     network, (rows, windows) = trained_network(), random_inputs(5, 200, 400)
     blocked = BlockedNetwork(network, CPU, torch.float32)
     classify = blocked.network.classify
 
     def scarce(sequence):
         if len(sequence) > 64:
-            raise torch.OutOfMemoryError
+            raise error
         return classify(sequence)
 
     monkeypatch.setattr(blocked.network, "classify", scarce)

@@ -32,7 +32,7 @@ def changed(**values):
         ("config.json", lambda content: content[:50], "not JSON"),
         ("config.json", lambda _: b"[]", "damaged"),
         ("config.json", lambda _: b"{}", "lacks 'format_version'"),
-        ("config.json", changed(format_version=3), "format version 3"),
+        ("config.json", changed(format_version=99), "format version 99"),
         ("config.json", changed(classes=["benign"]), "classes do not fit"),
         ("config.json", changed(calibration={"temperature": 0}), "temperature"),
         ("config.json", lambda content: content.replace(b'"filters": 8', b'"filters": 9'), "size mismatch"),
