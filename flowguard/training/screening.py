@@ -36,9 +36,10 @@ CLASS_WEIGHT, DOUBT_WEIGHT = 0.25, 3.0  # in the loss, beside the error in the l
 PLAIN_ROWS, USUAL_ROWS = 50_000, 2000  # that show what plainly benign flows are like
 FAMILIAR = 0.99  # the share of those under the strangeness limit
 LEAST_SPREAD = 0.02  # so that a yes where they all said no is past that limit by itself
-HELD_OUT = 8  # one real flow in so many is kept to check the screen
+HELD_OUT, RUN = 8, 256  # one run of real flows in so many checks the screen, as neighbours are alike
 MISSED = 0.0005  # of the held-out flows that any sensitivity flags, the share that may be cleared
-LEAST_FLOWS, LEAST_CLEARED = 1000, 0.5
+LEAST_FLOWS = 100_000  # for a first screen: one from 10,000 lost 2% of the alerts in new scenes
+LEAST_CLEARED = 0.5  # of the held-out flows that score below a lead
 
 
 def with_screen(
@@ -48,7 +49,7 @@ def with_screen(
     device: torch.device = CPU,
     watcher: Watcher | None = None,
 ) -> Model:
-    """The model with a new screen, or with none if it would clear too few benign flows to pay.
+    """The model with a new screen, or with none if the examples are too few or it would not pay.
 
     The model must have its final weights and calibration. `examples` should show all that it was trained on.
     A screen that it already has is the starting point, as that knows traffic which the examples may lack.
@@ -56,14 +57,14 @@ def with_screen(
     earlier, model = model.screen, replace(model, screen=None)
     watcher, random = watcher or Watcher(), np.random.default_rng(seed)
     steps = int(np.clip(len(examples) // FLOWS_PER_STEP, LEAST_STEPS, MOST_STEPS))
-    if model.inputs != "behaviour" or len(examples) < LEAST_FLOWS:
+    if model.inputs != "behaviour" or (earlier is None and len(examples) < LEAST_FLOWS):
         return model
     watcher.stage("Distilling the screen", steps)
     real = _scored(model, _sample(examples, FLOWS_PER_STEP * steps, random), device)
     is_plain = _past_lead(model, real.labels) < 0
-    if is_plain.sum() < LEAST_FLOWS / 2:
+    is_held_out = np.arange(len(real)) // RUN % HELD_OUT == HELD_OUT - 1
+    if (is_plain & is_held_out).sum() < RUN:
         return model
-    is_held_out = random.integers(HELD_OUT, size=len(real)) == 0
     screened = replace(model, screen=_new_screen(model, real.take(is_plain), earlier, seed))
     real, held_out = real.take(~is_held_out), real.take(is_held_out)
 

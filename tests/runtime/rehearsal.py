@@ -9,6 +9,7 @@ import json
 import pkgutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -17,6 +18,9 @@ import torch
 import flowguard
 from examples.packets import ethernet, udp
 from flowguard.cli.main import run
+from flowguard.model.catalog import open_model
+from flowguard.model.folder import save_model
+from flowguard.model.screen import Screen, ScreenConfig
 from flowguard.readers.capture import meter
 from flowguard.readers.exports import grouping
 from flowguard.runtime.compile_ahead import CALLS
@@ -44,6 +48,9 @@ def run_commands(folder):
 
     command("scan", CAPTURE, "--evidence", folder / "evidence", "--device", "cpu")
     command("scan", folder / "twice.pcapng", folder / "unsw.csv", "--each", "--all", "--device", "cpu")
+    general = open_model("general")  # which reaches the screen's kernel only if it has a screen
+    save_model(replace(general, screen=Screen(ScreenConfig(), general.network.config)), folder / "screened")
+    command("scan", EXPORT, "--model", folder / "screened", "--device", "cpu")
     with patch.object(meter, "SPARE_FLOWS", 256):  # as in a capture of many flows
         command("convert", CAPTURE, suffix="parquet")
     with (

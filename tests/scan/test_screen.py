@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,16 +16,19 @@ from flowguard.model.folder import load_model, save_model
 from flowguard.model.lead_threshold import lead_threshold
 from flowguard.model.verdicts import judge
 from flowguard.simulation.scenes import SceneSources
+from flowguard.training import screening
 from flowguard.training.scenes import sample_scenes
 from flowguard.training.screening import cleared, with_screen
 
 
 @pytest.fixture(scope="module")
 def screened(tmp_path_factory):
-    """The folder of the general model, with a screen of a small budget."""
-    model, folder = open_model("general"), tmp_path_factory.mktemp("screened")
+    """The folder of the general model, with a new screen from far fewer flows than are safe."""
+    model, folder = replace(open_model("general"), screen=None), tmp_path_factory.mktemp("screened")
     scenes = sample_scenes(SceneSources(), [1], 400, model.network.config.window)
-    save_model(with_screen(model, scenes), folder)
+    assert with_screen(model, scenes).screen is None
+    with patch.multiple(screening, LEAST_FLOWS=0, LEAST_CLEARED=0):
+        save_model(with_screen(model, scenes), folder)
     return folder
 
 
@@ -38,12 +42,15 @@ def scores(model, logits):
     return judge(logits, model.classes, model.calibration)[1]
 
 
-def test_it_clears_most_benign_flows_of_new_scenes_and_next_to_no_alert(unseen):
-    model, examples = unseen
+@pytest.mark.parametrize(("shipped", "least", "most_lost"), [(False, 0.2, 0.01), (True, 0.7, 0.002)])
+def test_it_clears_benign_flows_of_new_scenes_and_few_alerts(unseen, shipped, least, most_lost):
+    model, examples = open_model("general") if shipped else unseen[0], unseen[1]
+    if model.screen is None:
+        pytest.skip("the shipped model has no screen")
     whole, is_cleared = scores(model, examples.logits(model, CPU)), cleared(model, examples)
     flagged = whole > model.calibration.thresholds["high"]
-    assert flagged.sum() > 300 and is_cleared[flagged].mean() < 0.005
-    assert is_cleared[whole < lead_threshold(model.calibration)].mean() > 0.5
+    assert flagged.sum() > 300 and is_cleared[flagged].mean() < most_lost
+    assert is_cleared[whole < lead_threshold(model.calibration)].mean() > least
 
 
 def test_a_cleared_flow_scores_below_any_lead_and_the_rest_as_without_a_screen(unseen):
@@ -90,7 +97,8 @@ def test_what_is_unlike_anything_it_saw_goes_to_the_network(unseen):
     assert cleared(replace(model, calibration=credulous), odd).mean() < 0.01
 
 
-def test_a_model_that_finds_little_plainly_benign_gets_no_screen(jumpy, unseen):
+def test_a_model_that_finds_little_plainly_benign_gets_no_screen(jumpy, unseen, monkeypatch):
+    monkeypatch.setattr(screening, "LEAST_FLOWS", 0)
     assert with_screen(load_model(jumpy), unseen[1]).screen is None
 
 
