@@ -1,6 +1,7 @@
 """Read any mix of captures and exports as one timeline of flows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,8 @@ from flowguard.flows import SCHEMA
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.registry import linked
 from flowguard.readers.batches import concat
+from flowguard.readers.binary.signatures import is_binary_export
+from flowguard.readers.binary.spotting import Spotter
 from flowguard.readers.capture.meter import Finished
 from flowguard.readers.capture.reader import is_capture, read_captures
 from flowguard.readers.exports.tools import companions
@@ -63,7 +66,7 @@ def separate_timelines(sources: Sequence[Source]) -> list[list[Source]]:
 
 def field_schemas(sources: Sequence[Source], options: ReadOptions) -> list[pa.Schema]:
     """The `field.` columns that the flows will carry, for a writer that must know in advance."""
-    exports = [source for source in sources if source.head and not is_capture(source.head)]
+    exports = [source for source in sources if source.head and _is_table(source)]
     if not exports:
         return []
     from flowguard.readers.exports.reader import export_fields
@@ -71,24 +74,46 @@ def field_schemas(sources: Sequence[Source], options: ReadOptions) -> list[pa.Sc
     return list(export_fields(exports, options))
 
 
+def _is_table(source: Source) -> bool:
+    return not is_capture(source.head) and not is_binary_export(source.head)
+
+
 def _batches(
     sources: list[Source], options: ReadOptions, progress: Progress | None, namer: Namer | None
 ) -> Iterator[pa.Table]:
     captures = [source for source in sources if is_capture(source.head)]
-    exports = [source for source in sources if not is_capture(source.head)]
-    announcements = Announcements()
-    captured = Spool()
-    if exports:  # imported only now, to keep the scan of a small capture quick to start
-        from flowguard.readers.exports.joining import outlines
-        from flowguard.readers.exports.reader import read_exports
+    binary = [source for source in sources if is_binary_export(source.head)]
+    tables = list(filter(_is_table, sources))
+    announcements, captured, spotter = Announcements(), Spool(), Spotter(captures, namer)
+    spare_index = max((source.index for source in sources), default=0) + 1
+    # What reads exports is imported only if there are any, to keep a small capture's scan quick to start.
     if captures:
-        batches = read_captures(captures, options, announcements, progress, namer)
+        if options.meter == "nfstream":  # which shows its blocks to no one
+            spotter.read_all()
+        batches = read_captures(captures, options, announcements, progress, spotter)
         for metered, flows in in_threads(_completed, ((each, announcements.so_far()) for each in batches)):
-            if exports:
-                captured.append(outlines(metered))
-            yield flows
-    if exports:
-        yield from read_exports(exports, options, announcements, progress, captured)
+            if tables or binary or spotter.has_found():
+                captured.append(_outlines(metered, spare_index))
+            yield spotter.own_traffic(flows)
+        yield from spotter.released()
+    with ExitStack() as stack:
+        if binary or spotter.has_found():
+            from flowguard.readers.binary.reader import decoded_sources
+
+            tables += stack.enter_context(decoded_sources(binary, spotter, progress))
+        if tables:
+            from flowguard.readers.exports.reader import read_exports
+
+            yield from read_exports(tables, options, announcements, progress, captured)
+
+
+def _outlines(flows: pa.Table, index: int) -> pa.Table:
+    """Under an index that no input has, since a capture's own also stands for the records in it."""
+    from flowguard.readers.exports.joining import outlines
+
+    return outlines(
+        flows.set_column(flows.column_names.index("input"), "input", [np.full(len(flows), index, np.int32)])
+    )
 
 
 def _completed(batch: tuple[Finished, Announcements]) -> tuple[pa.Table, pa.Table]:

@@ -79,7 +79,6 @@ def test_an_endless_line_is_one_damaged_row(convert, write, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
-        (b"\x0c\xa5\x02\x00" + bytes(60), "nfdump -r FILE -o csv"),
         (bytes.fromhex("8310002000000000e5712dcb") + bytes(60), "ra -r FILE"),
         (b"\xde\xad\xbe\xef" + bytes(60), "rwcut"),
         (

@@ -12,7 +12,6 @@ from tests.exports.samples import COUNTS, ENDS
 REFUSED = {
     "argus/ra-default-columns.txt": "ra -r",
     "nfdump/default-text.txt": "nfdump -r",
-    "nfdump/nfcapd.binary": "nfdump -r",
     "nfdump/legacy-48col-no-matching-flows.csv": "no flow records",
     "nprobe/headerless.flows": "nprobe -P",
 }
@@ -42,6 +41,8 @@ def test_every_dialect_has_its_listed_row_count(shared_data):
     for entry in listed(shared_data / "formats" / "index.csv"):
         path = shared_data / "formats" / entry["file"]
         if entry["file"].startswith("schemas") or ".pcap" in path.name or is_capture(path.read_bytes()):
+            continue
+        if path.name == "nfcapd.binary":  # needs nfdump: see tests/datagrams
             continue
         report, checked = report_of(path), checked + 1
         if entry["file"] in REFUSED:

@@ -1,0 +1,1 @@
+from tests.exports.conftest import convert, write  # noqa: F401
