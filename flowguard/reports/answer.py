@@ -1,15 +1,16 @@
-"""What the terminal view and the page open with: who is infected or was broken into, before any detail."""
+"""What both views say first, of a scan and of a case: who is infected, and what worked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flowguard.incidents.cases.case import Case, Infection
 from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.wording import counted
-from flowguard.reports.overview import period, some
+from flowguard.reports.overview import first_few, period
 from flowguard.reports.result import Result
 
-SHOWN_POINTS, SHOWN_USERS, SHOWN_HOSTS = 4, 2, 2
+SHOWN_POINTS, SHOWN_USERS, SHOWN_OUTCOMES = 4, 2, 2
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ def answer(result: Result) -> list[Statement]:
     """The gravest first. It is empty without incidents: then the headline is the answer."""
     statements = []
     if infected := result.infected:
-        title = f"{counted(len(infected), 'host')} {'looks' if len(infected) == 1 else 'look'} infected"
+        title = f"{counted(len(infected), 'host')} {_look(len(infected))} infected"
         statements.append(_statement(title, list(map(_infection, infected[:SHOWN_POINTS])), len(infected)))
     if successes := [case for case in result.cases if case.outcomes and not case.infected]:
         cases = counted(len(successes), "other case" if infected else "case")
@@ -32,12 +33,40 @@ def answer(result: Result) -> list[Statement]:
         statements.append(_statement(title, list(map(_success, successes[:SHOWN_POINTS])), len(successes)))
     if result.incidents and not statements:
         title = f"{counted(len(result.incidents), 'incident')}, with no sign of success in the traffic"
-        points = list(map(what_happened, result.incidents[:SHOWN_POINTS]))
+        points = list(map(_what_happened, result.incidents[:SHOWN_POINTS]))
         statements.append(_statement(title, points, len(result.incidents), alarming=False))
     return statements
 
 
-def what_happened(incident: Incident) -> str:
+def case_title(case: Case, incidents: Mapping[str, Incident]) -> str:
+    """Who looks infected, or else how it began. `incidents` are by id."""
+    if case.infected:
+        names = [one.host.name or one.host.ip for one in case.infected]
+        named = " and ".join(names) if len(names) <= 2 else first_few(names, 2)
+        return f"{named} {_look(len(names))} infected"
+    others = len(case.incidents) - 1
+    began = _what_happened(incidents[case.incidents[0]])
+    return began + (f", and {counted(others, 'more incident')}" if others else "")
+
+
+def case_outcomes(case: Case) -> list[str]:
+    """If it has none, its summary's last sentence says so, and whether the traffic could have shown one."""
+    return case.outcomes or [case.summary.rpartition(". ")[2].removesuffix(".")]
+
+
+def beside_headline(result: Result) -> str:
+    """The headline counts incidents. But a case can be graver than those, and leads may be all there is."""
+    if not result.cases:
+        return f"{counted(len(result.leads), 'lead')} worth a look" if result.leads else ""
+    worst = "the worst " if len(result.cases) > 1 else ""
+    return f"{counted(len(result.cases), 'case')}, {worst}rated {result.cases[0].severity}"
+
+
+def _look(hosts: int) -> str:
+    return "looks" if hosts == 1 else "look"
+
+
+def _what_happened(incident: Incident) -> str:
     """Its summary, without the amounts."""
     return incident.summary.rpartition(": ")[0]
 
@@ -52,11 +81,10 @@ def _infection(infection: Infection) -> str:
 
 
 def _success(case: Case) -> str:
-    hosts = some(list(map(_named, case.local_hosts)) or case.hosts, SHOWN_HOSTS)
-    return f"{hosts}: {'; '.join(case.outcomes)}"
+    return first_few(case.outcomes, SHOWN_OUTCOMES)
 
 
 def _named(host: Host) -> str:
     """`Desk-7 (10.0.0.5, ann)`, or as much of that as is known."""
-    first, *rest = filter(None, [host.name, host.ip, some(host.users, SHOWN_USERS)])
+    first, *rest = filter(None, [host.name, host.ip, first_few(host.users, SHOWN_USERS)])
     return f"{first} ({', '.join(rest)})" if rest else first

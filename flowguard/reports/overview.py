@@ -33,7 +33,7 @@ def closing_line(result: Result) -> str:
     return printable(f"{result.headline}. {extent(result)}. Model: {models or 'none'}.")
 
 
-def some(names: Sequence[str], shown: int, count: int | None = None) -> str:
+def first_few(names: Sequence[str], shown: int, count: int | None = None) -> str:
     """`a, b and 7 more`. `count` is how many there are, if `names` lacks some."""
     listed = names[:shown]
     more = (len(names) if count is None else count) - len(listed)
@@ -42,7 +42,7 @@ def some(names: Sequence[str], shown: int, count: int | None = None) -> str:
 
 def who(host: Host) -> str:
     """`10.0.0.5, Desk-7, 02:00:00:00:0a:01, user ann`"""
-    users = some(host.users, SHOWN_USERS)
+    users = first_few(host.users, SHOWN_USERS)
     noun = "user" if len(host.users) == 1 else "users"
     return ", ".join(filter(None, [host.ip, host.name, host.mac, users and f"{noun} {users}"]))
 

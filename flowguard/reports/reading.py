@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
-from flowguard.reports.overview import some
+from flowguard.reports.overview import first_few
 
 CAPTURE_FORMATS = ("pcap", "pcapng")
 SIDE_LOG_FORMATS, IGNORED_FORMAT = "zeek-", "zeek-other"  # how the first begin; a log that no protocol reads
@@ -54,7 +54,7 @@ def _flows_read(reports: Sequence[InputReport]) -> str:
     formats = sorted({report.format for report in reports if report.format})
     models = sorted({report.model for report in reports if report.model})
     parts = [
-        some(formats, SHOWN_FORMATS),
+        first_few(formats, SHOWN_FORMATS),
         *(counted(count, record) for record, count in records.items()),
         counted(sum(report.flows for report in reports), "flow"),
         *(f"model {model}" for model in models),

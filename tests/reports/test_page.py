@@ -113,7 +113,9 @@ def test_it_opens_with_the_answer_and_tells_the_case_in_order(show, width):
     assert times == ["2024-06-01 12:00:00", "12:01:00", "12:01:30", "2024-06-02 12:00:00"]
     marked = ["not flagged" in step for step in page.locator(".steps li").all_text_contents()]
     assert marked == [False, False, True, True]
-    assert "a connection back" in page.inner_text(".case dl") and "office.pcap" in page.inner_text(".case dl")
+    assert "a connection back" in page.inner_text(".outcomes") and "office.pcap" in page.inner_text(
+        ".case dl"
+    )
     assert page.locator(".indicators a").all_text_contents() == [told.ATTACKER, "shell.example"]
 
 
@@ -129,7 +131,7 @@ def test_a_long_case_shows_every_success_at_first_and_every_step_on_request(show
 def test_without_incidents_the_leads_come_first(show, width):
     page = show(told.only_leads(2), width)
     assert page.inner_text("h1") == "No incidents" and "5 flows examined" in page.inner_text("header")
-    assert is_in_view(page, "#leads h2")
+    assert "2 leads worth a look" in page.inner_text("header") and is_in_view(page, "#leads h2")
     assert "a name that few look up" in page.inner_text(".lead ul")
     page.fill("#search", "198.51.100.1")
     assert page.locator(".lead code").all_text_contents() == ["ip.addr == 198.51.100.1"]
@@ -322,12 +324,14 @@ def test_the_keyboard_keeps_its_place(show):
 def test_copying_says_so_and_resets(show):
     page = show(told.takeover())
     page.click(".case .copy")
-    assert page.inner_text(".case .copy") == "Copied"
+    expect(page.locator(".case .copy")).to_have_text("Copied")
     page.focus("#search")
     page.keyboard.press("Control+V")
     assert page.input_value("#search") == f"{told.ATTACKER} shell.example"
     page.fill("#search", "")
+    page.click(".lead summary")
     page.click(".lead .copy")
+    expect(page.locator(".lead .copy")).to_have_text("Copied")
     expect(page.locator(".lead .copy")).to_have_text("Copy")
 
 
@@ -372,7 +376,16 @@ def test_hostile_names_stay_text(show, width):
 @pytest.mark.parametrize("text", [*HOSTILE[:2], "javascript:alert(1)"])
 def test_hostile_names_stay_text_in_the_answer_cases_and_leads(show, text):
     page = show(told.takeover(text), PHONE)
-    for part in (".statement li", ".lane p", ".case .summary", ".steps", ".case dl", ".indicators", ".lead"):
+    for part in (
+        ".statement li",
+        ".lane p",
+        ".case h2",
+        ".steps",
+        ".outcomes",
+        ".case dl",
+        ".indicators",
+        ".lead",
+    ):
         assert printable(text) in page.text_content(part)
     assert page.locator("img, a:not([href^='#'])").count() == 0
 

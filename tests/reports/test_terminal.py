@@ -60,8 +60,8 @@ def test_many_incidents_are_cut_short_and_counted_unless_asked_for():
     targets = hosts("12.0.0.0", 100 * 256).take(np.arange(100) * 256)
     result = result_of(flows(100, "web", hosts("11.0.0.0", 100), targets, 80))
     text = rendered(result, "table")
-    assert "and 88 more cases" in text and len(text.splitlines()) < 80
-    for incident in result.incidents[:12]:
+    assert "and 89 more cases" in text and len(text.splitlines()) < 80
+    for incident in result.incidents[:11]:
         assert incident.id in text and f"{incident.start:%H:%M:%S}" in text
     assert rendered(result, "table", incidents=True).count("  filter  frame.") == 100
 
@@ -75,6 +75,7 @@ def test_markup_and_escapes_stay_text_on_a_colour_terminal(monkeypatch):
         result_of(flows(2, "botnet", "10.0.0.5", "10.0.0.9", 80, hostname=scored.HOSTILE[1:3])),
         "table",
         stream,
+        incidents=True,
     )
     text = stream.getvalue().decode()
     assert "\x1b[1;31mHIGH" in text
@@ -105,12 +106,14 @@ def test_it_opens_with_who_is_infected_and_tells_the_case_in_order():
         "2024-06-02",
         "12:00:00  [not flagged] 10.0.0.9 connected back.",
     ]
+    assert "1 case, rated high" in text and "HIGH      Files-1 looks infected\n" in text
+    assert "  outcome - a login as shell.example worked\n          - a connection back\n" in text
     assert "  IOCs    203.0.113.7, shell.example\n" in text
 
 
 def test_without_an_infection_it_opens_with_what_worked_or_that_nothing_did():
     assert words(told.takeover(infected=False)).startswith(
-        "1 case shows signs of success: - Files-1 (10.0.0.9, ann): a login as shell.example worked; a conn"
+        "1 case shows signs of success: - a login as shell.example worked, a connection back"
     )
     assert words(result_of(port_scan())).startswith(
         "1 incident, with no sign of success in the traffic: - Scan from 10.0.0.5 to 10.0.0.9 on 1,000 ports"
@@ -131,7 +134,8 @@ def test_the_answer_is_repeated_only_if_it_would_scroll_out_of_sight():
 
 def test_without_incidents_the_leads_are_told_with_their_reasons():
     text = words(told.only_leads(7))
-    assert text.startswith("Result No incidents") and "7 conversations not flagged, but worth a look" in text
+    assert text.startswith("Result No incidents 7 leads worth a look")
+    assert "7 conversations not flagged, but worth a look" in text
     assert text.count("why - a name that few look up - a second reason") == 5 and "and 2 more leads" in text
 
 
@@ -181,3 +185,9 @@ def test_a_saved_table_is_known_as_a_report_whatever_it_opens_with(tmp_path):
     results = [told.takeover(), told.takeover(infected=False), result_of(port_scan()), told.only_leads(1)]
     for result in [*results, nothing]:
         assert is_report(tmp_path / "report.txt", rendered(result, "table").encode())
+
+
+def test_a_case_without_outcomes_says_how_far_the_traffic_could_show_one():
+    result = told.takeover(infected=False)
+    case = replace(result.cases[0], outcomes=[], summary="It guessed. None was seen, but TLS could hide one.")
+    assert "outcome None was seen, but TLS could hide one" in words(told.with_findings(result, cases=[case]))

@@ -2,14 +2,15 @@
 
 const incidentById = new Map(data.incidents.map((one) => [one.id, one]));
 
-function stepItem(step, previous) {
+function stepItem(step, at, shown) {
+  const previous = shown[at - 1];
   const [day, time] = clock(step.start).split(" ");
   const newDay = !previous || !clock(previous.start).startsWith(day);
   const when = element("time", "", newDay ? element("span", "day", day) : null, " ", time ?? null);
   const incident = incidentById.get(step.incident);
-  const source = incident ? idLink(incident.id) : element("span", "tag", "not flagged");
-  const success = step.success ? [" ", element("span", "tag success", "outcome")] : null;
-  const text = element("p", "", linked(step.text), " ", source, success);
+  const mark = incident ? null : [element("span", "tag", "not flagged"), " "];
+  const source = incident && previous?.incident !== incident.id ? [" ", idLink(incident.id)] : null;
+  const text = element("p", step.success ? "success" : "", mark, linked(step.text), source);
   return element("li", incident ? incident.severity : "unflagged", when, text);
 }
 
@@ -18,10 +19,10 @@ function stepList({ steps, key_steps: keys }) {
   const list = element("ol", "steps");
   const pages = pager(keys.length, 100, "step", (places) => {
     const shown = places.sort((a, b) => a - b).map((place) => steps[place]);
-    list.replaceChildren(...shown.map((step, at) => stepItem(step, shown[at - 1])));
+    list.replaceChildren(...shown.map(stepItem));
   });
   pages.show([...new Set([...keys, ...steps.keys()])]);
-  return element("div", "", element("h3", "", "Step by step"), list, pages.node);
+  return element("div", "course", element("h3", "", "Step by step"), list, pages.node);
 }
 
 // An indicator's link searches this page. It never leads to the attacker's server.
@@ -38,15 +39,16 @@ function indicatorList(indicators) {
 function caseCard(one) {
   const inputs = [...new Set(data.incidents.filter((incident) => incident.case === one.id).flatMap((incident) => incident.inputs))];
   const about = facts({
-    Outcomes: one.outcomes.length ? lines(one.outcomes.map(linked)) : "No success was seen",
-    Hosts: some(one.hosts, one.hosts.length, hostLink),
-    "Known as": lines(one.who.slice(0, LISTED).map(linked)),
+    "Local hosts": lines(one.who.slice(0, LISTED).map(linked)),
+    "All hosts": some(one.hosts, one.hosts.length, hostLink),
     Input: some(inputs, inputs.length, (path) => path),
   });
+  const outcomes = element("ul", one.success ? "outcomes success" : "outcomes", one.outcomes.map((text) => element("li", "", linked(text))));
+  const story = element("div", "story",
+    element("div", "", element("h3", "", "What came of it"), outcomes), stepList(one), element("div", "", about, indicatorList(one.indicators)));
   const card = element("article", `card case ${one.severity}`,
-    element("div", "heading", badge(one.severity), element("span", "muted", period(one)), idLink(one.id)),
-    element("p", "summary", linked(one.summary)),
-    element("div", "story", stepList(one), element("div", "", about, indicatorList(one.indicators))));
+    element("div", "heading", badge(one.severity), element("h2", "", linked(one.title)), element("span", "muted", period(one)), idLink(one.id)),
+    story);
   card.id = one.id;
   return card;
 }
@@ -55,6 +57,7 @@ function leadItem(lead) {
   const why = element("div", "",
     element("p", "summary", element("span", "tag", `score ${lead.score.toFixed(2)}`), " ", linked(lead.summary)),
     element("ul", "", lead.reasons.map((reason) => element("li", "", reason))));
-  const about = facts({ When: period(lead), "Known as": lines(lead.who.map(linked)), Input: lead.input, Wireshark: filterBox(lead.filter) });
+  const filter = element("details", "", element("summary", "", "Filter"), filterBox(lead.filter));
+  const about = facts({ When: period(lead), "Local host": lines(lead.who.map(linked)), Input: lead.input, Wireshark: filter });
   return element("article", "lead pair", why, about);
 }

@@ -48,7 +48,7 @@ const incidentTerms = findable((one) => {
 
 const caseTerms = findable((one) => ({
   values: [one.hosts, one.indicators, one.steps.map((step) => [step.hosts, step.port, portsIn(step.text)])],
-  texts: [one.id, one.summary, one.who, one.outcomes, one.indicators, one.steps.map((step) => step.text)],
+  texts: [one.id, one.title, one.who, one.outcomes, one.indicators, one.steps.map((step) => step.text)],
 }));
 
 const leadTerms = findable((lead) => ({

@@ -13,6 +13,7 @@ from flowguard.incidents.times import FlowHistogram
 from flowguard.incidents.wording import volume
 from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
+from flowguard.reports.answer import case_outcomes, case_title
 from flowguard.reports.page import flows
 from flowguard.reports.result import Result
 
@@ -28,12 +29,13 @@ RECORD_FIELDS = (
 
 
 def page_data(result: Result) -> dict[str, Any]:
+    by_id = {incident.id: incident for incident in result.incidents}
     samples = flows.incident_flows(result)
     return {
         "timeline": _timeline(result.findings.histogram),
         "protocols": PROTOCOL_NAMES,
         "names": _names(result.hosts),
-        "cases": list(map(_case, result.cases)),
+        "cases": [_case(case, by_id) for case in result.cases],
         "incidents": [
             {name: record[name] for name in RECORD_FIELDS} | _incident(one) | {"sample": samples[one.id]}
             for one, record in zip(result.incidents, result.incident_records(), strict=True)
@@ -73,11 +75,11 @@ def top_hosts(incidents: list[Incident], side: str) -> list[tuple[str, int, int]
 
 def _names(hosts: list[Host]) -> dict[str, str]:
     """By address. One that changed hands has the name of each holder."""
-    names = defaultdict(list)
+    names: dict[str, dict[str, str]] = defaultdict(dict)
     for host in hosts:
-        if host.name and host.name not in names[host.ip]:
-            names[host.ip].append(host.name)
-    return {ip: " or ".join(own) for ip, own in names.items()}
+        if host.name:
+            names[host.ip].setdefault(host.name.casefold(), host.name)  # NetBIOS gives it in capitals
+    return {ip: " or ".join(own.values()) for ip, own in names.items()}
 
 
 def _timeline(histogram: FlowHistogram) -> dict[str, Any] | None:
@@ -95,14 +97,15 @@ def _times(one: Case | Incident | Lead) -> dict[str, int | None]:
     return {"start": _milliseconds(one.start), "end": _milliseconds(one.end)}
 
 
-def _case(case: Case) -> dict[str, Any]:
+def _case(case: Case, incidents: dict[str, Incident]) -> dict[str, Any]:
     return _times(case) | {
         "id": case.id,
         "severity": case.severity,
-        "summary": case.summary,
+        "title": case_title(case, incidents),
         "hosts": case.hosts,
         "who": overview.known_hosts(case.local_hosts),
-        "outcomes": case.outcomes,
+        "outcomes": case_outcomes(case),
+        "success": bool(case.outcomes),
         "indicators": [[one.kind, one.value] for one in case.typed_indicators],
         "key_steps": overview.key_steps(case),
         "steps": [

@@ -8,16 +8,16 @@ from flowguard.incidents.cases.case import Case, Step
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.wording import counted
 from flowguard.reports import overview
-from flowguard.reports.answer import what_happened
+from flowguard.reports.answer import case_outcomes, case_title
 from flowguard.reports.result import Result
 from flowguard.reports.terminal.incidents import incident_lines, reason_lines, shortened
-from flowguard.reports.terminal.lines import STYLES, Line, labelled, more
+from flowguard.reports.terminal.lines import BULLET, STYLES, Line, labelled, more
 
-TOLD_CASES, LISTED_CASES = 4, 8
+TOLD_CASES, LISTED_CASES = 3, 8
 STEPS_IN_ALL = 20  # after so many, no further case is begun
 EXPLAINED_INCIDENTS = 4
-SHOWN_HOSTS, SHOWN_INDICATORS = 3, 6
-LEADS_ALONE, LEADS_BESIDE_CASES, LEAD_REASONS = 5, 3, 3
+SHOWN_HOSTS, SHOWN_OUTCOMES, SHOWN_INDICATORS = 3, 6, 6
+LEADS_ALONE, LEADS_BESIDE_CASES, LEAD_REASONS = 5, 2, 3
 NOT_FLAGGED = "[not flagged]"
 
 
@@ -46,25 +46,28 @@ class _Teller:
     in_full: bool
 
     def in_brief(self, case: Case) -> Iterator[Line]:
-        first, others = self.incidents[case.incidents[0]], len(case.incidents) - 1
-        text = what_happened(first) + (f", and {counted(others, 'more incident')}" if others else "")
-        yield Line(case.severity.upper(), text, STYLES[case.severity])
-        when = overview.period(case.start, case.start)
-        yield Line("", ", ".join(filter(None, [when, case.id if others else first.id])), style="dim")
+        yield Line(case.severity.upper(), case_title(case, self.incidents), STYLES[case.severity])
+        name = case.incidents[0] if len(case.incidents) == 1 else case.id
+        yield Line("", ", ".join(filter(None, [name, overview.period(case.start, case.start)])), style="dim")
 
     def tell(self, case: Case) -> Iterator[Line]:
-        yield Line(case.severity.upper(), case.summary, STYLES[case.severity], "bold")
-        when = overview.period(case.start, case.end)
-        yield Line("", ", ".join(filter(None, [case.id, when])), style="dim")
-        hosts = overview.known_hosts(case.local_hosts)
-        shown = hosts if self.in_full else hosts[:SHOWN_HOSTS]
-        yield from (Line("  host", host) for host in shown)
-        yield from more(len(hosts) - len(shown), "hosts")
+        yield Line(case.severity.upper(), case_title(case, self.incidents), STYLES[case.severity], "bold")
+        yield Line("", ", ".join(filter(None, [case.id, overview.period(case.start, case.end)])), style="dim")
+        yield from self._listed("host", overview.known_hosts(case.local_hosts), SHOWN_HOSTS)
+        if case.outcomes:
+            yield from self._listed("outcome", [BULLET + one for one in case.outcomes], SHOWN_OUTCOMES, "red")
+        else:
+            yield from labelled("  outcome", case_outcomes(case))
         yield from self._steps(case)
         if case.indicators:
             names = case.indicators if self.in_full else list(map(shortened, case.indicators))
             count = len(names) if self.in_full else SHOWN_INDICATORS
-            yield Line("  IOCs", overview.some(names, count))
+            yield Line("  IOCs", overview.first_few(names, count))
+
+    def _listed(self, noun: str, texts: list[str], limit: int, style: str = "") -> Iterator[Line]:
+        shown = texts if self.in_full else texts[:limit]
+        yield from labelled(f"  {noun}", shown, style=style)
+        yield from more(len(texts) - len(shown))
 
     def _steps(self, case: Case) -> Iterator[Line]:
         untold = dict.fromkeys(case.incidents)
@@ -102,7 +105,7 @@ def _day(moment: datetime | None) -> str:
 def _step_line(step: Step) -> Line:
     clock = f"{step.start:%H:%M:%S}" if step.start else "  step"
     text = step.text if step.incident else f"{NOT_FLAGGED} {step.text}"
-    return Line(clock, text, "cyan", "red" if step.outcome else "")
+    return Line(clock, text, "cyan", "bold" if step.outcome else "")
 
 
 def lead_lines(result: Result, in_full: bool) -> Iterator[Line]:

@@ -9,7 +9,7 @@ import numpy as np
 from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
 from flowguard.reports import overview, reading
-from flowguard.reports.answer import answer
+from flowguard.reports.answer import answer, beside_headline
 from flowguard.reports.result import Result
 from flowguard.reports.terminal.lines import BULLET, Line, labelled, more
 
@@ -30,6 +30,8 @@ def answer_lines(result: Result) -> Iterator[Line]:
     clean = result.findings.flows and not result.incidents
     style = "bold yellow" if result.limits else "bold green" if clean else "bold"
     yield Line("Result", result.headline, "bold", style)
+    if beside := beside_headline(result):
+        yield Line("", beside)
     yield Line("", overview.extent(result))
 
 
@@ -64,7 +66,7 @@ def _notes(reports: Sequence[InputReport]) -> list[str]:
             for notice in report.notices:
                 about[notice].append(PurePath(report.path).name)
     return [
-        notice if len(names) == len(reports) else f"{overview.some(names, 1)}: {notice}"
+        notice if len(names) == len(reports) else f"{overview.first_few(names, 1)}: {notice}"
         for notice, names in about.items()
     ]
 

@@ -12,14 +12,8 @@ SHOWN_REASONS, SHOWN_NAMES, SHOWN_PORTS, NAME_LENGTH = 2, 3, 12, 66
 def incident_lines(incident: Incident, explained: bool, in_full: bool) -> Iterator[Line]:
     technique = f", ATT&CK {incident.technique.id}" if incident.technique else ""
     yield Line("", f"{incident.id}, {incident.severity}, score {incident.score:.2f}{technique}", style="dim")
-    if not explained:
-        return
-    yield from reason_lines(incident.reasons if in_full else incident.reasons[:SHOWN_REASONS])
-    profile = incident.profile
-    if ports := overview.found_open(incident):
-        yield Line("  open", overview.some(ports, SHOWN_PORTS, profile.answered.distinct))
-    if set(incident.hostnames) - set(incident.targets):
-        yield _names("names", incident.hostnames, profile.hostnames.distinct)
+    if explained:
+        yield from reason_lines(incident.reasons if in_full else incident.reasons[:SHOWN_REASONS])
     if in_full:
         yield from _particulars(incident)
 
@@ -29,10 +23,13 @@ def _particulars(incident: Incident) -> Iterator[Line]:
     for label, names, count, named_above in (
         ("from", incident.sources, profile.sources.distinct, 2),
         ("to", incident.targets, profile.targets.distinct, 2),
+        ("names", incident.hostnames, profile.hostnames.distinct, 0),
         ("apps", incident.applications, len(incident.applications), 0),
     ):
         if count > named_above:
             yield _names(label, names, count)
+    if ports := overview.found_open(incident):
+        yield Line("  open", overview.first_few(ports, SHOWN_PORTS, profile.answered.distinct))
     if incident.start:
         yield Line("  when", overview.period(incident.start, incident.end))
     if incident.selection:
@@ -44,7 +41,7 @@ def reason_lines(reasons: list[str]) -> Iterator[Line]:
 
 
 def _names(label: str, names: list[str], count: int) -> Line:
-    return Line(f"  {label}", overview.some(list(map(shortened, names)), SHOWN_NAMES, count))
+    return Line(f"  {label}", overview.first_few(list(map(shortened, names)), SHOWN_NAMES, count))
 
 
 def shortened(name: str) -> str:
