@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 BENIGN, SUSPICIOUS = "benign", "suspicious"
+INDICATOR = "indicator"  # of a flow that the model passes, and that matches the user's list
 SEVERITIES = ("low", "medium", "high", "critical")
 OTHER_NUMBER = 99  # of a class that resembles none in the table
 
@@ -117,6 +118,7 @@ _TABLE = (
         Technique("T1021", "Remote Services", *_MOVEMENT),
         aliases="lateral",
     ),
+    AttackClass(INDICATOR, 10, "Indicator match", "high"),
     AttackClass("other", OTHER_NUMBER, "other", "medium", scored_with="infilt|theft|mitm|ransomware"),
 )
 CLASSES = {entry.name: entry for entry in sorted(_TABLE, key=lambda entry: entry.number)}

@@ -51,7 +51,7 @@ def scan(
         bool, output_option("--incidents", help="One record per incident, not per flow.")
     ] = False,
     evidence: Annotated[
-        Path | None, output_option(metavar="DIR", help="Save each incident's packets here.")
+        Path | None, output_option(metavar="DIR", help="Save each incident's and case's packets here.")
     ] = None,
     fail_on_alert: Annotated[
         bool, output_option("--fail-on-alert", help="Exit with 1 if anything is flagged.")
@@ -76,6 +76,13 @@ def scan(
     ] = Sensitivity.normal,
     allow: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Rules for traffic that is never to be flagged.")
+    ] = None,
+    indicators: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Addresses, ranges, domains, JA3 and JA4 to flag wherever they appear. Repeatable.",
+        ),
     ] = None,
     home_net: options.HomeNetOption = None,
     device: options.DeviceOption = Device.auto,
@@ -107,6 +114,7 @@ def scan(
         keep_all=keep_all,
         each=each,
         allow=allow,
+        indicators=tuple(indicators or ()),
         evidence=evidence,
         output=output,
         jobs=jobs,

@@ -1,6 +1,5 @@
 """The allow-list: traffic that the user knows to be normal."""
 
-import codecs
 import ipaddress
 import re
 import shlex
@@ -13,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from flowguard.classes import BENIGN, SUSPICIOUS
+from flowguard.classes import BENIGN, INDICATOR, SUSPICIOUS
 from flowguard.errors import UsageError
+from flowguard.incidents.indicator_files import decoded
 from flowguard.incidents.patterns import (
     Pattern,
     PatternIndex,
@@ -66,11 +66,9 @@ def load_allow_list(path: Path, classes: Collection[str]) -> AllowList:
         raise UsageError(f"cannot read the allow-list {path}: {error.strerror}") from error
     if len(content) > MAX_BYTES:
         raise UsageError(f"the allow-list {path} is larger than {MAX_BYTES >> 20} MiB")
-    known = {name.lower() for name in (*classes, SUSPICIOUS)}
+    known = {name.lower() for name in (*classes, SUSPICIOUS, INDICATOR)}
     rules = []
-    # PowerShell's redirection writes UTF-16.
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    for number, line in enumerate(re.split(r"\r\n?|\n", content.decode(encoding, "replace")), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", decoded(content)), 1):
         text, _, comment = line.partition("#")
         try:
             conditions = list(_conditions(shlex.split(text.lower()), known))

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.classes import BENIGN
+from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.table import Features
 from flowguard.incidents.keys import among_largest, ranks, totals
 from flowguard.runtime.spill import Spool
@@ -48,6 +49,9 @@ class Explainer:
     def __init__(self, inputs: ModelInputs) -> None:
         self._model = inputs.model
         self._layout = inputs.features.take(np.empty(0, np.intp))  # names and levels, without rows
+        self._is_finding = np.array(
+            [name in CATALOGUE and CATALOGUE[name].is_finding for name in self._layout.names]
+        )
         self._windows = Spool()
         self._groups: list[np.ndarray] = []
         self._sizes: list[np.ndarray] = []
@@ -64,10 +68,16 @@ class Explainer:
         self._windows.append(pa.table({"values": _rows(values), "present": _rows(windows >= 0)}))
 
     def explain(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, list[Influence]]]:
-        """Incidents with their influences, strongest first. `flows` is the size of every incident."""
+        """Incidents with their influences, strongest first. `flows` is the size of every incident.
+
+        Groups whose incident is -1 are left out.
+        """
         incident = incident_of[np.concatenate(self._groups)]
         thorough = among_largest(flows, THOROUGH_INCIDENTS)[incident]
-        wanted = ranks(incident, np.concatenate(self._sizes)) < np.where(thorough, EXPLAINED_FLOWS, 1)
+        wanted = ranks(incident + 1, np.concatenate(self._sizes)) < np.where(thorough, EXPLAINED_FLOWS, 1)
+        wanted &= incident >= 0
+        if not wanted.any():
+            return
         values, present = self._load(wanted)
         incident, thorough = incident[wanted], thorough[wanted]
 
@@ -122,6 +132,8 @@ class Explainer:
     def _influences(self, weights: np.ndarray, own_values: np.ndarray) -> list[Influence]:
         # The lower median, so that it is a value that occurred. NaN sorts last.
         typical = np.sort(own_values, axis=0)[(len(own_values) - 1) // 2]
+        # A sign counts if any of the flows shows it.
+        typical = np.where(self._is_finding, np.fmax.reduce(own_values, axis=0), typical)
         useful = np.flatnonzero((weights > 0) & np.isfinite(typical))
         influences = []
         for at in useful[np.argsort(-weights[useful], kind="stable")][:MAX_INFLUENCES].tolist():

@@ -8,25 +8,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard import addresses
 from flowguard.addresses import PRIVATE_NETWORKS, Network
-from flowguard.classes import BENIGN, SEVERITIES
-from flowguard.flows import SCHEMA, numbers
+from flowguard.classes import BENIGN, INDICATOR, SEVERITIES, attack_class
+from flowguard.flows import SCHEMA, flow_table, numbers
 from flowguard.incidents import linking
 from flowguard.incidents.allow import AllowList
 from flowguard.incidents.attribution import Explainer, Influence, ModelInputs
 from flowguard.incidents.cases.building import build_cases
+from flowguard.incidents.cases.case import Case
+from flowguard.incidents.conversations import ConversationLog
 from flowguard.incidents.filters import select_packets
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.first_flows import FirstFlows
 from flowguard.incidents.hosts import HostLog
-from flowguard.incidents.hourly import HourlyGroups, concatenate_groups, group_by_hour
+from flowguard.incidents.hourly import SOURCE, HourlyGroups, concatenate_groups, group_by_hour
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
+from flowguard.incidents.indicator_list import IndicatorList
 from flowguard.incidents.kept_flows import KEPT_COLUMNS, KEY_COLUMNS, KeptFlows
 from flowguard.incidents.keys import flow_keys, ranks, repeats
-from flowguard.incidents.phrases import IncidentStats
+from flowguard.incidents.leads import LeadLog, nominate
+from flowguard.incidents.phrases import IncidentStats, sampled
 from flowguard.incidents.profiles import Profile, carried_data, profile_incidents
-from flowguard.incidents.reasons import explain
+from flowguard.incidents.reasons import explain, listed_reason
 from flowguard.incidents.times import FlowHistogram, to_datetime
+from flowguard.model.calibration import Calibration
+from flowguard.model.lead_threshold import lead_threshold
 
 NAMED_FLOWS = 5  # per incident, when applications are named after scoring
 
@@ -36,11 +43,16 @@ NameApplications = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 class Collector:
     """Give it whole hours at a time, in order, and the findings do not depend on how they were batched."""
 
-    def __init__(self, allow: AllowList | None = None, keep_all: bool = False) -> None:
+    def __init__(
+        self, allow: AllowList | None = None, keep_all: bool = False, indicators: IndicatorList | None = None
+    ) -> None:
+        self._indicators = indicators
         self._allow = allow or AllowList(())
         self._homes: dict[int, Sequence[Network]] = {}  # by timeline
         self._kept = KeptFlows(keep_all)
         self._hosts = HostLog()
+        self._conversations = ConversationLog()
+        self._leads = LeadLog()
         self._histogram = FlowHistogram()
         self._flows: Counter[int] = Counter()
         self._alerts: Counter[int] = Counter()
@@ -61,7 +73,7 @@ class Collector:
         if not len(scored):
             return
         self._homes[timeline] = home
-        flows = self._apply_allow_list(_kept_columns(scored))
+        flows = self._apply_allow_list(self._apply_indicators(_kept_columns(scored)))
         self._hosts.add(scored, flows["verdict"], timeline, home)
         in_time_order = inputs is None or inputs.model.window_order != "input"
         flows = flows.append_column("repeat", [repeats(flows, in_time_order)])
@@ -79,6 +91,11 @@ class Collector:
             self._groups.append(groups)
             self._group_count += len(groups.votes)
         self._kept.add(flows, hourly)
+        eligible = self._lead_scores(flows, flagged, inputs)
+        self._leads.add(flows, nominate(flows, flagged, eligible), inputs, timeline)
+        # An unanswered call home is worth telling. The probes of a scan and the flows of a flood are not.
+        wanted = eligible | (flagged & ~_of_class(flows, "scan"))
+        self._conversations.add(scored, hourly, timeline, wanted, unwanted=_of_class(flows, "dos"))
 
     def finish(self, name_applications: NameApplications | None = None) -> Findings:
         incidents: list[Incident] = []
@@ -86,17 +103,19 @@ class Collector:
         if self._groups:
             groups = concatenate_groups(self._groups)
             self._kept.incident_of, votes = linking.link(groups)
-            profiles, first_flows = profile_incidents(self._kept.flagged(), len(votes))
+            origins = np.zeros(len(votes), np.uint64)
+            origins[self._kept.incident_of] = np.where(groups.about == SOURCE, groups.focus, 0)
+            profiles, first_flows = profile_incidents(self._kept.flagged(), len(votes), origins)
             applications = _name_applications(first_flows, name_applications) if name_applications else None
             incidents = sorted(
                 self._incidents(groups, votes, profiles, first_flows, applications), key=_urgency
             )
-        cases = build_cases(incidents)
+        cases = build_cases(incidents, self._conversations, self._kept.incident_of, self._hosts, self._homes)
         case_of = {incident: case.id for case in cases for incident in case.incidents}
         return Findings(
             incidents=[replace(incident, case=case_of[incident.id]) for incident in incidents],
             cases=cases,
-            leads=[],
+            leads=self._leads.finish(self._told(cases), self._conversations, self._hosts, self._homes),
             flows_by_input=self._flows,
             alerts_by_input=self._alerts,
             allowed=list(zip(self._allow.rules, self._hits.tolist(), strict=True)),
@@ -105,6 +124,37 @@ class Collector:
             first_flows=first_flows,
             applications=applications,
         )
+
+    def _apply_indicators(self, flows: pa.Table) -> pa.Table:
+        if self._indicators is None:
+            return flows
+        listed = pc.and_(self._indicators.match(flows).is_valid(), pc.equal(flows["verdict"], BENIGN))
+        verdicts = pc.if_else(listed, INDICATOR, flows["verdict"])
+        return flows.set_column(flows.column_names.index("verdict"), "verdict", verdicts)
+
+    def _listed_entries(self, first_flows: FirstFlows) -> dict[int, dict[str, None]]:
+        """By incident: the indicators that its first flows match."""
+        entries: dict[int, dict[str, None]] = defaultdict(dict)
+        if self._indicators is not None:
+            found = {"incident": first_flows.incident, "entry": self._indicators.match(first_flows.flows)}
+            distinct = pa.table(found).drop_null().group_by(list(found), use_threads=False).aggregate([])
+            for one in distinct.to_pylist():
+                entries[one["incident"]][one["entry"]] = None
+        return entries
+
+    def _lead_scores(self, flows: pa.Table, flagged: np.ndarray, inputs: ModelInputs | None) -> np.ndarray:
+        """Whether each flow could be a lead. What the user has allowed is none."""
+        least = lead_threshold(inputs.model.calibration if inputs else Calibration())
+        eligible = ~flagged & (flows["score"].to_numpy() >= least) & np.asarray(flows["allowed_by"].is_null())
+        if self._allow.rules and eligible.any():
+            eligible[eligible] = self._allow.match(flows.filter(eligible)) < 0
+        return eligible
+
+    def _told(self, cases: list[Case]) -> Iterator[pa.Table]:
+        yield from (flows for _, flows in self._kept.flagged())
+        if unflagged := [one for case in cases for one in case.unflagged]:
+            ends = {"src_ip": [one.src_ip for one in unflagged], "dst_ip": [one.dst_ip for one in unflagged]}
+            yield flow_table({end: addresses.from_text(pa.array(ips)) for end, ips in ends.items()})
 
     def _apply_allow_list(self, flows: pa.Table) -> pa.Table:
         """Allowed flows become benign. They keep their score, and say which line allowed them."""
@@ -148,16 +198,18 @@ class Collector:
         inputs = {timeline: np.array(sorted(own)) for timeline, own in self._inputs.items()}
         own_inputs = [inputs[timeline] for timeline in timelines.tolist()]
         selections = select_packets(profiles, own_inputs, first_flows, self._kept.captured())
-        sampled = {name: numbers(first_flows.flows, name, 0) for name in ("start", "src_bytes", "dst_bytes")}
-        sampled["duration"] = first_flows.flows["duration"].to_numpy()
+        samples, listed = sampled(first_flows.flows), self._listed_entries(first_flows)
         ids = _ids(profiles, first_flows)
         verdicts = [groups.verdicts[winner] for winner in linking.winning_verdicts(votes, groups.verdicts)]
         turned = list(map(turned_if_reflected, verdicts, profiles))
         hosts = self._hosts.hosts(turned, first_flows, timelines.tolist(), self._homes)
         for at, (verdict, profile) in enumerate(zip(verdicts, turned, strict=True)):
             rows = first_flows.rows(at)
-            sample = {name: values[rows] for name, values in sampled.items()}
+            sample = {name: values[rows] for name, values in samples.items()}
             own = Counter(dict(zip(groups.verdicts, votes[at].tolist(), strict=True)))
+            reasons = [listed_reason(list(listed[at]))] if at in listed or own[INDICATOR] else []
+            if verdict != INDICATOR:
+                reasons += explain(IncidentStats(profiles[at], sample), influences.get(at, []))
             yield Incident(
                 id=ids[at],
                 verdict=verdict,
@@ -167,7 +219,7 @@ class Collector:
                 end=to_datetime(profile.end),
                 flows=profile.flows,
                 summary=summarise(verdict, profile),
-                explanation=explain(IncidentStats(profiles[at], sample), influences.get(at, [])),
+                explanation=reasons,
                 selection=selections[at][0],
                 filter_exact=selections[at][1],
                 verdicts={name: flows for name, flows in own.most_common() if flows},
@@ -176,6 +228,7 @@ class Collector:
                 hosts=hosts[at],
                 profile=profile,
                 number=at,
+                timeline=int(timelines[at]),
             )
 
 
@@ -193,6 +246,11 @@ def _kept_columns(scored: pa.Table) -> pa.Table:
     judged = [pa.field("verdict", pa.string()), pa.field("score", pa.float32())]
     schema = pa.schema([*map(SCHEMA.field, KEPT_COLUMNS), *judged])
     return scored.select(schema.names).cast(schema)
+
+
+def _of_class(flows: pa.Table, name: str) -> np.ndarray:
+    verdicts = [one for one in flows["verdict"].unique().to_pylist() if attack_class(one).name == name]
+    return np.asarray(pc.is_in(flows["verdict"], pa.array(verdicts, pa.string())))
 
 
 def _ids(profiles: list[Profile], first_flows: FirstFlows) -> list[str]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
+from flowguard.incidents import conversations
 from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
 from flowguard.incidents.kept_flows import KEY_COLUMNS
 from flowguard.incidents.keys import host_keys
@@ -93,6 +94,14 @@ def select_packets(
         for at in np.flatnonzero(keeper.seen).tolist():
             results[at] = _narrow(checked[at], at, first_flows, unrelated)
     return results
+
+
+def conversation_selection(one: conversations.Conversation) -> Selection:
+    protocol = one.service >> 16
+    ports = _ranges([one.port] if protocol in PORT_PROTOCOLS else [])
+    return Selection(
+        one.start or None, one.end if one.start else None, (one.src_ip,), (one.dst_ip,), {protocol: ports}
+    )
 
 
 def _broad(profile: Profile) -> Selection | None:

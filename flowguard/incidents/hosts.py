@@ -28,9 +28,10 @@ MINUTE, HOUR, DAY = (seconds * MICROSECONDS for seconds in (60, 3600, 86_400))
 DHCP_CLIENT_PORT = 68
 NETBIOS_LENGTH = 15  # where it cuts a name, in capitals
 
-MAC, NAME, COMPUTER, USER = range(4)  # kinds of sighting. The first three tell machines apart, best first.
+# Kinds of sighting. The first three tell machines apart, best first. An alias is what others call a server.
+MAC, NAME, COMPUTER, USER, ALIAS = range(5)
 # How far from an incident each kind counts. Every flow repeats the first two, but logins can be days apart.
-REACH = {MAC: DAY, NAME: DAY, COMPUTER: 7 * DAY, USER: 7 * DAY}
+REACH = {MAC: DAY, NAME: DAY, COMPUTER: 7 * DAY, USER: 7 * DAY, ALIAS: DAY}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ class Host:
 class Sighting(NamedTuple):
     time: int
     value: str
+
+
+class Sought(NamedTuple):
+    """An address, and the period for which its holder is wanted."""
+
+    timeline: int
+    ip: str
+    start: int
+    end: int
 
 
 _time = attrgetter("time")
@@ -87,6 +97,10 @@ class HostLog:
 
         return [[host(at, ip) for ip in own] for at, own in enumerate(local)]
 
+    def identify(self, sought: list[Sought]) -> list[Host]:
+        histories = self._histories({one.ip for one in sought}) if sought else {}
+        return [histories.get(one[:2], _History()).holder(*one[1:]) for one in sought]
+
     def _histories(self, ips: set[str]) -> dict[tuple[int, str], "_History"]:
         histories: dict[tuple[int, str], _History] = defaultdict(_History)
         for seen in self._sightings:
@@ -120,14 +134,14 @@ class _History:
             return Host(ip, None, None, [])
         turn = bisect_right(self._handovers, start)
         taken, given_up = self._handovers[:turn][-1:], self._handovers[turn : turn + 1]
-        mac, name, computer, logins = (
+        mac, name, computer, logins, alias = (
             self._between(kind, max([start - reach, *taken]), min([end + reach, *given_up]))
             for kind, reach in REACH.items()
         )
         recent = [login.value for login in reversed(logins) if start - DAY <= login.time <= end]
         last = _as_of(logins, start)
         users = recent or ([last] if last else [])
-        return Host(ip, _as_of(mac, start), _as_of(name or computer, start), _different(users))
+        return Host(ip, _as_of(mac, start), _as_of(name or computer or alias, start), _different(users))
 
     def _between(self, kind: int, since: int, until: int) -> list[Sighting]:
         own = self.seen[kind]
@@ -172,6 +186,10 @@ def _statements(
     for side in SIDES:
         yield side, MAC, flows[f"{side}_mac"]
         yield side, NAME, flows[f"{side}_name"]
+    if (serves_files := pc.equal(flows["app_protocol"], "smb")).null_count < len(flows):
+        # With fewer labels, the name is the domain's, which every domain controller answers to.
+        names = pc.if_else(serves_files, flows["hostname"], None)
+        yield "dst", ALIAS, pc.if_else(pc.greater(pc.count_substring(names, "."), 1), names, None)
     if flows["user"].null_count == flows["computer"].null_count == len(flows):
         return
     # A tool that guesses passwords makes up both names. Malware logs in to its owner's servers as its owner.

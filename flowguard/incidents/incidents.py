@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from flowguard.addresses import Network
-from flowguard.classes import SEVERITIES, Technique, attack_class
+from flowguard.classes import INDICATOR, SEVERITIES, Technique, attack_class
 from flowguard.incidents.hosts import Host, is_local
 from flowguard.incidents.phrases import failures
 from flowguard.incidents.profiles import LISTED, Profile, Tally
 from flowguard.incidents.reasons import Reason
-from flowguard.incidents.wording import counted, protocol_name, service_name, span, volume
+from flowguard.incidents.wording import counted, protocol_name, service_name, some, span, volume
 from flowguard.readers.capture.selection import Selection
 
 DOUBTFUL_SCORE = 0.8
@@ -43,6 +43,7 @@ class Incident:
     hosts: list[Host]  # the local ones among its sources and targets, as they were then
     profile: Profile
     number: int  # its place in order of first flow; kept flows point to it by this
+    timeline: int = 0  # with `--each`, which recording it is of
     case: str = ""  # its case's id, once the cases are built
 
     @property
@@ -78,7 +79,9 @@ class Incident:
 
     @property
     def open_ports(self) -> list[str]:
-        """The services that answered."""
+        """What a scan found: the services that answered. Any other incident has none."""
+        if not attack_class(self.verdict).probes:
+            return []
         return [service_name(service) for service in sorted(self.profile.answered.top)]
 
     @property
@@ -115,7 +118,10 @@ def turned_if_reflected(verdict: str, profile: Profile) -> Profile:
 def severity_of(verdict: str, profile: Profile) -> str:
     """The class's own severity, a step higher if the incident is sustained, or else lower if in doubt."""
     sustained = profile.flows >= SUSTAINED_FLOWS or (total(profile, "packets") or 0) >= SUSTAINED_PACKETS
-    step = 1 if sustained else -(profile.score < DOUBTFUL_SCORE)
+    if verdict == INDICATOR:  # the model's score says nothing of these
+        step = -(profile.refused + profile.unanswered == profile.flows)
+    else:
+        step = 1 if sustained else -(profile.score < DOUBTFUL_SCORE)
     return SEVERITIES[max(SEVERITIES.index(attack_class(verdict).severity) + step, 0)]
 
 
@@ -160,4 +166,4 @@ def services_of(profile: Profile) -> str:
 
 
 def _few(tally: Tally, names: Iterable[str], noun: str) -> str:
-    return " and ".join(names) if tally.distinct <= 2 else counted(tally.distinct, noun)
+    return some(list(names), noun, count=tally.distinct)

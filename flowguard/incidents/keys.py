@@ -99,3 +99,10 @@ def extremes(operation: np.ufunc, groups: np.ndarray, values: np.ndarray) -> np.
     result[groups] = values
     operation.at(result, groups, values)
     return result
+
+
+def fair_share(sizes: np.ndarray, budget: int) -> int:
+    """The greatest length that lists can be cut to, and fit the budget together."""
+    sizes = np.sort(sizes)
+    shares = (budget - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
+    return int(shares[sizes > shares][0]) if (sizes > shares).any() else budget

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from flowguard.classes import SUSPICIOUS
+from flowguard.classes import INDICATOR, SUSPICIOUS
 from flowguard.incidents.hourly import NOBODY, SOURCE, TARGET, HourlyGroups
 from flowguard.incidents.keys import among_largest, first_rows, group, totals
 
 QUIET = 4 * 3600  # seconds of silence that end an incident
 JOINT_SOURCES = 3  # sources on one service that make one incident
 FIRM_FLOWS, FIRM_SHARE = 20, 0.8  # a service with this many flows, this much in agreement, keeps its verdict
-SUSPICIOUS_WEIGHT = 0.25  # a named class says more than "suspicious" does
+WEIGHTS = {SUSPICIOUS: 0.25, INDICATOR: 0.3}  # of a vote: the class of an attack says more than these do
 MAX_INCIDENTS = 10_000
 TIME_BITS = 36
 
@@ -33,7 +33,7 @@ def link(hourly: HourlyGroups) -> tuple[np.ndarray, np.ndarray]:
 
 def winning_verdicts(votes: np.ndarray, names: list[str]) -> np.ndarray:
     """The verdict that each row of votes stands for."""
-    return (votes * np.where(np.array(names) == SUSPICIOUS, SUSPICIOUS_WEIGHT, 1)).argmax(axis=1)
+    return (votes * np.array([WEIGHTS.get(name, 1) for name in names])).argmax(axis=1)
 
 
 def _sum_votes(groups: np.ndarray, votes: np.ndarray) -> np.ndarray:
@@ -78,6 +78,8 @@ def _settle_verdicts(hourly: HourlyGroups, episode: np.ndarray) -> np.ndarray:
     for voters in (group(episode, target), group(episode, hourly.service)):
         votes = _sum_votes(voters, np.eye(len(names))[verdict] * flows[:, None])
         verdict = np.where(firm, verdict, winning_verdicts(votes, names)[voters])
+        if INDICATOR in names:  # a listed server is never outvoted by other servers on its port
+            firm |= verdict == names.index(INDICATOR)
 
     # A merely suspicious group takes any class found for its pair of hosts, then for its episode.
     if SUSPICIOUS not in names:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.incidents.incidents import Incident
-from flowguard.incidents.keys import first_rows, group, ranks
+from flowguard.incidents.keys import fair_share, first_rows, group, ranks
 from flowguard.incidents.profiles import tallied, value_keys
 from flowguard.incidents.wording import service_name
 
@@ -29,7 +29,7 @@ def list_members(
 ) -> dict[str, Members]:
     """By incident id, from batches of flagged flows with their incidents' numbers."""
     sizes = np.array([[getattr(one.profile, kind).distinct for kind in KINDS] for one in incidents])
-    limit = _longest_list(sizes.ravel())
+    limit = fair_share(sizes.ravel(), BUDGET)
     kept: dict[str, pa.Table] = {}
     for incident, flows in batches:
         columns = tallied(flows)
@@ -48,13 +48,6 @@ def list_members(
             complete=bool(own_sizes.max() <= limit),
         )
     return members
-
-
-def _longest_list(sizes: np.ndarray) -> int:
-    """The greatest length that lists can be cut to, and fit the budget together."""
-    sizes = np.sort(sizes)
-    shares = (BUDGET - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
-    return int(shares[sizes > shares][0]) if (sizes > shares).any() else BUDGET
 
 
 def _first_values(table: pa.Table, limit: int) -> pa.Table:

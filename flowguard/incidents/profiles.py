@@ -137,9 +137,12 @@ def value_keys(values: pa.ChunkedArray | pa.Array) -> np.ndarray:
 
 
 def profile_incidents(
-    batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int
+    batches: Iterable[tuple[np.ndarray, pa.Table]], incidents: int, origins: np.ndarray | None = None
 ) -> tuple[list[Profile], FirstFlows]:
-    """Each incident's profile and first flows, from batches of flagged flows with their incidents."""
+    """Each incident's profile and first flows, from batches of flagged flows with their incidents.
+
+    `origins` holds the key of the host that each incident comes from, if it has one.
+    """
     sums: dict[str, np.ndarray] = {}
     start = np.full(incidents, np.iinfo(np.int64).max)
     end = np.full(incidents, np.iinfo(np.int64).min)
@@ -158,7 +161,7 @@ def profile_incidents(
         first = np.flatnonzero(timed & (starts == start[incident]))
         np.minimum.at(first_key, incident[first], flow_keys(flows.take(first)))
         np.maximum.at(end, incident[timed], ends[timed])
-        for name, column in tallied(flows).items():
+        for name, column in tallied(flows, None if origins is None else origins[incident]).items():
             tallies.setdefault(name, _TallyCounter(incidents)).add(incident, column)
         for name in DETAILS:
             if flows[name].null_count < len(flows):
@@ -222,12 +225,14 @@ def _half_open(flows: pa.Table) -> np.ndarray:
     return only_syn & (packets > 0) & (numbers(flows, "protocol", 0) == TCP)
 
 
-def tallied(flows: pa.Table) -> dict[str, pa.ChunkedArray | pa.Array]:
+def tallied(flows: pa.Table, origins: np.ndarray | None = None) -> dict[str, pa.ChunkedArray | pa.Array]:
     protocol, services = numbers(flows, "protocol", 0), service_keys(flows)
     ported = np.isin(protocol, PORT_PROTOCOLS) & np.asarray(flows["dst_port"].is_valid())
     accepted = numbers(flows, "dst_flags", 0) & SYN > 0
     replied = (protocol == UDP) & (numbers(flows, "dst_packets", 0) > 0)
     answered = (accepted | replied) & (numbers(flows, "src_packets", 1) > 0)
+    if origins is not None:  # a port on which a scanner takes a call back is not one that it found
+        answered &= host_keys(addresses.halves(flows["dst_ip"])) != origins
     return {
         "sources": flows["src_ip"],
         "targets": flows["dst_ip"],

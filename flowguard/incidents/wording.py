@@ -1,10 +1,19 @@
 """Numbers, spans of time and ports, as a person would say them."""
 
+from collections.abc import Sequence
+
 from flowguard.protocols.ip import PROTOCOL_NAMES
 
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+def some(names: Sequence[str], noun: str, most: int = 2, count: int = 0) -> str:
+    """`a and b`, or if there are more than `most`, `3 hosts`. `count` is for a list that was cut."""
+    if max(count, len(names)) > most:
+        return counted(max(count, len(names)), noun)
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def span(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """From the flows as they are read to the result: the part of a scan that needs the model."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, groupby, product
@@ -15,7 +16,9 @@ from flowguard.errors import InputError
 from flowguard.incidents.allow import AllowList, load_allow_list
 from flowguard.incidents.attribution import ModelInputs
 from flowguard.incidents.collector import Collector
+from flowguard.incidents.filters import conversation_selection
 from flowguard.incidents.findings import Findings
+from flowguard.incidents.indicator_list import load_indicators
 from flowguard.inference.devices import DeviceUse
 from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.folder import Model
@@ -26,6 +29,7 @@ from flowguard.pipeline.routing import RoutedFlows, Router
 from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
 from flowguard.pipeline.watcher import Watcher
+from flowguard.readers.capture.selection import Selection
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.result import Result
 from flowguard.runtime.memory import releasing_memory
@@ -42,7 +46,8 @@ def analyse(
     """`batches` holds one set's flows after another's. Without a model, each input gets its own."""
     sources = sorted((source for one in input_sets for source in one.sources), key=attrgetter("index"))
     reports = [source.report for source in sources]
-    collector = Collector(_allow_list(settings.allow, model), settings.keep_all)
+    indicators = load_indicators(settings.indicators) if settings.indicators else None
+    collector = Collector(_allow_list(settings.allow, model), settings.keep_all, indicators)
     # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
     scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
     slices = _slices(batches, Router(model, sources, settings.home), scoring_watcher)
@@ -63,6 +68,7 @@ def analyse(
         for shared in _file_notices([*_home_notices(inferred[routed]), *own], routed)
     ]
     notices += use.notices
+    notices += indicators.notices if indicators else []
     if settings.evidence:
         notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
     return Result(findings, reports, _described(settings, use, reports, chain(*inferred.values())), notices)
@@ -147,18 +153,21 @@ def _write_evidence(
     from flowguard.readers.capture.reader import is_capture
 
     owners = {source.index: input_set for input_set in input_sets for source in input_set.sources}
-    wanted: dict[InputSet, dict[str, Any]] = {}
+    wanted: dict[InputSet, dict[str, Selection]] = defaultdict(dict)
+    of_cases: dict[InputSet, dict[str, list[Selection]]] = defaultdict(dict)
+    unflagged = {case.id: list(map(conversation_selection, case.unflagged)) for case in findings.cases}
     for incident in findings.incidents:
         if incident.selection is not None:
-            wanted.setdefault(owners[incident.profile.inputs.first], {})[incident.id] = incident.selection
+            owner = owners[incident.profile.inputs.first]
+            wanted[owner][incident.id] = incident.selection
+            of_cases[owner].setdefault(incident.case, unflagged[incident.case]).append(incident.selection)
     watcher.stage(
         "Writing evidence", sum(s.size for one in wanted for s in one.sources if is_capture(s.head))
     )
-    written = sum(
-        packets > 0
-        for input_set, selections in wanted.items()
-        for packets in write_evidence(input_set.sources, selections, folder, watcher.advance).values()
-    )
+    written = 0
+    for input_set, selections in wanted.items():
+        packets = write_evidence(input_set.sources, selections, folder, watcher.advance, of_cases[input_set])
+        written += sum(packets[name] > 0 for name in selections)
     if lacking := len(findings.incidents) - written:
         return [f"no evidence file for {lacking:,} of the incidents: only a capture holds packets"]
     return []
@@ -182,4 +191,5 @@ def _described(
         "all": settings.keep_all,
         "each": settings.each,
         "home_net_inferred": inferred,
+        "indicators": list(map(str, settings.indicators)),
     }

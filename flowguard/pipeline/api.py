@@ -26,6 +26,7 @@ def scan(
     meter: Literal["builtin", "nfstream"] = "builtin",
     sensitivity: str = "normal",
     allow: AnyPath | None = None,
+    indicators: AnyPath | Iterable[AnyPath] = (),
     evidence: AnyPath | None = None,
     home_net: str | Iterable[str] = (),
     timezone: str | None = None,
@@ -37,12 +38,13 @@ def scan(
     """Scan captures or flow exports. The options are those of `flowguard scan`.
 
     The result's `flows` is a pandas DataFrame of the flagged flows, or with `all=True` of every flow. It
-    also has `incidents`, their local `hosts`, `inputs`, `notices`, a `headline` and its `limits`.
+    also has `incidents`, `cases`, `leads`, their local `hosts`, `inputs`, `notices`, a `headline` and its
+    `limits`.
 
     A FlowguardError is raised if the model or every input is unusable; if only some inputs are, their
     `error` or `partial` says so.
     """
-    paths = [os.fspath(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    paths = _paths(inputs)
     if not paths:
         raise UsageError("no input was given")
     settings = Settings(
@@ -54,12 +56,17 @@ def scan(
         keep_all=all,
         each=each,
         allow=_path(allow),
+        indicators=tuple(map(Path, _paths(indicators or ()))),
         evidence=_path(evidence),
         jobs=jobs,
         cluster=cluster,
         screen=screen,
     )
     return run_scan(paths, settings)
+
+
+def _paths(given: AnyPath | Iterable[AnyPath]) -> list[str]:
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def _path(path: AnyPath | None) -> Path | None:

@@ -41,7 +41,7 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
         # With nothing flagged, an earlier run left it empty, and so with nothing to be recognised by.
         empty_output = output if output and output.is_file() and not output.stat().st_size else None
         sources = stack.enter_context(open_sources(paths, empty_output, notices.append))
-        refuse_to_replace(output, sources, settings.allow, settings.reading.mapping)
+        refuse_to_replace(output, sources, settings.allow, settings.reading.mapping, *settings.indicators)
         if settings.evidence:
             refuse_to_replace_evidence(settings.evidence, sources)
         together = reading.separate_timelines(sources) if settings.each else [sources]

@@ -23,6 +23,7 @@ class Settings:
     keep_all: bool = False  # report benign flows too
     each: bool = False  # the inputs are unrelated recordings
     allow: Path | None = None
+    indicators: tuple[Path, ...] = ()
     evidence: Path | None = None
     output: Path | None = None  # where the caller will write the result
     jobs: int | None = None  # threads that score; by default one per core

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-EVIDENCE_NAME = re.compile(r"inc-[0-9a-f]{12}(-[0-9]+)?\.pcapng")
+EVIDENCE_NAME = re.compile(r"(inc|case)-[0-9a-f]{12}(-[0-9]+)?\.pcapng")
 # With nothing flagged, a report in one of these formats is an empty file.
 _LINE_SUFFIXES = (".jsonl", ".ndjson", ".ecs", ".ocsf", ".eve", ".cef")
 
@@ -16,6 +16,7 @@ _DOCUMENT_START = _any_of(
     rb"input,start,duration,src_ip,[a-z_,]*,verdict,score,community_id,",  # csv
     rb"id,verdict,severity,score,start,end,flows,",  # csv --incidents
     rb'\{\s*"schema_version": ?\d+,\s*"tool": ?\{\s*"name": ?"flowguard"',  # json
+    rb'\{"type":"bundle","id":"bundle--[0-9a-f-]+","objects":\[\n.*"name":"flowguard"',  # stix
     rb"<!doctype html>(?s:.{0,1000})<title>flowguard: ",  # html
     rb"(Read {6}|Partial {3})\S.*\n {10}\S|Unusable {2}\S",  # table
     rb"Result {4}\S.*\n {10}\S|[\d,]+ (host|case|incident).*:\n- ",  # table, opening with its answer

@@ -1,4 +1,4 @@
-"""Where the SIEM formats put what a flow's opening showed.
+"""Where the SIEM formats put what a flow's opening showed, its case, and who its hosts were.
 
 A reported column needs no entry here. Without one it goes, under its own name, where its format keeps others.
 """
@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from flowguard.incidents.profiles import DETAILS
+from flowguard.reports import identities
 from flowguard.reports.events import Events
 from flowguard.reports.lines import Values
 
@@ -58,6 +59,10 @@ PLACES = {
     },
     "src_name": {"ecs": "source.domain", "ocsf": "src_endpoint.name", "cef": "shost"},
     "dst_name": {"ocsf": "dst_endpoint.name"},
+    "src_user": {"ecs": "source.user.name", "ocsf": "actor.user.name", "cef": "suser"},
+    "dst_user": {"ecs": "destination.user.name"},
+    "src_mac": {"ecs": "source.mac", "ocsf": "src_endpoint.mac", "cef": "smac"},
+    "dst_mac": {"ecs": "destination.mac", "ocsf": "dst_endpoint.mac", "cef": "dmac"},
     "ftp_file": {"ecs": "file.path", "eve": "ftp_data.filename", "cef": "filePath"},
     "smb_share": {"eve": "smb.share"},
     "smb_file": {"ecs": "file.path", "eve": "smb.filename", "cef": "filePath"},
@@ -91,4 +96,5 @@ def with_members(members: dict[str, Any], dotted: Mapping[str, Values]) -> dict[
 
 def _stated(events: Events) -> Iterator[tuple[str, Values]]:
     """A flood states none, and so pays for none."""
-    return ((name, events[name]) for name in DETAILS if events[name].null_count < len(events.records))
+    names = (*DETAILS, *identities.COLUMNS)
+    return ((name, events[name]) for name in names if events[name].null_count < len(events.records))

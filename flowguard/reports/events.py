@@ -15,6 +15,7 @@ from flowguard.incidents.profiles import Tally
 from flowguard.incidents.times import flow_times
 from flowguard.protocols.ip import PORT_PROTOCOLS, PROTOCOL_NAMES
 from flowguard.reports.formats import Format
+from flowguard.reports.identities import Identities
 from flowguard.reports.json_lines import RawJson, json_or_null
 from flowguard.reports.lines import Piece, Values, as_bytes, map_distinct
 from flowguard.reports.records import FLOW_RECORD
@@ -122,11 +123,14 @@ def siem_format(line: Callable[[Events], list[Piece]]) -> Format:
         verdicts = sorted({verdict for one in result.incidents for verdict in one.verdicts})
         techniques = _ids([one.technique_of(verdict) for one in result.incidents for verdict in verdicts])
 
+        identities = Identities(result.incidents)
+
         def flow_line(records: pa.Table) -> list[Piece]:
             incident = pc.index_in(records["incident"], ids)
             verdict = pc.index_in(records["verdict"], pa.array(verdicts, pa.string()))
             technique = techniques.take(pc.add(pc.multiply(incident, len(verdicts)), verdict))
-            return [*line(Events(records, severities.take(incident).fill_null(0), technique)), "\n"]
+            events = Events(identities.added_to(records), severities.take(incident).fill_null(0), technique)
+            return [*line(events), "\n"]
 
         stream.writelines(result.flow_lines(flow_line))
 
@@ -151,7 +155,8 @@ def _incident_events(result: Result) -> Events:
     event_ids = {record["id"]: record["event_id"] for record in records}
     rows = [_as_flow(one, event_ids[one.id], firsts[one.id]) for one in result.incidents]
     techniques = _ids([one.technique for one in result.incidents])
-    return Events(pa.Table.from_pylist(rows, FLOW_RECORD), _severities(result), techniques, records)
+    flows = Identities(result.incidents).added_to(pa.Table.from_pylist(rows, FLOW_RECORD))
+    return Events(flows, _severities(result), techniques, records)
 
 
 def _as_flow(incident: Incident, event_id: str, first: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""flowguard's own records: of a flow and of an incident. records.schema.json describes them."""
+"""flowguard's own records: of a flow, an incident, a case and a lead. records.schema.json describes them."""
 
 import binascii
 import hashlib
@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.flows import SCHEMA, numbers
+from flowguard.incidents.cases.case import Case
 from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident, total
 from flowguard.incidents.keys import flow_identity
+from flowguard.incidents.leads import Lead
 from flowguard.incidents.profiles import COUNTERS
 from flowguard.incidents.times import LONGEST
 from flowguard.protocols.registry import COLUMNS
@@ -119,6 +121,32 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
         "event_id": hashlib.sha256(f"{incident.id} {origin}".encode()).hexdigest()[:32],
         "hosts": list(map(host_record, incident.hosts)),
         "details": profile.details,
+        "case": incident.case,
+    }
+
+
+def case_record(case: Case) -> dict[str, Any]:
+    return {
+        "id": case.id,
+        "severity": case.severity,
+        "summary": case.summary,
+        "start": _timestamp(case.start),
+        "end": _timestamp(case.end),
+        "hosts": case.hosts,
+        "infected": [host_record(one.host) | {"since": _timestamp(one.since)} for one in case.infected],
+        "outcomes": case.outcomes,
+        "incidents": case.incidents,
+        "steps": [vars(step) | {"start": _timestamp(step.start)} for step in case.steps],
+        "indicators": case.indicators,
+    }
+
+
+def lead_record(lead: Lead, paths: list[str]) -> dict[str, Any]:
+    return vars(lead) | {
+        "start": _timestamp(lead.start),
+        "end": _timestamp(lead.end),
+        "hosts": list(map(host_record, lead.hosts)),
+        "input": paths[lead.input],
     }
 
 

@@ -50,7 +50,7 @@ def test_an_archive_reads_as_its_folder(kind, convert, write, tmp_path):
 def test_evidence_from_an_archive_on_standard_input(kind, cli, tmp_path):
     outcome = cli("scan", "-", "--format", "json", "--evidence", tmp_path / "out", stdin=PACKERS[kind](FILES))
     assert [one["path"] for one in outcome.json()["inputs"]][:2] == ["-/day/b.pcap", "-/day/z.pcap.gz"]
-    (evidence,) = (tmp_path / "out").iterdir()
+    (evidence,) = (tmp_path / "out").glob("inc-*")
     assert "Flows saved: 200." in cli("convert", evidence, "-o", tmp_path / "again.csv").stderr
 
 

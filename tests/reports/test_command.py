@@ -39,6 +39,19 @@ def test_tshark_finds_with_the_filter_what_the_evidence_holds(cli, examples, tmp
         assert selected == packets(tmp_path / f"{incident['id']}.pcapng")
 
 
+@pytest.mark.skipif(not shutil.which("tshark"), reason="tshark is not installed")
+def test_a_case_s_evidence_holds_its_incidents_and_its_unflagged_steps(cli, shared_data, tmp_path):
+    def times(*arguments):
+        return subprocess.check_output(
+            ["tshark", "-n", "-T", "fields", "-e", "frame.time_epoch", "-r", *arguments]
+        )
+
+    capture = shared_data / "stories/xmas2011.pcap.gz"
+    (case,) = cli("scan", capture, "--format", "json", "--evidence", tmp_path).json()["cases"]
+    with_victims = "tcp && ip.addr == 192.168.1.10 && ip.addr == 172.19.79.0/24"
+    assert times(tmp_path / f"{case['id']}.pcapng") == times(capture, "-Y", with_victims)
+
+
 def test_an_allow_list_silences_what_it_names(cli, examples, tmp_path):
     (allow := tmp_path / "allow.txt").write_text(f"from {SCANNER}  # ours\n")
     document = cli("scan", examples / "office-netflow.csv", "--allow", allow, "--format", "json").json()

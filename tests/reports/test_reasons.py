@@ -11,7 +11,7 @@ from flowguard.features.table import Features
 from flowguard.features.windows import lone_windows
 from flowguard.incidents.attribution import Influence, ModelInputs
 from flowguard.incidents.collector import Collector
-from flowguard.incidents.phrases import IncidentStats
+from flowguard.incidents.phrases import IncidentStats, sampled
 from flowguard.incidents.reasons import explain
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
@@ -42,6 +42,10 @@ def explained(table, features, windows, **weights):
     collector = Collector()
     collector.add(table, ModelInputs(model, features, windows))
     return collector.finish().incidents
+
+
+def stats_of(attack):
+    return IncidentStats(incidents_of(attack)[0].profile, sampled(attack))
 
 
 def reasons(attack, **weights):
@@ -92,10 +96,48 @@ def test_every_one_of_many_incidents_is_explained():
 
 @pytest.mark.parametrize("attack", [port_scan(1), port_scan(), flows(3, "dos", None, None, None, start=None)])
 def test_every_feature_can_be_put_into_words(attack):
-    sample = {name: attack[name].to_numpy() for name in ("duration", "src_bytes", "dst_bytes")}
-    stats = IncidentStats(incidents_of(attack)[0].profile, sample | {"start": np.arange(len(attack))})
+    stats = stats_of(attack)
     for feature in CATALOGUE.values():
         for value in (0, 1, 250):
             level = feature.levels[value % len(feature.levels)] if feature.levels else None
             (reason,) = explain(stats, [Influence(feature.name, 1, value, level)])
             assert not any(leak in reason.text for leak in ("{", "_", "None", "nan ")), reason
+
+
+def worded(attack, **values):
+    """The reasons for inputs with these values, each a little weaker than the one before."""
+    influences = [
+        Influence(name, 1 - at / 10, value, CATALOGUE[name].levels[value] if CATALOGUE[name].levels else None)
+        for at, (name, value) in enumerate(values.items())
+    ]
+    return [one.text for one in explain(stats_of(attack), influences)]
+
+
+def download(**columns):
+    shown = {"file_type": "windows_executable", "http_method": "GET", "hostname": "198.51.100.1"}
+    return flows(1, "botnet", "10.0.0.7", "198.51.100.1", 80, **shown | columns)
+
+
+def test_a_program_is_one_reason_that_names_its_kind_its_server_and_its_disguise():
+    told = worded(download(), twoway_programs_minute=1, http_disguised_program=1, http_program=1)
+    assert told == ["a Windows executable from a bare address, served as a page or picture"]
+    assert worded(download(hostname="a.test"), client_programs_hour=1) == ["a Windows executable from a.test"]
+
+
+def test_flags_and_sides_are_never_told_however_much_they_weigh():
+    told = worded(download(), src_rst=1, twoway_clients_minute=2, dst_inside=1, tls_self_signed=1)
+    assert told == ["a self-signed certificate"]
+
+
+def test_what_ordinary_traffic_has_too_gives_way_to_evidence():
+    assert len(worded(download(), src_bytes=2000, duration=500, tls_no_name=1)) == 2
+    told = worded(download(), src_bytes=2000, duration=500, tls_no_name=1, tls_self_signed=1)
+    assert told == ["a TLS client that names no server", "a self-signed certificate"]
+
+
+def test_the_pieces_of_one_long_connection_are_no_beacon():
+    pieces = flows(
+        60, "botnet", "10.0.0.7", "198.51.100.1", 80, every=180, connection_age=180.0 * np.arange(60)
+    )
+    told = worded(pieces, channel_gap_hour=180_000, channel_flows_hour=30)
+    assert told == ["a connection held open for 3 h or more"]

@@ -36,7 +36,7 @@ def test_every_format_names_the_same_technique(attack, technique):
     result = scored.result_of(
         together(attack, flows(3, "benign", "10.0.0.2", "10.0.0.3", 443)), keep_all=True
     )
-    for name in FORMATS:
+    for name in set(FORMATS) - {"stix"}:  # which holds only indicators
         with_parent = {technique, technique[:5]} if name in ("ecs", "ocsf") else {technique}
         assert techniques(scored.rendered(result, name, incidents=True)) == with_parent
         if name not in ("csv", "jsonl"):  # their flow records have no technique

@@ -73,7 +73,12 @@ def test_evidence_is_read_only_when_asked_for(cli, examples, tmp_path):
     packets = tmp_path / "packets"
     first, again = (cli("scan", tmp_path, "--evidence", packets) for _ in range(2))
     assert (again.status, again.stdout) == (0, first.stdout) and "ignored" in again.stderr
-    assert len(read(cli, packets)) == 3
+    assert len(read(cli, packets)) == len(list(packets.iterdir())) > len(list(packets.glob("inc-*"))) > 0
+    # A case's file repeats its incidents' packets, and they count once.
+    sizes = [
+        [one["packets"] for one in cli("scan", path, "--incidents").records()] for path in (tmp_path, packets)
+    ]
+    assert sizes[0] == sizes[1]
     assert cli("scan", packets, "--evidence", packets).status == 2
 
 

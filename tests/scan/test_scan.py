@@ -128,7 +128,7 @@ def test_allowed_flows_are_no_alerts(cli, netflow, tmp_path):
 def test_evidence_comes_from_each_incidents_own_recording(cli, capture, netflow, tmp_path):
     copy = shutil.copy(capture, tmp_path)
     outcome = cli("scan", capture, copy, netflow, "--each", "--incidents", "--evidence", tmp_path / "found")
-    sizes = sorted(path.stat().st_size for path in (tmp_path / "found").iterdir())
+    sizes = sorted(path.stat().st_size for path in (tmp_path / "found").glob("inc-*"))
     assert len(outcome.records()) == 8 and "no evidence file for 2" in outcome.stderr
     assert len(sizes) == 6 and sizes[::2] == sizes[1::2] == sorted(set(sizes))
 

@@ -1,8 +1,9 @@
 """What a case is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+from flowguard.incidents.conversations import Conversation
 from flowguard.incidents.hosts import Host
 
 
@@ -45,6 +46,7 @@ class Case:
     steps: list[Step]  # in order of time
     outcomes: list[str]  # a phrase for each success that the traffic shows
     typed_indicators: list[Indicator]
+    unflagged: list[Conversation] = field(default_factory=list, repr=False)  # its evidence holds these too
 
     @property
     def indicators(self) -> list[str]:

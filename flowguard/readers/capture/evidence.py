@@ -1,7 +1,8 @@
-"""Each incident's original packets as a pcapng file, in one pass over the captures."""
+"""Each incident's and case's original packets as a pcapng file, in one pass over the captures."""
 
 import secrets
 import struct
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -28,23 +29,40 @@ def write_evidence(
     selections: Mapping[str, Selection],
     folder: Path,
     progress: Progress | None = None,
+    unions: Mapping[str, Sequence[Selection]] | None = None,
 ) -> dict[str, int]:
-    """Write `folder/NAME.pcapng` for each selection that has packets, and give every selection's count."""
+    """Write `folder/NAME.pcapng` for each selection that has packets, and give every selection's count.
+
+    Each of `unions` gives one more file, with the packets of all its selections, once each.
+    """
+    wanted = {name: [selection] for name, selection in selections.items()} | dict(unions or {})
     folder = Path(folder)
-    files = [_EvidenceFile(folder / f"{name}.pcapng") for name in selections]
-    finder = _Finder(list(selections.values()))
+    files = [_EvidenceFile(folder / f"{name}.pcapng") for name in wanted]
+    owners: dict[
+        int, tuple[Selection, list[_EvidenceFile]]
+    ] = {}  # a selection is tested once for all its files
+    for file, own in zip(files, wanted.values(), strict=True):
+        for selection in own:
+            owners.setdefault(id(selection), (selection, []))[1].append(file)
+    finder = _Finder([selection for selection, _ in owners.values()])
+    files_of = [own for _, own in owners.values()]
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
             for block in reread_blocks(sources, progress) if files else ():
-                for number, packets in finder.find(block.packets):
-                    files[number].append(block.data, packets)
+                found = defaultdict(list)
+                for number, rows in finder.find(block.packets):
+                    for file in files_of[number]:
+                        found[file].append(rows)
+                for file, parts in found.items():
+                    rows = parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
+                    file.append(block.data, block.packets[rows])
             for file in files:
                 file.finish()
         finally:
             for file in files:
                 file.draft.unlink(missing_ok=True)
-    return {name: file.packets for name, file in zip(selections, files, strict=True)}
+    return {name: file.packets for name, file in zip(wanted, files, strict=True)}
 
 
 class _Finder:
@@ -64,6 +82,7 @@ class _Finder:
         ]
 
     def find(self, packets: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """The selections that have packets here, each with their rows."""
         times = packets["time"]
         current = np.flatnonzero((self._first <= times.max()) & (self._last >= times.min()))
         if not len(current):
@@ -73,7 +92,7 @@ class _Finder:
         ends, rows = ends[order], order % len(packets)
         found = []
         for number in current.tolist():
-            candidates = packets
+            candidates = None
             if self._hosts[number]:
                 spans = [
                     (np.searchsorted(ends, hosts), np.searchsorted(ends, hosts, side="right"))
@@ -83,10 +102,9 @@ class _Finder:
                 present = np.flatnonzero(stops > starts)
                 if not len(present):
                     continue
-                candidates = packets[
-                    np.unique(np.concatenate([rows[starts[at] : stops[at]] for at in present]))
-                ]
-            matched = candidates[self._selections[number].matches(candidates)]
+                candidates = np.unique(np.concatenate([rows[starts[at] : stops[at]] for at in present]))
+            fits = self._selections[number].matches(packets if candidates is None else packets[candidates])
+            matched = np.flatnonzero(fits) if candidates is None else candidates[fits]
             if len(matched):
                 found.append((number, matched))
         return found

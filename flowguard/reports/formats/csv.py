@@ -15,7 +15,7 @@ INCIDENT_COLUMNS = (
     *("id", "verdict", "severity", "score", "start", "end", "flows", "packets", "bytes", "summary"),
     *("reasons", "technique", "direction", "sources", "source_count", "targets", "target_count", "ports"),
     *("port_count", "open_ports", "applications", "hostnames", "inputs", "filter", "filter_exact"),
-    "event_id",
+    *("event_id", "case"),
 )
 OWN_TEXT = {"src_ip", "dst_ip", "community_id", "incident", "event_id"}  # never needs quoting
 # Some spreadsheets also start a cell at a semicolon. A lone "-" is standard input.

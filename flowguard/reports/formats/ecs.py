@@ -38,6 +38,8 @@ def line(events: Events) -> list[Piece]:
         "observer": OBSERVER,
         "source": _end(events, "src"),
         "destination": _end(events, "dst") | {"domain": events["hostname"]},
+        # Elastic Security gathers alerts by this name. Only a local host has one.
+        "host": {"name": pc.ascii_lower(pc.coalesce(events["src_name"], events["dst_name"]))},
         "network": {
             "iana_number": as_text(events["protocol"]),
             "transport": events.transport(),
@@ -64,7 +66,10 @@ def line(events: Events) -> list[Piece]:
             **{name: as_text(values) for name, values in unplaced(events, "ecs").items()},
         },
     }
-    return json_object(with_members(members, placed(events, "ecs")))
+    details = placed(events, "ecs")
+    for place in details.keys() & {"source.mac", "destination.mac"}:  # ECS spells them as RFC 7042 does
+        details[place] = pc.ascii_upper(pc.replace_substring(details[place], ":", "-"))
+    return json_object(with_members(members, details))
 
 
 def _end(events: Events, side: str) -> dict[str, Any]:

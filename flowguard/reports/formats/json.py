@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json, json_record
-from flowguard.reports.records import SCHEMA_VERSION, host_record
+from flowguard.reports.records import SCHEMA_VERSION, case_record, host_record, lead_record
 from flowguard.reports.result import Result
 from flowguard.version import __version__
 
@@ -56,6 +56,8 @@ def _tail(result: Result) -> bytes:
         "limited": bool(result.limits),
         "limits": result.limits,
         "hosts": list(map(host_record, result.hosts)),
+        "cases": list(map(case_record, result.cases)),
+        "leads": [lead_record(lead, result.paths.to_pylist()) for lead in result.leads],
     }
     members = "".join(f',\n"{name}":{compact_json(value)}' for name, value in tail.items())
     return f"]{members}}}\n".encode()
