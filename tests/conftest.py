@@ -16,6 +16,7 @@ COMMAND = [sys.executable, "-m", "flowguard"]
 
 os.environ["TZ"] = "UTC"  # some exports' times are taken in the machine's zone
 time.tzset()
+os.environ["FLOWGUARD_UNSW_MIRROR"] = ""  # no test may download, but from a server of its own
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,9 @@ def train(
     data: Annotated[
         Path | None,
         typer.Option(
-            metavar="PATH", help="The data's file or folder.", show_default="$FLOWGUARD_DATA, then ./data"
+            metavar="PATH",
+            help="The data's file or folder. unsw is downloaded if there is none.",
+            show_default="$FLOWGUARD_DATA, then ./data",
         ),
     ] = None,
     out: Annotated[
@@ -74,7 +76,7 @@ def train(
     """Train a model on labelled flows, and measure it on rows it has not seen."""
     from flowguard.inference.devices import choose_device
     from flowguard.pipeline.settings import home_networks
-    from flowguard.training.datasets import DATASETS, data_path, load_dataset
+    from flowguard.training.datasets import DATASETS, data_path, load_dataset, local_or_downloaded_unsw
     from flowguard.training.labelled import ReadRequest
     from flowguard.training.recipe import load_recipe
     from flowguard.training.run import Run, train_on_scenes, train_on_split
@@ -88,6 +90,8 @@ def train(
     )
     with progress_display() as display:
         run = Run(dataset.value, settings, out, display, choose_device(device), resume)
+        if dataset is DatasetName.unsw and data is None:
+            path = local_or_downloaded_unsw(path, display)
         if general:
             metrics = train_on_scenes(run, path, request, cache)
             outcome = "the model, its card and its metrics are"

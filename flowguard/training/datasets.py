@@ -62,6 +62,20 @@ def data_path(given: Path | None) -> Path:
     return given or Path(os.environ.get(DATA_VARIABLE) or "data")
 
 
+def local_or_downloaded_unsw(path: Path, watcher: Watcher) -> Path:
+    """`path` if it has the data, and otherwise the user's cache."""
+    try:
+        find_files("unsw", path)
+    except InputError as absent:
+        from flowguard.training.download import fetch_unsw
+
+        try:
+            return fetch_unsw(watcher)
+        except InputError as failure:
+            raise InputError(f"{absent} (it could not be downloaded: {failure})") from failure
+    return path
+
+
 def load_dataset(
     name: str, path: Path, request: ReadRequest, watcher: Watcher
 ) -> tuple[LabelledFlows, Split]:
