@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint installs
 
 demo: .venv/installed
 	$(BIN)/flowguard scan examples/office.pcap --format table
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs:
+	$(PYTHON) scripts/check_installs.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
