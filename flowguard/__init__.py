@@ -7,12 +7,15 @@ flowguard.scan("capture.pcap").flows
 from typing import TYPE_CHECKING, Any
 
 from flowguard.errors import FlowguardError
+from flowguard.runtime.process import load_condas_cpp_library
 from flowguard.version import __version__
 
 if TYPE_CHECKING:
     from flowguard.pipeline.api import scan
 
 __all__ = ["FlowguardError", "__version__", "scan"]
+
+load_condas_cpp_library()
 
 
 def __getattr__(name: str) -> Any:

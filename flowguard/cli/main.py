@@ -10,6 +10,7 @@ import typer
 
 from flowguard.cli.convert import convert
 from flowguard.cli.evaluate import evaluate
+from flowguard.cli.help_text import Command, Group
 from flowguard.cli.models import models
 from flowguard.cli.progress import fail
 from flowguard.cli.scan import scan
@@ -22,6 +23,7 @@ from flowguard.version import __version__
 
 app = typer.Typer(
     help="An offline intrusion detector for packet captures and flow exports.",
+    cls=Group,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -44,14 +46,22 @@ def _global_options(
     pass
 
 
+class _AlertsFound(BaseException):
+    """Carries status 1 past typer, so that it cannot be confused with typer's own, or a library's."""
+
+
 def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
-    """Wrap each command, as typer would turn a closed pipe into status 1, which here means alerts."""
+    """Wrap a command, so that each way in which it can end has its own status."""
 
     @functools.wraps(command)
     def guarded(**options: Any) -> None:
         try:
             command(**options)
             sys.stdout.flush()
+        except typer.Exit as ending:
+            if ending.exit_code == Status.ALERTS:
+                raise _AlertsFound from None
+            raise
         except BrokenPipeError:
             raise typer.Exit(Status.DONE) from None
         except (FlowguardError, OSError) as error:
@@ -60,28 +70,40 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
         except MemoryError:
             fail("out of memory")
             raise typer.Exit(Status.UNUSABLE) from None
+        except EOFError:  # a bug, of which typer would say only "Aborted."
+            traceback.print_exc()
+            raise typer.Exit(Status.UNUSABLE) from None
 
     return guarded
 
 
 for _command in (scan, convert, train, evaluate, tune, models):
-    app.command()(_with_statuses(_command))
+    app.command(cls=Command)(_with_statuses(_command))
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command line, and return its exit status."""
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line, and return its exit status.
+
+    By default it is the process's own, in which typer then expands wildcards, as Windows's shells do not.
+    """
     try:
-        app(list(arguments), prog_name="flowguard")
+        app(arguments, prog_name="flowguard")
+    except _AlertsFound:
+        return Status.ALERTS
     except SystemExit as ending:
-        return int(ending.code or 0)
+        if isinstance(ending.__context__, BrokenPipeError):  # as in `flowguard --help | head`
+            return Status.DONE
+        status = int(ending.code or 0)
+        return Status.UNUSABLE if status == Status.ALERTS else status
     return Status.DONE
 
 
 def main() -> NoReturn:
     process.unwind_on_signals()
     process.collect_garbage_rarely()
+    process.write_any_text()
     try:
-        status = run(sys.argv[1:])
+        status = run()
     except Exception:  # a bug; Python's own status for it, 1, would read as "alerts found"
         traceback.print_exc()
         status = Status.UNUSABLE

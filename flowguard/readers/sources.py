@@ -3,9 +3,7 @@
 import gzip
 import io
 import os
-import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +19,7 @@ from flowguard.readers.archives.listing import Listed, is_archive, list_archive
 from flowguard.readers.archives.members import MAX_EXPANSION, Memory
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.own_output import is_evidence, is_report
-from flowguard.runtime.files import writing
+from flowguard.runtime.files import temporary_copy, writing
 
 HEAD_BYTES = 1 << 16
 SHOWN_FILES = 3
@@ -236,7 +234,4 @@ def _with_head(source: Source) -> Source:
 
 def _copy(stream: BinaryIO, copies: ExitStack) -> Path:
     with writing("a temporary copy of the piped input"):
-        copy = copies.enter_context(tempfile.NamedTemporaryFile(prefix="flowguard-"))  # noqa: SIM115
-        shutil.copyfileobj(stream, copy, 1 << 20)
-        copy.flush()
-    return Path(copy.name)
+        return copies.enter_context(temporary_copy(stream))

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,18 @@ def writing(what: str | Path) -> Iterator[None]:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else error
         raise OutputError(f"cannot write {what}: {reason}") from error
+
+
+@contextmanager
+def temporary_copy(stream: BinaryIO) -> Iterator[Path]:
+    """A file with the stream's bytes. It is closed, as Windows would otherwise let nobody else open it."""
+    handle, name = tempfile.mkstemp(prefix="flowguard-")
+    try:
+        with os.fdopen(handle, "wb") as copy:
+            shutil.copyfileobj(stream, copy, 1 << 20)
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 @contextmanager

@@ -33,7 +33,8 @@ def mapped_table(parts: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
 def _keep_releasing(reference: "weakref.ref[mmap.mmap]") -> None:
     """Pages that were read would count as the process's own until the system ran short."""
     while (pages := reference()) is not None:
-        pages.madvise(mmap.MADV_DONTNEED)
+        if hasattr(mmap, "MADV_DONTNEED"):  # Windows lacks it
+            pages.madvise(mmap.MADV_DONTNEED)
         del pages
         release_memory()  # `releasing_memory` does not count this table, and takes the scan for a small one
         time.sleep(INTERVAL)

@@ -1,11 +1,14 @@
-"""Settings of the whole process, which only the command line may change. This imports nothing heavy."""
+"""Settings of the whole process, nearly all for the command line alone. This imports nothing heavy."""
 
 import gc
+import io
 import os
 import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
@@ -46,6 +49,22 @@ def collect_garbage_rarely() -> None:
 def share_one_allocator() -> None:
     """Let NumPy reuse what Arrow frees, which saves 400 MB in a large scan. Call before importing pyarrow."""
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+def write_any_text() -> None:
+    """Files and pipes get UTF-8, as results do. On Windows they would get a code page, which lacks much."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
+def load_condas_cpp_library() -> None:
+    """Call before importing pyarrow, whose wheel loads the system's, which is too old for conda's PyTorch."""
+    if sys.platform == "linux" and Path(sys.base_prefix, "conda-meta").is_dir():
+        import ctypes
+
+        with suppress(OSError):
+            ctypes.CDLL("libstdc++.so.6")  # conda's Python looks among its own libraries first
 
 
 def exit_with(status: int) -> NoReturn:

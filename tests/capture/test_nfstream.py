@@ -13,7 +13,7 @@ import pytest
 from examples.packets import client_hello, dns, ethernet, icmp, tcp, udp, write_pcap
 from flowguard.protocols.ip import ACK, PSH, RST, SYN
 from flowguard.readers.inputs import ReadOptions
-from flowguard.readers.nfstream import naming
+from flowguard.readers.nfstream import name_sample, naming
 from flowguard.readers.nfstream import process as nfstream_run
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.reading import read_flows
@@ -136,19 +136,36 @@ def test_nfstream_leaves_this_process_as_it_was(tmp_path, monkeypatch, capfd, ex
     assert capfd.readouterr() == ("", "")
 
 
-def test_a_crash_in_nfstream_is_reported_and_hangs_nothing(tmp_path, monkeypatch, examples):
-    crashing = tmp_path / "child.py"
-    crashing.write_text(
-        "import os, runpy\n"
-        "os.register_at_fork(after_in_child=lambda: os._exit(139))\n"
-        f"runpy.run_path({str(nfstream_run._CHILD)!r}, run_name='__main__')\n"
-    )
-    monkeypatch.setattr(nfstream_run, "_CHILD", crashing)
-    applications, _, report = named(examples / "office.pcap")
-    assert (set(applications), report.error) == ({None}, None)
-    assert report.notices == ["applications are not named: nfstream failed: its meter crashed"]
+FAILURES = {
+    "import os; os._exit(139)": "nfstream failed: its meter crashed, with status 139",
+    "raise ImportError('DLL load failed')": "nfstream failed: on Windows it needs Npcap",
+    "pass": "nfstream failed: it did not read the whole capture",
+    "print('not JSON')": "Expecting value",
+    "print('{}')": '\'Field "application_name"',
+    "import time; time.sleep(60)": "nfstream failed: it took too long",
+}
+
+
+@pytest.mark.parametrize("program", FAILURES)
+def test_any_failure_of_nfstream_costs_only_the_names(cli, tmp_path, monkeypatch, examples, program):
+    (tmp_path / "child.py").write_text(program)
+    monkeypatch.setattr(nfstream_run, "_CHILD", tmp_path / "child.py")
+    monkeypatch.setattr(name_sample, "_MAX_SECONDS", 0.1 if "sleep" in program else 60)
+    outcome = cli("scan", examples / "office.pcap", "--format", "json")
+    assert outcome.status == 0 and outcome.json()["incidents"]
+    assert f"applications are not named: {FAILURES[program]}" in outcome.stderr
+
+
+def test_a_crash_of_nfstream_as_the_meter_is_the_input_s_error(tmp_path, monkeypatch, examples):
+    (tmp_path / "child.py").write_text("import os; os._exit(139)")
+    monkeypatch.setattr(nfstream_run, "_CHILD", tmp_path / "child.py")
     flows, (report,) = read(examples / "office.pcap", meter="nfstream")
-    assert (flows, report.error) == ([], "nfstream failed: its meter crashed")
+    assert (flows, report.error) == ([], "nfstream failed: its meter crashed, with status 139")
+
+
+def has_metered(child):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return str(nfstream_run._CHILD) in child.cmdline() and child.io_counters().write_chars > 100_000
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -165,7 +182,7 @@ def test_stopping_the_command_stops_nfstream(tmp_path, command, stop, status):
     ]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     with psutil.Popen([*command, *arguments], stderr=subprocess.DEVNULL, env=environment) as process:
-        while len(family := process.children(recursive=True)) < 2:
+        while not (family := [one for one in process.children() if has_metered(one)]):
             assert process.poll() is None
             time.sleep(0.01)
         process.send_signal(stop)

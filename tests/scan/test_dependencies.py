@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 OUR_OWN = {"flowguard", "benchmarks", "examples", "tests"}
-DISTRIBUTIONS = {"sklearn": "scikit-learn", "ocsf_json_schema": "ocsf-json-schema"}  # by module
+DISTRIBUTIONS = {"sklearn": "scikit-learn"}  # by module
 
 
 def imported(folder):
@@ -23,7 +23,7 @@ def imported(folder):
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 modules.add(node.module)
     outside = {module.split(".")[0] for module in modules} - sys.stdlib_module_names - OUR_OWN
-    return {DISTRIBUTIONS.get(module, module) for module in outside}
+    return {DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in outside}
 
 
 def declared(extras):

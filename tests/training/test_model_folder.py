@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from flowguard.errors import ModelError
 from flowguard.model.folder import load_model, save_model
 from tests.training import tables
 
@@ -67,3 +68,28 @@ def test_auto_gives_a_benchmarks_layout_its_model(cli, tmp_path):
     tables.netflow(9).to_csv(tmp_path / "b.csv", index=False)  # version 1, without the optional fields
     inputs = cli("scan", "--format", "json", tmp_path / "a.csv", tmp_path / "b.csv").json()["inputs"]
     assert [(entry["model"], entry["error"]) for entry in inputs] == [("unsw", None), ("nf", None)]
+
+
+def places(value, place=()):
+    """Every place in a JSON document, with one item to stand for each list."""
+    yield place
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value[:1]):
+            yield from places(item, (*place, key))
+
+
+def replaced(value, place, other):
+    if not place:
+        return other
+    changed = value.copy()
+    changed[place[0]] = replaced(value[place[0]], place[1:], other)
+    return changed
+
+
+def test_a_value_of_any_other_type_anywhere_in_the_config_gives_one_error(folder):
+    config = json.loads((folder / "config.json").read_text())
+    for place in places(config):
+        for other in ({"a": [{}]}, [[{}]]):
+            (folder / "config.json").write_text(json.dumps(replaced(config, place, other)))
+            with pytest.raises(ModelError, match=r"^the model in [^\n]*$"):
+                load_model(folder)

@@ -1,62 +1,81 @@
-"""The program that runs nfstream, in a process group of its own.
+"""The program that runs nfstream: a capture comes on stdin, and batches of flows leave as lines of JSON.
 
-nfstream pins its caller to a processor, swallows Ctrl-C, prints on stdout and waits for ever on a meter
-that has crashed, so it is kept out of the scan's process. This program starts on a capture when a byte
-arrives on stdin, writes batches of flows to stdout as lines of JSON, and ends the group when stdin closes.
+nfstream pins its caller to a processor, prints on stdout and may crash, so it is kept out of the scan's
+process. Its meter is called directly, since NFStreamer would start yet another process, and wait for ever
+if that one crashed. This program ends with its input, and so cannot outlive a scan that is killed.
 """
 
 import contextlib
-import itertools
 import json
 import operator
 import os
-import signal
 import sys
 import threading
 import types
+from collections.abc import Sequence
+from typing import Any, TextIO
 
 _BATCH_FLOWS = 1 << 14
+_STDIN = "-"  # as libpcap names it
 
 
-def main(capture: str, idle: str, active: str, *attributes: str) -> None:
-    results = os.dup(1)
+class _Channel:
+    """Takes what the meter would put in its queue: flows, other events, and None at the end."""
+
+    def __init__(self, attributes: Sequence[str], stream: TextIO) -> None:
+        self._attributes, self._stream = attributes, stream
+        self._row_of = operator.attrgetter(*attributes)
+        self._rows: list[tuple[Any, ...]] = []
+
+    def put(self, item: Any) -> None:
+        if hasattr(item, "message"):
+            raise SystemExit(item.message)
+        if hasattr(item, "src_ip"):
+            self._rows.append(self._row_of(item))
+        if len(self._rows) >= _BATCH_FLOWS or (item is None and self._rows):
+            columns = dict(zip(self._attributes, zip(*self._rows, strict=True), strict=True))
+            print(json.dumps(columns), file=self._stream, flush=True)
+            self._rows.clear()
+
+
+def main(idle: str, active: str, *attributes: str) -> None:
+    results = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
-    os.register_at_fork(after_in_child=lambda: os.close(results))  # or the reader waits for the meter too
     # Only `to_pandas` uses pandas, whose import takes longer than naming most captures.
     sys.modules["pandas"] = types.ModuleType("pandas")
-    from nfstream import NFStreamer
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError):
+            os.add_dll_directory(os.path.expandvars(r"%SystemRoot%\System32\Npcap"))
+    from nfstream.meter import meter_workflow
+    from nfstream.utils import NFMode
 
-    if not os.read(0, 1):
-        return
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    signal.signal(signal.SIGCHLD, _end_if_meter_crashed)
-    streamer = NFStreamer(
-        source=[capture],  # a lone string that names no file is taken for a live interface
-        decode_tunnels=False,
+    lock = threading.Lock()
+    lock.acquire()  # the meter releases it
+    meter_workflow(
+        source=_STDIN,
+        mode=NFMode.SINGLE_FILE,
+        channel=_Channel(attributes, results),
+        idle_timeout=int(idle) * 1000,
+        active_timeout=int(active) * 1000,
+        statistics="src2dst_min_ps" in attributes,
         accounting_mode=1,
-        idle_timeout=int(idle),
-        active_timeout=int(active),
-        statistical_analysis="src2dst_min_ps" in attributes,
-        n_meters=1,
+        decode_tunnels=False,
+        # The rest is what NFStreamer gives a lone meter.
+        n_dissections=20,
+        n_roots=1,
+        root_idx=0,
+        lock=lock,
+        tracker=[types.SimpleNamespace(value=0) for _ in range(3)],
+        udps=(),
+        splt=0,
+        bpf_filter=None,
+        snaplen=1536,
+        promisc=False,
+        group_id=0,
+        socket_buffer_size=0,
+        system_visibility_mode=0,
     )
-    rows = map(operator.attrgetter(*attributes), streamer)
-    with os.fdopen(results, "w") as stream:
-        while batch := list(itertools.islice(rows, _BATCH_FLOWS)):
-            print(json.dumps(dict(zip(attributes, zip(*batch, strict=True), strict=True))), file=stream)
-    os._exit(0)  # at exit, multiprocessing would signal a meter whose status it had missed
-
-
-def _end_with_parent() -> None:
-    os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
-def _end_if_meter_crashed(*_: object) -> None:
-    """Whoever waits for a child first takes its status, and multiprocessing bears the loss quietly."""
-    with contextlib.suppress(ChildProcessError):
-        if os.waitpid(-1, os.WNOHANG)[1]:
-            os.write(2, b"its meter crashed\n")
-            os.killpg(0, signal.SIGKILL)
+    os._exit(0)  # there is nothing to tidy, and the scan is waiting
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from flowguard.readers.nfstream.process import TAG, NfstreamRun
 from flowguard.readers.sources import Source
 
 _MAX_BYTES = 128 << 20
+_MAX_SECONDS = 60  # a full sample takes a few
 _NAMES = pa.schema([("conversation", pa.int64()), ("application", pa.string()), ("hostname", pa.string())])
 
 
@@ -65,6 +66,7 @@ class NameSample:
 
     def names(self) -> pa.Table:
         """A row for each conversation that has a name."""
+        self._run.limit_time(_MAX_SECONDS)
         tables = [
             pa.table([tags["value"], flows["application"], flows["hostname"]], schema=_NAMES)
             for flows, tags in self._run.flows()

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, closing, contextmanager
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.errors import FlowguardError
 from flowguard.readers.capture.packets import USED, Block
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.nfstream.conversations import flow_conversations
@@ -55,12 +54,13 @@ class Namer(AbstractContextManager):
         """No more packets are wanted, or coming."""
         self._collecting = False
         if self._sample:
-            self._sample.start()
+            with self._unless_it_fails():
+                self._sample.start()
 
     def apply(self, flows: pa.Table) -> pa.Table:
         """Fill in the applications that are known, waiting for nfstream if need be."""
         if self._sample:
-            self.start()
+            self._collecting = False
             with self._unless_it_fails(), closing(self._sample):
                 self._names = self._sample.names()
             self._sample = None
@@ -98,7 +98,7 @@ class Namer(AbstractContextManager):
     def _unless_it_fails(self) -> Iterator[None]:
         try:
             yield
-        except FlowguardError as error:
-            self._sources[0].report.notice(f"applications are not named: {error}")
+        except Exception as error:  # of whatever kind, the scan is worth more than the names
+            self._sources[0].report.notice(f"applications are not named: {str(error) or repr(error)}")
             self.__exit__()
             self._sample, self._collecting = None, False

@@ -2,10 +2,11 @@
 
 import json
 import os
-import signal
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT
 from flowguard.readers.capture.links import VLAN_TAGS
 from flowguard.readers.nfstream.plain_capture import FILE_HEADER, ForwardClock, plain_records
 from flowguard.runtime.files import writing
+from flowguard.runtime.parallel import thread_pool
 
 # A tag rides in the Ethernet addresses, which nfstream reports from each flow's first packet. nfstream also
 # keys on the VLAN, so setting that from `flow` keeps apart the flows that share addresses and ports.
@@ -31,6 +33,7 @@ _CHILD = Path(__file__).with_name("child.py")
 _TEMPORARY = "a temporary capture for nfstream"
 _ALWAYS = ("dst_mac", "src_mac", "application_name", "requested_server_name")
 _UNKNOWN_APPLICATION = "Unknown"
+_PIPE_BYTES = 1 << 20
 
 
 class NfstreamRun(AbstractContextManager):
@@ -38,24 +41,23 @@ class NfstreamRun(AbstractContextManager):
 
     def __init__(self, attributes: Sequence[str] = ()) -> None:
         self._clock = ForwardClock()
-        self._started = False
+        self._started = self._fed = self._too_slow = False
         with ExitStack() as stack, writing(_TEMPORARY):
             # A file without a name, so that the traffic in it cannot outlast a killed scan.
             self._capture = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             self._write(FILE_HEADER)
             self._messages = stack.enter_context(tempfile.TemporaryFile())
-            arguments = [f"/dev/fd/{self._capture.fileno()}", str(IDLE_TIMEOUT), str(ACTIVE_TIMEOUT)]
+            arguments = [str(IDLE_TIMEOUT), str(ACTIVE_TIMEOUT)]
             self._child: Any = subprocess.Popen(
                 [sys.executable, "-P", _CHILD, *arguments, *_ALWAYS, *attributes],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._messages,
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-                pass_fds=[self._capture.fileno()],
-                start_new_session=True,
             )
             stack.enter_context(self._child)
-            stack.callback(self._kill)
+            self._feeder = stack.enter_context(thread_pool(1))
+            stack.callback(self._child.kill)  # first, which sets the feeder free
             self._resources = stack.pop_all()
 
     def __exit__(self, *_: object) -> None:
@@ -77,9 +79,14 @@ class NfstreamRun(AbstractContextManager):
         """The capture is complete. nfstream reads it in the background."""
         if not self._started:
             self._started = True
-            self._capture.seek(0)  # on macOS, the child shares this place
-            with suppress(BrokenPipeError):  # `flows` tells why the child has gone
-                os.write(self._child.stdin.fileno(), b"\n")
+            self._feeder.submit(self._feed)
+
+    def limit_time(self, seconds: float) -> None:
+        """From now."""
+        timer = threading.Timer(seconds, self._give_up)
+        timer.daemon = True
+        timer.start()
+        self._resources.callback(timer.cancel)
 
     def flows(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """nfstream's attributes, `application` and `hostname`, with the tag of each flow's first packet."""
@@ -89,19 +96,34 @@ class NfstreamRun(AbstractContextManager):
                 table = pa.table(json.loads(line))
                 table = table.append_column("application", _application(table))
                 yield table.append_column("hostname", _quic_server(table)), _tags(table)
-        if status := self._child.wait():
-            self._messages.seek(0)
-            last_lines = self._messages.read().decode(errors="replace").strip().splitlines()[-1:]
-            raise InputError(f"nfstream failed: {''.join(last_lines) or f'exit status {status}'}")
+        if self._child.wait() or not self._fed:
+            raise InputError(f"nfstream failed: {self._reason()}")
+
+    def _reason(self) -> str:
+        if self._too_slow:
+            return "it took too long"
+        self._messages.seek(0)
+        last_line = self._messages.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if "DLL load failed" in last_line:
+            return "on Windows it needs Npcap, which comes with Wireshark"
+        if last_line or self._child.returncode:
+            return last_line or f"its meter crashed, with status {self._child.returncode}"
+        return "it did not read the whole capture"
 
     def _write(self, data: bytes | memoryview) -> None:
         while data:
             data = data[self._capture.write(data) :]
 
-    def _kill(self) -> None:
-        if self._child.returncode != 0:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+    def _feed(self) -> None:
+        """Through a pipe, since no two systems agree on how to hand over a file without a name."""
+        with suppress(OSError), self._child.stdin:  # `flows` tells why the child has gone
+            self._capture.seek(0)
+            shutil.copyfileobj(self._capture, self._child.stdin, _PIPE_BYTES)
+            self._fed = True
+
+    def _give_up(self) -> None:
+        self._too_slow = True
+        self._child.kill()
 
 
 def _application(table: pa.Table) -> pa.Array:
