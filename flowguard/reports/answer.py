@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from flowguard.classes import attack_class
 from flowguard.incidents.cases.case import Case, Infection
 from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident
@@ -11,6 +12,8 @@ from flowguard.reports.overview import first_few, period
 from flowguard.reports.result import Result
 
 SHOWN_POINTS, SHOWN_USERS, SHOWN_OUTCOMES = 4, 2, 2
+# The classes whose success would show as an outcome. A flood can do its harm without one.
+ATTEMPTS = ("scan", "bruteforce", "web", "exploit")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,9 @@ def answer(result: Result) -> list[Statement]:
         title = f"{cases} {'shows' if len(successes) == 1 else 'show'} signs of success"
         statements.append(_statement(title, list(map(_success, successes[:SHOWN_POINTS])), len(successes)))
     if result.incidents and not statements:
-        title = f"{counted(len(result.incidents), 'incident')}, with no sign of success in the traffic"
+        only_attempts = all(attack_class(one.verdict).name in ATTEMPTS for one in result.incidents)
+        ending = ", with no sign of success in the traffic" if only_attempts else " to look into"
+        title = counted(len(result.incidents), "incident") + ending
         points = list(map(_what_happened, result.incidents[:SHOWN_POINTS]))
         statements.append(_statement(title, points, len(result.incidents), alarming=False))
     return statements

@@ -36,8 +36,8 @@ def amount_read(reports: Sequence[InputReport]) -> str:
     if len(reports) == 1 and side_logs:
         return f"{reports[0].format}, {counted(reports[0].records_read, 'row')} about another log's flows"
     others = [
-        side_logs and counted(len(side_logs), "side log"),
-        ignored and f"{counted(len(ignored), 'log')} ignored",
+        counted(len(side_logs), "side log") if side_logs else "",
+        f"{counted(len(ignored), 'log')} ignored" if ignored else "",
     ]
     flows = _flows_read([report for report in used if not _is_side_log(report)])
     return "; ".join(filter(None, [flows, ", ".join(filter(None, others))]))

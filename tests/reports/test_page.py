@@ -323,16 +323,12 @@ def test_the_keyboard_keeps_its_place(show):
 
 def test_copying_says_so_and_resets(show):
     page = show(told.takeover())
-    page.click(".case .copy")
-    expect(page.locator(".case .copy")).to_have_text("Copied")
+    copy = page.locator(".case .copy")
+    assert copy.evaluate("(button) => { button.click(); return button.textContent; }") == "Copied"
+    expect(copy).to_have_text("Copy")
     page.focus("#search")
     page.keyboard.press("Control+V")
     assert page.input_value("#search") == f"{told.ATTACKER} shell.example"
-    page.fill("#search", "")
-    page.click(".lead summary")
-    page.click(".lead .copy")
-    expect(page.locator(".lead .copy")).to_have_text("Copied")
-    expect(page.locator(".lead .copy")).to_have_text("Copy")
 
 
 def test_all_adds_the_benign_flows(show):

@@ -120,6 +120,12 @@ def test_without_an_infection_it_opens_with_what_worked_or_that_nothing_did():
     )
 
 
+def test_a_flood_is_not_said_to_have_failed():
+    assert words(result_of(flows(200, "dos", "10.0.0.5", "10.0.0.9", 80))).startswith(
+        "1 incident to look into"
+    )
+
+
 def test_a_long_case_keeps_its_successes_and_counts_the_steps_left_out():
     result = told.takeover(filler=400)
     assert "... 392 more steps 2024-06-02 12:00:00 [not flagged] 10.0.0.9 connected back" in words(result)
