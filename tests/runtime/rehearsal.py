@@ -28,11 +28,23 @@ from flowguard.runtime.compiling import KERNELS
 from flowguard.runtime.fingerprints import Fingerprint
 from flowguard.runtime.numba_types import describe
 from tests.capture.framing import CLIENT, SERVER, T0, Pcapng
+from tests.datagrams import exporting
 from tests.training import tables
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CAPTURE, EXPORT = EXAMPLES / "office.pcap", EXAMPLES / "office-netflow.csv"
 BY_PRECISION = '["flowguard.inference.'  # these differ on a processor with bfloat16
+
+
+def write_binary_exports(folder):
+    named = [*exporting.BASIC, (96, exporting.VARIABLE)]  # records of any length are walked one by one
+    records = exporting.data(named, [[*exporting.basic(80), b"web"]])
+    ipfix = exporting.message(10, exporting.template(10, named), records)
+    sample = exporting.flow_sample(exporting.sampled_header(ethernet(udp(CLIENT, SERVER))))
+    folder.mkdir()
+    (folder / "flows.ipfix").write_bytes(ipfix)
+    (folder / "datagrams.pcap").write_bytes(exporting.capture(ipfix, exporting.sflow(sample)))
+    return folder
 
 
 def run_commands(folder):
@@ -51,6 +63,7 @@ def run_commands(folder):
     general = open_model("general")  # which reaches the screen's kernel only if it has a screen
     save_model(replace(general, screen=Screen(ScreenConfig(), general.network.config)), folder / "screened")
     command("scan", EXPORT, "--model", folder / "screened", "--device", "cpu")
+    command("convert", write_binary_exports(folder / "binary"), suffix="csv")
     with patch.object(meter, "SPARE_FLOWS", 256):  # as in a capture of many flows
         command("convert", CAPTURE, suffix="parquet")
     with (
