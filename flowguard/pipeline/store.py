@@ -3,20 +3,24 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.readers.batches import common_schema, concat, conform
 from flowguard.runtime.mapped import mapped_table
 from flowguard.runtime.memory import nulls_without_memory, release_memory
-from flowguard.runtime.spill import Spilled, SpillFile
+from flowguard.runtime.parallel import in_threads
+from flowguard.runtime.spill import SpillFile
 
-MEMORY_LIMIT = 192 << 20  # bytes held before they are sorted and spilled
+MEMORY_LIMIT = 192 << 20  # bytes held before they are spilled
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
 LARGEST_BLOCK = 400 << 20  # bytes; a larger one, such as a flood of requests, stays on disk
 PIECES_AT_ONCE = 4  # of such a block, that are sorted together
+MAX_OVERLAP = 3  # pieces, spilled together, that may span one key; past this they are sorted first
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,13 @@ class SortKey:
 
 @dataclass(frozen=True)
 class _Piece:
-    """Sorted flows in the file."""
+    """Flows with nearby keys, in any order."""
 
     least: int  # key
     most: int
     size: int  # bytes, once read
     schema: pa.Schema
-    place: Spilled
+    read: Callable[[], pa.Table]
 
 
 class FlowStore:
@@ -65,17 +69,19 @@ class FlowStore:
     def drain(self, size: int) -> Iterator[pa.Table]:
         """Every flow once, in order, in blocks of whole spans. Only a lone span can exceed `size` rows."""
         if not self._pieces:
-            flows, offset = self._sorted(self._held)[0], 0
+            flows, offset = self._sorted(self._held), 0
             for _, _, rows in self._blocks(size):
                 yield self._completed(flows.slice(offset, rows))
                 offset += rows
             return
         if self._held:
-            self._spill()
+            # The last flows stay in memory if they are a good part of all. A larger scan needs the room.
+            self._spill(to_disk=2 * self._held_bytes < sum(piece.size for piece in self._pieces))
         for first, last, _ in self._blocks(size):
             low, high = first * self.order.span, (last + 1) * self.order.span
             yield self._completed(self._block(low, high))
-        self._file, self._pieces = SpillFile(), []  # frees the disk space
+            self._pieces = [piece for piece in self._pieces if piece.most >= high]
+        self._file = SpillFile()  # frees the disk space
 
     def _blocks(self, size: int) -> list[tuple[int, int, int]]:
         """Each block's first span, last span and rows."""
@@ -102,34 +108,49 @@ class FlowStore:
 
     def _read(self, low: int, high: int) -> pa.Table:
         pieces = self._overlapping(low, high)
-        return self._sorted([self._between(self._file.read(piece.place), low, high) for piece in pieces])[0]
+        return self._sorted([self._between(piece.read(), low, high) for piece in pieces])
 
-    def _spill(self) -> None:
-        flows, keys = self._sorted(self._held)
-        for at in range(0, len(flows), PIECE_ROWS):
-            piece = flows.slice(at, PIECE_ROWS)
-            least, most = keys[at], keys[at + len(piece) - 1]
-            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, self._file.write(piece)))
-        del flows, keys, piece
-        self._held_bytes = 0
+    def _spill(self, to_disk: bool = True) -> None:
+        """Flows mostly come nearly in order, and are then sorted only once: when they are read back."""
+        if _overlap(*self._key_ranges(concat(self._held))) > MAX_OVERLAP:
+            self._held = [self._sorted(self._held)]
+        flows = concat(self._held)
+        self._held, self._held_bytes = [], 0
+        for number, (least, most) in enumerate(zip(*self._key_ranges(flows), strict=True)):
+            piece = flows.slice(number * PIECE_ROWS, PIECE_ROWS)
+            read = partial(self._file.read, self._file.write(piece)) if to_disk else piece.slice
+            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, read))
+        del flows, piece, read
         release_memory()
+
+    def _key_ranges(self, flows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest key of each piece that these flows would make."""
+        keys, firsts = self.order.keys(flows), np.arange(0, len(flows), PIECE_ROWS)
+        return np.minimum.reduceat(keys, firsts), np.maximum.reduceat(keys, firsts)
 
     def _completed(self, flows: pa.Table) -> pa.Table:
         """With the columns that `add` left out."""
         return conform(flows, self._schema, nulls_without_memory)
 
     def _between(self, flows: pa.Table, low: int, high: int) -> pa.Table:
-        first, last = np.searchsorted(self.order.keys(flows), (low, high))
-        return flows.slice(first, last - first)
-
-    def _sorted(self, parts: list[pa.Table]) -> tuple[pa.Table, np.ndarray]:
-        """Empties the list, and frees each column once it is copied, so the flows are never held twice."""
-        flows = concat(parts)
-        parts.clear()
         keys = self.order.keys(flows)
-        order = self.order.settled(flows) if self.order.settled else np.argsort(keys, kind="stable")
+        inside = (keys >= low) & (keys < high)
+        return flows if inside.all() else flows.filter(inside)
+
+    def _sorted(self, parts: list[pa.Table]) -> pa.Table:
+        """Empties the list, and frees each column once it is copied, so the flows are never held twice."""
+        flows, settled = concat(parts), self.order.settled
+        parts.clear()
+        order = settled(flows) if settled else np.argsort(self.order.keys(flows), kind="stable")
         if np.all(order[:-1] < order[1:]):
-            return flows, keys
-        columns = dict(zip(flows.column_names, flows.columns, strict=True))
+            return flows
+        names, columns = flows.column_names, flows.columns
         del flows
-        return pa.table({name: columns.pop(name).take(order) for name in list(columns)}), keys[order]
+        take = partial(pc.take, indices=pa.array(order), boundscheck=False)
+        return pa.table(list(in_threads(take, (columns.pop(0) for _ in names))), names)
+
+
+def _overlap(least: np.ndarray, most: np.ndarray) -> int:
+    """The greatest number of these ranges that hold one key."""
+    begun, ended = np.arange(1, len(least) + 1), np.searchsorted(np.sort(most), np.sort(least))
+    return int((begun - ended).max())

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
+from flowguard.protocols.nulls import nullable
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import SEED, mix
 
@@ -195,7 +196,7 @@ class _Held:
     def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
         held, chosen = self._columns, self._places(keys, times)
         _choose(held["key"], held["since"], held["until"], keys.copy(), times.copy(), ahead, chosen)
-        return self._texts.take(pa.array(held["text"][chosen], mask=chosen < 0))
+        return self._texts.take(nullable(held["text"][chosen], chosen >= 0))
 
     def _places(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
         held, places = self._columns, np.empty(len(keys), np.int64)

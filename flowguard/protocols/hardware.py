@@ -20,6 +20,7 @@ from flowguard.protocols.announcements import (
     note_of,
     packet_time,
 )
+from flowguard.protocols.nulls import first_known
 from flowguard.protocols.texts import HEX_DIGITS, Texts, append_byte
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import placed, text_keys
@@ -157,4 +158,4 @@ def hardware_addresses(keys: np.ndarray, times: np.ndarray, announcements: Annou
     if FORWARDER in announcements and holders.null_count < len(holders):
         forwards = announcements.find(FORWARDER, text_keys(holders), times, FORESIGHT).is_valid()
         holders = pc.if_else(forwards, None, holders)
-    return pc.coalesce(announcements.find(LEASE, keys, times), holders)
+    return first_known(announcements.find(LEASE, keys, times), holders)

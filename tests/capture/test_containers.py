@@ -8,6 +8,8 @@ from xopen import xopen
 from examples.packets import ethernet, pcap, udp, write_pcap
 from flowguard.readers.capture import containers
 from flowguard.readers.capture.records import MAX_RECORD
+from flowguard.readers.capture.timeline import reread_blocks
+from flowguard.readers.sources import open_sources
 from tests.capture.framing import CLIENT, SERVER, T0, Pcapng, read
 
 PACKET = udp(CLIENT, SERVER, b"ping")
@@ -89,6 +91,16 @@ def test_compression_is_told_from_content(load, tmp_path, suffix):
     with xopen(tmp_path / f"a.{suffix}", "wb", threads=0) as stream:
         stream.write(data)
     assert load((tmp_path / f"a.{suffix}").read_bytes()) == load(data)
+
+
+def test_a_further_pass_decodes_only_the_blocks_that_are_wanted(tmp_path, monkeypatch):
+    monkeypatch.setattr(containers, "BLOCK_PACKETS", 16)
+    path = write_pcap(tmp_path / "a.pcap", varied_frames(2000))
+    start, end = (round((T0 + seconds) * 1e6) for seconds in (10, 12))
+    with open_sources([str(path)]) as sources:
+        blocks = reread_blocks(sources, wanted=lambda since, until: since <= end and until >= start)
+        numbers = [round((time / 1e9 - T0) * 64) for block in blocks for time in block.packets["time"]]
+    assert set(range(9 * 64, 12 * 64)) <= set(numbers) <= set(range(8 * 64, 13 * 64))
 
 
 def test_rotated_files_are_one_timeline_whatever_their_names(tmp_path):

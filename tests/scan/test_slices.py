@@ -65,10 +65,11 @@ def test_windows_in_input_order_run_across_slices(cli, tmp_path, little_memory, 
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_store_sorts_stably_and_keeps_every_value(seed, little_memory):
+@pytest.mark.parametrize("disorder", [5, 600])
+def test_the_store_sorts_stably_and_keeps_every_value(seed, disorder, little_memory):
     little_memory()
     random = np.random.default_rng(seed)
-    keys = random.integers(-300, 300, 6000)
+    keys = np.arange(-3000, 3000) // 10 + random.integers(-disorder, disorder, 6000)
     names = [None if at < 2500 or at % 3 else f"n{at}" for at in range(len(keys))]
     flows = pa.table(
         {"key": keys, "at": np.arange(len(keys)), "name": names, "no": pa.nulls(6000, pa.binary(16))}

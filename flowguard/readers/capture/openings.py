@@ -42,14 +42,22 @@ class OpeningStore:
         records, data = np.empty(HELD_SEGMENTS, SEGMENT), np.empty(HELD_BYTES, np.uint8)
         self.segments = Segments(records, data, np.zeros(2, np.int64))
         self._early: list[_ReadEarly] = []
+        self._free_spaces: list[np.ndarray] = []  # for reassembly: fresh pages would cost more than the copy
 
     def reader(self, slots: np.ndarray, flows: np.ndarray, sides: np.ndarray) -> Callable[[], pa.Table]:
-        """Given ascending slots and copies of their records: a function that reads them, on any thread."""
+        """Given ascending slots and copies of their records: a function to read them once, on any thread."""
         records = self._records
         rows = _rows_by_slot(slots, slots[-1] + 2).take(records["slot"], mode="clip")
-        openings = reassemble(records, rows, self.segments.data, flows, sides)
+        space = self._free_spaces.pop() if self._free_spaces else np.empty_like(self.segments.data)
+        openings = reassemble(records, rows, self.segments.data, flows, sides, space)
         numbers, early = flows["number"].copy(), self._take_early(flows["number"])
-        return lambda: _with_early(read_openings(openings), numbers, early)
+
+        def read() -> pa.Table:
+            columns = read_openings(openings)
+            self._free_spaces.append(space)
+            return _with_early(columns, numbers, early)
+
+        return read
 
     def keep_only(self, flows: np.ndarray, sides: np.ndarray, slots: np.ndarray, is_open: np.ndarray) -> None:
         """The flows in `slots` are about to move to the front. Only the open ones still need their bytes."""

@@ -13,30 +13,33 @@ _AHEAD = 16  # segments
 
 
 def reassemble(
-    records: np.ndarray, rows: np.ndarray, data: np.ndarray, flows: np.ndarray, sides: np.ndarray
+    records: np.ndarray,
+    rows: np.ndarray,
+    data: np.ndarray,
+    flows: np.ndarray,
+    sides: np.ndarray,
+    space: np.ndarray,
 ) -> Openings:
-    """The openings of `flows`, in memory of their own. `rows` gives each segment's flow among them, or -1."""
+    """The openings of `flows`, copied to `space`. `rows` gives each segment's flow among them, or -1."""
     bounds = np.zeros(2 * len(flows) + 1, np.int64)
     order = np.empty(len(records), np.int32)
-    size = _group_by_sender(records, rows, bounds, order)
+    _group_by_sender(records, rows, bounds, order)
     connections = np.empty(len(flows), CONNECTION)
     for name in ("src_port", "dst_port", "protocol"):
         connections[name] = flows[name]
     connections["turn_count"] = flows["turns"]
     connections["from_start"] = (sides["flags"][:, 0] | sides["flags"][:, 1]) & SYN
-    openings = Openings(np.empty(size, np.uint8), np.empty(bounds[-1], TURN), connections)
+    openings = Openings(space, np.empty(bounds[-1], TURN), connections)
     _reassemble(records, order, bounds, data, sides["position"].copy(), openings)
     return openings
 
 
 @checked_kernel
-def _group_by_sender(records: np.ndarray, rows: np.ndarray, bounds: np.ndarray, order: np.ndarray) -> int:
-    """A counting sort, which leaves where each flow's each side begins in `bounds`. Gives the bytes kept."""
-    size = 0
+def _group_by_sender(records: np.ndarray, rows: np.ndarray, bounds: np.ndarray, order: np.ndarray) -> None:
+    """A counting sort. It leaves in `bounds` where each side of each flow begins in `order`."""
     for at in range(len(records)):
         if rows[at] >= 0:
             bounds[2 * rows[at] + records[at].side] += 1
-            size += records[at].kept
     for sender in range(1, len(bounds)):
         bounds[sender] += bounds[sender - 1]
     for at in range(len(records) - 1, -1, -1):
@@ -44,7 +47,6 @@ def _group_by_sender(records: np.ndarray, rows: np.ndarray, bounds: np.ndarray, 
             sender = 2 * rows[at] + records[at].side
             bounds[sender] -= 1
             order[bounds[sender]] = at
-    return size
 
 
 @checked_part

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from flowguard.errors import InputError
 from flowguard.readers.capture.clocks import Clock, set_clocks
 from flowguard.readers.capture.containers import read_frames
 from flowguard.readers.capture.decoder import Decoder
-from flowguard.readers.capture.duplicates import Duplicates
+from flowguard.readers.capture.duplicates import OTHER_FILE, Duplicates
 from flowguard.readers.capture.link_names import link_name
 from flowguard.readers.capture.merging import MAX_OPEN, merge
 from flowguard.readers.capture.packets import (
@@ -32,13 +32,18 @@ from flowguard.readers.sources import Source
 UNEXAMINED = "some packets could not be examined"
 STRAY_SHARE = 0.01  # of the packets; any real network has a few malformed ones
 
+# Whether any packet is wanted from one time to another, in microseconds.
+Wanted = Callable[[int, int], bool]
 
-def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
+
+def read_blocks(
+    sources: Sequence[Source], progress: Progress | None = None, wanted: Wanted | None = None
+) -> Iterator[Block]:
     """The captures' packets, with each source's report filled in as it ends.
 
     Files are taken by time, not by name: tcpdump's `trace10` follows `trace9`, and a ring wraps round.
     """
-    timeline = _Timeline(sources, progress)
+    timeline = _Timeline(sources, progress, wanted)
     if len(sources) == 1:
         blocks = timeline.blocks(sources[0], shift=0)
     else:
@@ -50,21 +55,26 @@ def read_blocks(sources: Sequence[Source], progress: Progress | None = None) -> 
         yield block
 
 
-def reread_blocks(sources: Sequence[Source], progress: Progress | None = None) -> Iterator[Block]:
-    """A further pass over the captures among the sources, which leaves their reports alone."""
+def reread_blocks(
+    sources: Sequence[Source], progress: Progress | None = None, wanted: Wanted | None = None
+) -> Iterator[Block]:
+    """A further pass over the captures among the sources, which leaves their reports alone.
+
+    Blocks that are not `wanted` are passed over without being decoded.
+    """
     captures = [
         replace(source, report=InputReport(source.report.path))
         for source in sources
         if container_format(source.head)
     ]
-    return read_blocks(captures, progress)
+    return read_blocks(captures, progress, wanted)
 
 
 class _Timeline:
     """Files that are open together have different lanes. A file takes over the lane that was last left."""
 
-    def __init__(self, sources: Sequence[Source], progress: Progress | None) -> None:
-        self._progress = progress
+    def __init__(self, sources: Sequence[Source], progress: Progress | None, wanted: Wanted | None) -> None:
+        self._progress, self._wanted = progress, wanted
         self._decoder = Decoder()
         self._lanes = np.zeros(max((source.index for source in sources), default=0) + 1, np.uint8)
         self._free_lanes = list(range(MAX_OPEN))
@@ -80,6 +90,8 @@ class _Timeline:
                 for data, packets in read_frames(stream, source.head):
                     if shift:
                         packets["time"] = np.maximum(packets["time"] + shift, 0)
+                    if self._is_unwanted(packets["time"]):
+                        continue
                     found = self._decoder.decode(data, packets, source.index)
                     counts += found
                     if found[-UNSUPPORTED_LINK]:
@@ -95,6 +107,12 @@ class _Timeline:
         counts[-DUPLICATE] = self.duplicates.counts[source.index]
         counts[USED] -= counts[-DUPLICATE]
         _account(report, counts, links)
+
+    def _is_unwanted(self, times: np.ndarray) -> bool:
+        """The packets just before a wanted one are needed too, as it may be a copy of one of them."""
+        if self._wanted is None:
+            return False
+        return not self._wanted(int(times.min()) // 1000, (int(times.max()) + OTHER_FILE) // 1000)
 
 
 def _first_time(source: Source) -> int:

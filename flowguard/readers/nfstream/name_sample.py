@@ -44,10 +44,11 @@ class NameSample:
             numbers(flows, "src_packets", 0) + numbers(flows, "dst_packets", 0), packets_each
         )
 
-        for block in reread_blocks(sources):
+        def any_missing(since: int, until: int) -> bool:
+            return bool(np.any((missing > 0) & (start <= until) & (end >= since)))
+
+        for block in reread_blocks(sources, wanted=any_missing):
             times = block.packets["time"] // 1000
-            if not np.any((missing > 0) & (start <= times.max()) & (end >= times.min())):
-                continue
             conversations = packet_conversations(block.packets)
             flow = np.searchsorted(wanted[:-1], conversations)
             matches = (wanted[flow] == conversations) & (block.packets["status"] == USED)
