@@ -11,6 +11,7 @@ from benchmarks.speed.measure import FLOWGUARD, Command, measure
 
 # What most processors have. PyTorch then finds no bfloat16, and multiplies matrices without AVX-512.
 WITHOUT_BFLOAT16 = "ONEDNN_MAX_CPU_ISA=AVX2"
+SURICATA_SECONDS = 180  # on a busy machine, its threads can end up waiting for each other for ever
 
 
 def scan(path: Path, *options: object, bfloat16: bool = False, checkout: Path | None = None) -> Command:
@@ -41,7 +42,8 @@ def suricata(capture: Path) -> dict[str, Command]:
     settings = subprocess.run(["suricata", "--dump-config"], capture_output=True, text=True, check=True)
     logs = re.findall(r"(?m)^(outputs\.\d+\.[\w-]+)\.enabled = yes", settings.stdout)
     off = [word for name in (*logs, "stats", "unix-command") for word in ("--set", f"{name}.enabled=no")]
-    command = ("suricata", "-S", "/dev/null", "-k", "none", "-l", ".", *off, "-r", capture)
+    limit = ("timeout", "--signal=KILL", SURICATA_SECONDS)
+    command = (*limit, "suricata", "-S", "/dev/null", "-k", "none", "-l", ".", *off, "-r", capture)
     return {"Suricata": command, "Suricata, one thread": (*command, "--runmode", "single")}
 
 
