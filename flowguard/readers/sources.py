@@ -24,6 +24,7 @@ from flowguard.runtime.files import temporary_copy, writing
 HEAD_BYTES = 1 << 16
 SHOWN_FILES = 3
 STDIN = "-"
+_LEFT_OUT = (".", "nfcapd.current")  # hidden files, and the one that nfcapd has not finished
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ def _walk(folder: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = os.path.join(parent, name)  # noqa: PTH118 - Path would respell what the user typed
-            if not name.startswith(".") and (Path(path).is_file() or not Path(path).exists()):
+            if not name.startswith(_LEFT_OUT) and (Path(path).is_file() or not Path(path).exists()):
                 yield path
     yield from (error.filename for error in unlisted if error.filename != folder)
 

@@ -241,6 +241,14 @@ def test_a_firewall_s_events(convert, write):
     ]
 
 
+def test_an_old_firewall_s_one_count_and_its_pings(convert, write):
+    fields = [*ENDS, (176, 1), (177, 1), (40005, 1), (85, 4)]
+    events = [[*WEB, 0, 0, 2, 900], ["10.0.0.1", "10.0.0.2", 777, 0, 1, 8, 0, 2, 56]]
+    events.append(["10.0.0.2", "10.0.0.1", 0, 777, 1, 0, 0, 2, 56])
+    result = convert(write(capture(message(9, template(9, fields), data(fields, events)))))
+    assert result.pick("src_ip", "src_port", "dst_packets") == [(WEB[0], 40000, None), ("10.0.0.1", 8, None)]
+
+
 @pytest.mark.parametrize(("after", "reply"), [([5, 500], (0, 0)), ([4, 4000], (4, 4000))])
 def test_outgoing_counts_are_a_reply_unless_they_repeat_the_request(after, reply, convert, write):
     content = one_record(9, [*ENDS, (2, 4), (1, 4), (24, 4), (23, 4)], [*WEB, 5, 500, *after])

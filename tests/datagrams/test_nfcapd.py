@@ -90,6 +90,7 @@ def test_a_folder_of_real_files_reads_as_its_capture(convert, write, tmp_path):
         return sorted((*rest, round(start.timestamp(), 2)) for *rest, start in result.pick(*names, "start"))
 
     expected = flows(capture)
+    (folder / "nfcapd.current.1234").write_bytes(HEADER)
     assert flows(folder, "--timezone", "Asia/Tokyo") == expected
     assert flows(write(zipped({"day/nfcapd.gz": gzip.compress(file.read_bytes())}))) == expected
     os.truncate(file, file.stat().st_size // 2)

@@ -8,7 +8,7 @@ from flowguard.protocols.ip import ICMP, ICMPV6, TCP, TCP_HEADER, UDP_HEADER
 from flowguard.readers.binary.sets import Records
 from flowguard.readers.binary.tables import Columns
 from flowguard.readers.binary.templates import REVERSE, Layout
-from flowguard.readers.exports.counts import ETHERNET, ip_header
+from flowguard.readers.exports.counts import ETHERNET, count_as_blocked, ip_header, nothing_counted
 
 OCTETS, PACKETS, PROTOCOL, TCP_FLAGS, SRC_PORT, DST_PORT = 1, 2, 4, 6, 7, 11
 SRC_IPV4, DST_IPV4, SRC_IPV6, DST_IPV6 = 8, 12, 27, 28
@@ -89,8 +89,7 @@ def flow_columns(records: Records) -> Columns:
 
 def is_only_a_start(records: Records, columns: Columns) -> np.ndarray:
     """A firewall's word that a connection began. It counts nothing, and a later record tells of it again."""
-    is_counted = (columns["src_packets"] > 0) | (columns["src_bytes"] > 0)
-    return np.asarray((records.number(FIREWALL_EVENT, ASA_EVENT) == _CREATED) & ~is_counted)
+    return np.asarray((records.number(FIREWALL_EVENT, ASA_EVENT) == _CREATED) & nothing_counted(columns))
 
 
 def _addresses(records: Records) -> tuple[np.ndarray, np.ndarray]:
@@ -113,7 +112,9 @@ def _ports(records: Records, protocol: np.ndarray) -> Columns:
         records.number(ICMP_CODE, ICMPV6_CODE)
     )
     packed = np.fmax(records.number(ICMP_TYPE_CODE, ICMPV6_TYPE_CODE), apart)
-    stated = ((protocol == ICMP) | (protocol == ICMPV6)) & ((packed > 0) | ((packed == 0) & ~(dst > 0)))
+    # Some fill only the port, and leave the element zero. A firewall puts a ping's identifier there.
+    in_port = (packed == 0) & np.isnan(apart) & (dst > 0)
+    stated = ((protocol == ICMP) | (protocol == ICMPV6)) & (packed >= 0) & ~in_port
     return {"src_port": np.where(stated, 0, src), "dst_port": np.where(stated, packed, dst)}
 
 
@@ -137,16 +138,18 @@ def _counts(records: Records, columns: Columns) -> Columns:
         # By the standard these are the same packets as they left. nProbe and others put the reply there.
         back_packets, back_octets = post_packets, post_octets
 
-    is_denied = (records.number(FIREWALL_EVENT, ASA_EVENT) == _DENIED) & ~(packets > 0) & ~(octets > 0)
-    is_one_way = is_denied | (np.isnan(back_packets) & np.isnan(back_octets))
-    is_total = TOTAL_OCTETS in fields and OCTETS not in fields
-    return {
-        "src_packets": np.where(is_denied, 1, packets),
-        "src_bytes": np.where(is_denied, np.nan, octets),
+    event = records.number(FIREWALL_EVENT, ASA_EVENT)
+    # An old ASA gives one count of bytes, for both sides, which does not mean that there was no reply.
+    is_one_way = np.isnan(back_packets) & np.isnan(back_octets) & ~((event > 0) & np.isnan(packets))
+    counts = {
+        "src_packets": packets,
+        "src_bytes": octets,
         "dst_packets": np.where(is_one_way, 0, back_packets),
         "dst_bytes": np.where(is_one_way, 0, back_octets),
-        "is_total": np.full(len(records), float(is_total)),
+        "is_total": np.full(len(records), TOTAL_OCTETS in fields and OCTETS not in fields),
     }
+    count_as_blocked(counts, (event == _DENIED) & nothing_counted(counts))
+    return counts
 
 
 def _times(records: Records) -> Columns:
