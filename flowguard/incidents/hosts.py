@@ -158,7 +158,9 @@ def each_once(hosts: Iterable[Host]) -> list[Host]:
     merged: dict[tuple[str | None, ...], Host] = {}
     for host in hosts:
         key = (host.ip, host.mac, host.name)
-        merged[key] = replace(host, users=_different(merged.get(key, host).users + host.users))
+        known = merged.setdefault(key, host)
+        if known.users != host.users:
+            merged[key] = replace(host, users=_different(known.users + host.users))
     return list(merged.values())
 
 

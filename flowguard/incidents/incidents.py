@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 
 from flowguard.addresses import Network
 from flowguard.classes import INDICATOR, SEVERITIES, Technique, attack_class
@@ -166,4 +167,4 @@ def services_of(profile: Profile) -> str:
 
 
 def _few(tally: Tally, names: Iterable[str], noun: str) -> str:
-    return some(list(names), noun, count=tally.distinct)
+    return some(list(islice(names, 2)), noun, count=tally.distinct)

@@ -29,6 +29,7 @@ _NAMES_OTHERS = re.compile(r"\b(type|ref|reference|link|reporter|comment|descrip
 _NAMES_TYPES = re.compile(r"((ioc|indicator|attribute|observable) )?(type|kind)")
 _COMPARISON = re.compile(r"([a-z0-9-]+):([\w.'\[\]*-]+)\s*(NOT\s+)?(=|ISSUBSET)\s*'((?:[^'\\]|\\.)*)'")
 _STIX_TYPES = ("ipv4-addr", "ipv6-addr", "domain-name", "url")
+_SIMPLE = rf"^\[({'|'.join(_STIX_TYPES)}):value ?= ?'[^'\\]*'\]$"
 
 
 class Entries(NamedTuple):
@@ -37,7 +38,7 @@ class Entries(NamedTuple):
     skipped: int = 0  # entries that the file says are of another kind
 
 
-class _StixObject(msgspec.Struct):
+class _StixObject(msgspec.Struct, gc=False):
     type: str = ""
     id: str = ""
     pattern: str = ""
@@ -149,17 +150,24 @@ def _from_table(lines: list[str], separator: str) -> Entries:
 
 
 def _from_stix(text: str) -> Entries:
-    texts, owners, skipped = [], [], 0
-    objects = msgspec.json.decode(text, type=_Bundle).objects
-    for one in objects or [msgspec.json.decode(text, type=_StixObject)]:
+    objects = msgspec.json.decode(text, type=_Bundle).objects or [msgspec.json.decode(text, type=_StixObject)]
+    # Nearly every pattern is one comparison, and those are read all at once.
+    patterns = pa.array([None if one.revoked else one.pattern for one in objects], pa.string())
+    is_simple = np.asarray(pc.match_substring_regex(patterns, _SIMPLE).fill_null(False))
+    simple = pc.list_element(pc.split_pattern(patterns.filter(is_simple), "'"), 1)
+    texts, owners, skipped = [], np.flatnonzero(is_simple).tolist(), 0
+    for at in np.flatnonzero(~is_simple).tolist():
+        one = objects[at]
         if one.type == "indicator" and not one.revoked:
             values = _stix_values(one.pattern) if one.pattern_type == "stix" else []
             skipped += not values
         else:
             values = [one.value] if one.type in _STIX_TYPES and isinstance(one.value, str) else []
         texts += values
-        owners += [one.id] * len(values)
-    return Entries(pa.array(texts, pa.string()), owners.__getitem__, skipped)
+        owners += [at] * len(values)
+    return Entries(
+        pa.concat_arrays([simple, pa.array(texts, pa.string())]), lambda at: objects[owners[at]].id, skipped
+    )
 
 
 def _stix_values(pattern: str) -> list[str]:

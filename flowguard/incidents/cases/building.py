@@ -13,7 +13,7 @@ from flowguard.incidents.cases.indicators import find_indicators
 from flowguard.incidents.cases.joining import join
 from flowguard.incidents.cases.outcomes import Outcome, find_outcomes, severity_with
 from flowguard.incidents.cases.plot import Plot
-from flowguard.incidents.cases.roles import WINDOWS_PORTS, Role, assign_roles
+from flowguard.incidents.cases.roles import WINDOWS_PORTS, assign_roles
 from flowguard.incidents.cases.sentences import clause, incident_step, port_of
 from flowguard.incidents.cases.surroundings import survey
 from flowguard.incidents.conversations import ConversationLog
@@ -81,7 +81,8 @@ def _case(plot: Plot, strangers: list[Host], ordinary: set[str]) -> Case:
     outcomes = find_outcomes(plot, happenings)
     told = sorted(happenings, key=lambda one: one.outcome is None)[:MAX_HAPPENINGS]
     ids = {incident.number: incident.id for incident in incidents}
-    steps = [*map(incident_step, plot.roles), *(_step(one, ids) for one in told)]
+    clauses = list(map(clause, plot.roles))
+    steps = [*map(incident_step, plot.roles, clauses), *(_step(one, ids) for one in told)]
     steps.sort(key=lambda step: step.start.timestamp() if step.start else 0)
 
     ips = _addresses(plot, told)
@@ -95,7 +96,7 @@ def _case(plot: Plot, strangers: list[Host], ordinary: set[str]) -> Case:
     return Case(
         id=incidents[0].id.replace("inc-", "case-"),
         severity=severity_with(outcomes, [incident.severity for incident in incidents]),
-        summary=_summary(plot, infected, outcomes),
+        summary=_summary(plot, clauses, infected, outcomes),
         start=steps[0].start,
         end=to_datetime(max(ends) or None),
         hosts=list(ips),
@@ -143,16 +144,16 @@ def _infected(plot: Plot, happenings: list[Happening]) -> list[tuple[str, int]]:
     return sorted(since.items(), key=lambda item: item[1])
 
 
-def _summary(plot: Plot, infected: list[Infection], outcomes: list[Outcome]) -> str:
+def _summary(plot: Plot, clauses: list[str], infected: list[Infection], outcomes: list[Outcome]) -> str:
     sentences = []
     if infected:
         hosts = [f"{one.host.name} ({one.host.ip})" if one.host.name else one.host.ip for one in infected]
         sentences.append(f"{some(hosts, 'host', 3)} look{'s' * (len(hosts) == 1)} infected")
-    firsts: dict[tuple[str, str], Role] = {}  # one incident for each kind of thing that a host did
-    for role in plot.roles:
-        firsts.setdefault((role.kind, role.incident.profile.sources.first), role)
+    firsts: dict[tuple[str, str], str] = {}  # one incident for each kind of thing that a host did
+    for role, words in zip(plot.roles, clauses, strict=True):
+        firsts.setdefault((role.kind, role.incident.profile.sources.first), words)
     told = list(firsts.values())[:TOLD_CLAUSES]
-    sentences += map(clause, told)
+    sentences += told
     if rest := len(plot.roles) - len(told):
         sentences.append(f"The case has {counted(rest, 'more incident')}")
     chosen = set(sorted(outcomes, key=lambda outcome: -outcome.weight)[:TOLD_OUTCOMES])

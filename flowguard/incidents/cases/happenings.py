@@ -41,8 +41,12 @@ class Happening:
 def find_happenings(plot: Plot) -> list[Happening]:
     """In order of time. Of those at one time, a cause comes before its effect."""
     with_deeds = [one for one in plot.conversations if one.deeds]
-    found = [*_misses(with_deeds, plot), *_logins(with_deeds, plot), *_files(with_deeds, plot)]
-    found += _requests(with_deeds)
+    found: list[Happening] = []
+    if with_deeds:
+        found += [*_misses(with_deeds, plot), *_logins(with_deeds, plot), *_files(with_deeds, plot)]
+        found += _requests(with_deeds)
+    elif not plot.unflagged and all(one.dst_ip not in plot.attackers for one in plot.conversations):
+        return []  # as most cases are: thousands of them must not slow a scan
     callbacks = list(_callbacks(plot, found))
     called_back = {one for callback in callbacks for one in callback.conversations}
     found += [*callbacks, *_shells([one for one in with_deeds if one not in called_back])]

@@ -51,7 +51,8 @@ def clause(role: Role) -> str:
     return pattern.format(source=source, target=target or hosts_of(profile.targets), where=where, title=title)
 
 
-def incident_step(role: Role) -> Step:
+def incident_step(role: Role, words: str) -> Step:
+    """`words` are its `clause`."""
     incident, profile = role.incident, role.incident.profile
     is_whole = sum(one.flows for one in role.flagged) == profile.flows
     facts = [extent(role.flagged) if is_whole else _flows_in(profile.flows, role.end - role.start)]
@@ -69,7 +70,7 @@ def incident_step(role: Role) -> Step:
     service = own.service if own and source != profile.sources.first else profile.services.first
     if role.callers and role.flagged:  # so that it fits the time
         source, target, service = role.flagged[0].channel
-    text = f"{clause(role)}: {', '.join(facts)}."
+    text = f"{words}: {', '.join(facts)}."
     return Step(incident.start, source, target, port_of(service), text, incident.id)
 
 
