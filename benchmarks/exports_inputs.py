@@ -20,7 +20,7 @@ from flowguard.runtime.files import atomic_output
 
 START_MS = 1_700_000_000_000
 FLOWS_PER_SECOND = 2_000
-_CHUNK = 100_000  # flows
+CHUNK = 100_000  # flows
 _MAC = "00:00:00:00:00:00"
 _FILLERS = {
     "nh": "0.0.0.0",
@@ -40,7 +40,7 @@ def write_nfdump_csv(path: Path, rows: int = 5_000_000, columns: int = 48, shuff
     layouts = [names.split() for names in NFDUMP.headerless.values()]
     names = next(layout for layout in layouts if len(layout) == columns)
     random = np.random.default_rng(0)
-    servers = random.integers(0x2D000000, 0x5F000000, 200_000)
+    servers = draw_servers(random)
     options = csv.WriteOptions(include_header=False, quoting_style="none")
     with atomic_output(path) as stream:
         stream.write(",".join(names).encode() + b"\n")
@@ -50,27 +50,34 @@ def write_nfdump_csv(path: Path, rows: int = 5_000_000, columns: int = 48, shuff
             order = random.permutation(len(records)) if shuffle else pc.sort_indices(records["end"])
             records = records.take(order)[: rows - written]
             csv.write_csv(_spelled(records, names), stream, options)
-            written, flows = written + len(records), flows + _CHUNK
+            written, flows = written + len(records), flows + CHUNK
 
 
-def _records(random: np.random.Generator, servers: np.ndarray, flows_before: int) -> pa.Table:
-    start = START_MS + (flows_before + np.arange(_CHUNK)) * 1000 // FLOWS_PER_SECOND
-    port = random.choice([443, 53, 80, 22, 445], _CHUNK, p=[0.5, 0.3, 0.14, 0.03, 0.03])
-    tcp, answered = port != 53, random.random(_CHUNK) < 0.9
-    packets = np.where(tcp & answered, 4 + random.geometric(0.05, _CHUNK), 1)
+def draw_servers(random: np.random.Generator) -> np.ndarray:
+    return random.integers(0x2D000000, 0x5F000000, 200_000)
+
+
+def draw_sides(
+    random: np.random.Generator, servers: np.ndarray, flows_before: int
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], np.ndarray]:
+    """Of the next CHUNK flows: the requests, the replies, and which of those were sent."""
+    start = START_MS + (flows_before + np.arange(CHUNK)) * 1000 // FLOWS_PER_SECOND
+    port = random.choice([443, 53, 80, 22, 445], CHUNK, p=[0.5, 0.3, 0.14, 0.03, 0.03])
+    tcp, answered = port != 53, random.random(CHUNK) < 0.9
+    packets = np.where(tcp & answered, 4 + random.geometric(0.05, CHUNK), 1)
     request = {
         "start": start,
-        "end": start + np.where(packets > 1, random.exponential(3000, _CHUNK), 0).astype(np.int64),
+        "end": start + np.where(packets > 1, random.exponential(3000, CHUNK), 0).astype(np.int64),
         "protocol": np.where(tcp, 6, 17),
         "flags": np.where(tcp, np.where(answered, 2, 1), 0),
-        "src": 0x0A000000 + random.integers(2, 5002, _CHUNK),
-        "src_port": random.integers(32768, 61000, _CHUNK),
-        "dst": servers[(len(servers) ** random.random(_CHUNK)).astype(int) - 1],  # a few are very popular
+        "src": 0x0A000000 + random.integers(2, 5002, CHUNK),
+        "src_port": random.integers(32768, 61000, CHUNK),
+        "dst": servers[(len(servers) ** random.random(CHUNK)).astype(int) - 1],  # a few are very popular
         "dst_port": port,
         "packets": packets,
-        "bytes": packets * np.where(packets > 1, random.integers(60, 300, _CHUNK), 60),
+        "bytes": packets * np.where(packets > 1, random.integers(60, 300, CHUNK), 60),
     }
-    delay = random.integers(0, 40, _CHUNK)
+    delay = random.integers(0, 40, CHUNK)
     reply = request | {
         "start": start + delay,
         "end": request["end"] + delay,
@@ -78,8 +85,13 @@ def _records(random: np.random.Generator, servers: np.ndarray, flows_before: int
         "src_port": port,
         "dst": request["src"],
         "dst_port": request["src_port"],
-        "bytes": packets * random.integers(80, 1400, _CHUNK),
+        "bytes": packets * random.integers(80, 1400, CHUNK),
     }
+    return request, reply, answered
+
+
+def _records(random: np.random.Generator, servers: np.ndarray, flows_before: int) -> pa.Table:
+    request, reply, answered = draw_sides(random, servers, flows_before)
     return pa.concat_tables([pa.table(request), pa.table(reply).filter(answered)]).combine_chunks()
 
 

@@ -22,7 +22,7 @@ from tests.exports.samples import (
 )
 
 UNKNOWN = (None, None, None, None)
-ONE_PACKET = (1, None, 0, 0)
+ONE_PACKET = (1, 60, 0, 0)
 
 
 def nsg(after, rest):
