@@ -261,6 +261,10 @@ DIALECTS = {
     "fortigate": (fortigate(type='"utm"', sentbyte=7) + fortigate(), (None, None)),
     "fortigate, commas": (fortigate(eventtime=EPOCH + 2).replace(" ", ","), (None, None)),
     "fortigate, without eventtime": (fortigate(eventtime=None).replace('"', ""), (None, None)),
+    "fortigate, in cells": (
+        ",".join(f'"{pair}",""' for pair in fortigate(dstcountry='""').replace('"', '""').split()),
+        (None, None),
+    ),
     "fortigate, CEF": (
         "CEF:0|Fortinet|Fortigate|v7.0.1|00013|traffic:forward close|3|deviceExternalId=FG1 "
         "FTNTFGTlogid=0000000013 cat=traffic:forward "
@@ -290,6 +294,25 @@ DIALECTS = {
         f"5 123456789010 eni-1 {SERVER} 10.9.9.9 80 49996 6 4 949 {EPOCH} {EPOCH + 2} ACCEPT OK "
         f"{_AWS_MORE.format(SERVER, CLIENT)}\n",
         (27, 27),
+    ),
+    "aws, as in its guide": (
+        "".join(
+            f"3 vpc-1 subnet-1 i-1 eni-1 123456789010 IPv4 {ends} - - 6 {counts} {EPOCH} {EPOCH + 2} "
+            "ACCEPT 3 OK\n"
+            for ends, counts in [
+                (f"{CLIENT} {SERVER} 49996 80", "1491 6"),
+                (f"{SERVER} {CLIENT} 80 49996", "949 4"),
+            ]
+        ),
+        (27, 27),
+    ),
+    "splunk": (
+        lines(
+            {"_time": "2024-03-15 02:00:01.000 PDT", "src": CLIENT, "src_port": "49996", "dest": SERVER}
+            | {"dest_port": "80", "transport": "tcp", "duration": "2", "bytes_sent": "1491"}
+            | {"bytes_received": "949", "packets_sent": "6", "packets_received": "4"}
+        ),
+        (None, None),
     ),
     "elastic": (lines(ECS), (None, None)),
     "pmacct json": (

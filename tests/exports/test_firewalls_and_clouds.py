@@ -150,6 +150,32 @@ def test_a_time_without_a_year_lies_before_the_files_last_change(convert, write)
     assert "no year" in result.stderr
 
 
+def test_windows_firewall(convert, write):
+    text = (
+        "#Version: 1.5\n#Time Format: Local\n#Fields: date time action protocol src-ip dst-ip "
+        "src-port dst-port size tcpflags tcpsyn tcpack tcpwin icmptype icmpcode info path\n\n"
+        f"2024-03-15 10:00:01 DROP TCP {CLIENT} {SERVER} 49996 445 52 S 1234 0 64240 - - - RECEIVE\n"
+        f"2024-03-15 10:00:01 ALLOW TCP {CLIENT} {SERVER} 49997 80 0 - 0 0 0 - - - SEND\n"
+    )
+    result = convert(write(text), "--timezone", "Europe/Paris")
+    assert result.pick("start", "dst_port", *COUNTS) == [(START, 445, 1, 52, 0, 0), (START, 80, *UNKNOWN)]
+
+
+def test_an_ambiguous_zone_needs_the_option(convert, write):
+    path = write(samples.DIALECTS["splunk"][0].replace("02:00:01.000 PDT", "17:00:01.000 CST"))
+    assert "--timezone" in convert(path).stderr
+    assert convert(path, "--timezone", "Asia/Shanghai").pick("start") == [(START,)]
+
+
+def test_a_blocked_scan_is_found(write):
+    denied = {"action": '"deny"', "duration": 0, "sentbyte": 0, "rcvdbyte": 0, "sentpkt": 0, "rcvdpkt": None}
+    probes = (
+        fortigate(dstport=port, eventtime=EPOCH * 10**9 + port * 10**7, **denied) for port in range(1, 400)
+    )
+    (incident,) = flowguard.scan(write("".join(probes))).incidents
+    assert incident.verdict == "scan"
+
+
 def hubble(second, l4, back=False, kind="L3_L4"):
     ends = dict(zip(("source", "destination"), (SERVER, CLIENT) if back else (CLIENT, SERVER), strict=True))
     time = f"2024-03-15T09:00:0{second}.000000000Z"

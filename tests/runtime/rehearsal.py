@@ -23,12 +23,14 @@ from flowguard.model.folder import save_model
 from flowguard.model.screen import Screen, ScreenConfig
 from flowguard.readers.capture import meter
 from flowguard.readers.exports import grouping
+from flowguard.readers.exports.parsing import fields
 from flowguard.runtime.compile_ahead import CALLS
 from flowguard.runtime.compiling import KERNELS
 from flowguard.runtime.fingerprints import Fingerprint
 from flowguard.runtime.numba_types import describe
 from tests.capture.framing import CLIENT, SERVER, T0, Pcapng
 from tests.datagrams import exporting
+from tests.exports import samples
 from tests.training import tables
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -64,6 +66,10 @@ def run_commands(folder):
     save_model(replace(general, screen=Screen(ScreenConfig(), general.network.config)), folder / "screened")
     command("scan", EXPORT, "--model", folder / "screened", "--device", "cpu")
     command("convert", write_binary_exports(folder / "binary"), suffix="csv")
+    with patch.object(fields, "_WORTH_COMPILING", 0):  # as for a long log
+        for log in (samples.fortigate(), samples.pan_os()):
+            (folder / "firewall.log").write_text(log)
+            command("convert", folder / "firewall.log", suffix="parquet")
     with patch.object(meter, "SPARE_FLOWS", 256):  # as in a capture of many flows
         command("convert", CAPTURE, suffix="parquet")
     with (

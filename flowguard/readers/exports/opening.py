@@ -29,6 +29,7 @@ from flowguard.readers.exports.tools import tool_dialects
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.sources import HEAD_BYTES, Source
 
+_EMPTY_LIST = r'\s*\{\s*"\w+"\s*:\s*\[\s*\][^{]{0,500}'  # as a search that found nothing
 _MOST_READINGS = 40  # that are tried
 _FEW_ROLES = 3  # any text may happen to name fewer columns
 _OTHER_FILES = [
@@ -78,7 +79,7 @@ def _likeliest(incomplete: list[TextFile], start: str) -> TextFile:
     table = max(incomplete, key=merit, default=None)
     if is_json(start):
         tables = [each for each in incomplete if isinstance(innermost(each), JsonRecords)]
-        if not tables:
+        if not tables or re.fullmatch(_EMPTY_LIST, start):
             raise InputError("the JSON holds no flow records")
         return table if table and merit(table)[0] else tables[0]
     if table is None or (not merit(table)[0] and ("\0" in start[:HEAD_BYTES] or isinstance(table, Wrapped))):

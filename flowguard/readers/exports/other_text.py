@@ -31,6 +31,7 @@ _KINDS = [
         "export with: hubble observe -o jsonpb",
     ),
     (r"\[\*\*\] \[\d+:\d+:\d+\] ", "a log of Snort's or Suricata's alerts", "give the capture, or eve.json"),
+    (r"(?m)^EVENTS\t", "the AWS command's text output", "run it again with --output json"),
     (
         r"(?is)\A(?!.*src.?addr).*\beni-[0-9a-f]+ ",
         "an AWS flow log with no header, in an order of its own",

@@ -92,7 +92,7 @@ def _times(block: Block) -> Columns:
     if "duration" in block:
         duration = block.number("duration")
         if "start" not in block:
-            start = np.round(block.time("end") - duration * MICROSECONDS)
+            start = np.round(block.time("end") - np.nan_to_num(duration) * MICROSECONDS)
     else:
         duration = (block.time("end") - start) / MICROSECONDS
     impossible = (duration < 0) | (duration > _LONGEST)

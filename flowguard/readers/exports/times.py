@@ -21,6 +21,7 @@ _HAS_ZONE = (
     r"(?i)\d\s*([ap]m)?\s*(z|utc|gmt)\b|:\d\d([.,]\d+)?\s*([ap]m|utc|gmt)?\s*[+-]\d\d?(:?\d\d)?\b|T\d{6}[+-]"
 )
 _NAMED_ZONE = r"^(?P<clock>\d{4}-\d\d-\d\dT[\d:]{8}\.\d{6})(?P<zone>\pL[^:+]{4,})$"  # Suricata on Windows
+_ABBREVIATED_ZONE = r"^(?P<clock>\d{4}-\d\d-\d\d \d\d:[\d:.]+) (?P<zone>[A-Z]{3,4})$"  # Splunk
 _NO_DATE = "1970-01-02"  # a day in, so that no time zone puts it before 1970
 _ROUNDED = r"^\s*\d[.,]\d{2,5}E\+(09|1\d)\s*$"
 _SPREADSHEET_1970, _SPREADSHEET_DAYS = 25569, (32874, 73051)  # days since 1900; the years 1990 to 2100
@@ -48,6 +49,8 @@ class Clock:
             raise InputError(f"a spreadsheet has rounded the times to {first[0]}: give the original export")
         if mask(pc.match_substring_regex(first, _NAMED_ZONE)).any() and not self.time_format:
             return self._read_named_zones(cells)
+        if mask(pc.match_substring_regex(first, _ABBREVIATED_ZONE)).any() and not self.time_format:
+            return self._read_abbreviated_zones(cells)
         if values.is_text(cells) and not self.time_format and not _is_number(first).all():
             for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
                 with suppress(pa.ArrowInvalid):
@@ -71,6 +74,17 @@ class Clock:
         times = written - np.nan_to_num(offset)
         if unknown.any():
             times[unknown] = self._utc(pa.array(written[unknown].astype("datetime64[us]")), local=True)
+        return times, unreadable
+
+    def _read_abbreviated_zones(self, cells: pa.Array) -> Parsed:
+        clock, name = pc.extract_regex(cells, _ABBREVIATED_ZONE).flatten()
+        offset, unknown = values.by_value(name, zones.abbreviated_offset)
+        if unknown.any() and self.zone is None:
+            raise InputError(f"the zone {name.filter(unknown)[0]} is unknown or ambiguous: give --timezone")
+        times, unreadable = Clock("UTC").read(clock)
+        times -= offset
+        if (others := np.isnan(offset) & mask(cells.is_valid())).any():
+            times[others], unreadable[others] = self.read(pc.coalesce(clock, cells).filter(others))
         return times, unreadable
 
     def _from_counts(self, counts: np.ndarray, unit: float | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Time zones that Arrow does not know by name: this machine's, and those of Windows."""
+"""Time zones that Arrow does not know by name: this machine's, those of Windows, and abbreviations."""
 
 import re
 import time
@@ -30,6 +30,32 @@ _WINDOWS_HOURS = {
     10: ["AUS Eastern", "E. Australia"],
     12: ["New Zealand"],
 }
+# Those that are taken to have one meaning. CST and IST, for two, have several.
+_ABBREVIATIONS = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    0: "UTC GMT WET",
+    1: "CET BST WEST",
+    2: "CEST EET SAST",
+    3: "EEST MSK",
+    8: "SGT HKT AWST",
+    9: "JST KST",
+    10: "AEST",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
+}
+
+
+def abbreviated_offset(name: str) -> float | None:
+    """Microseconds ahead of UTC, from a name such as "PDT"."""
+    offsets = (hours for hours, names in _ABBREVIATIONS.items() if name in names.split())
+    return next((hours * 3600 * MICROSECONDS for hours in offsets), None)
 
 
 def windows_offset(name: str) -> float | None:

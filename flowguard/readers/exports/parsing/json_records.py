@@ -23,6 +23,7 @@ from flowguard.readers.sources import HEAD_BYTES, Source
 SAMPLE = 2000  # records that the keys are learnt from
 MAX_DEPTH = 3  # of the keys that are looked at
 _ROOT_DEPTH, _MOST_ROOTS = 2, 12  # of the objects in which a wrapped record is looked for
+_ROOT_SAMPLE = 100  # records that those objects are learnt from
 _FEW_ROLES = 4  # an inner object with fewer known columns is only a part of the record
 NOT_JSON = "not a JSON object"
 
@@ -169,11 +170,12 @@ def open_json(source: Source, start: str, mapping: UserMapping) -> JsonRecords |
     if not sample:
         return None
     best, fit = _records_at((), source, sample, mapping)
-    if not fit.is_complete or 2 * fit.flows < len(sample):  # a few odd records must not decide
-        for root in _roots(sample):
-            inner, inner_fit = _records_at(root, source, sample, mapping)
-            if inner_fit > fit and (inner_fit.is_complete or inner_fit.roles >= _FEW_ROLES):
-                best, fit = inner, inner_fit
+    for root in _roots(sample[:: len(sample) // _ROOT_SAMPLE + 1]):
+        if 2 * fit.flows > len(sample):  # a few odd records must not decide
+            break
+        inner, inner_fit = _records_at(root, source, sample, mapping)
+        if inner_fit > fit and (inner_fit.is_complete or inner_fit.roles >= _FEW_ROLES):
+            best, fit = inner, inner_fit
     bound = {name for column in best.dialect.bind(best.names).values() for name in column.names}
     best.types = {name: _column(sample, best.paths[name]).type for name in bound}
     if not fit.is_complete and len(best.names) <= MAX_COLUMNS:

@@ -33,7 +33,7 @@ class Prefixed(TextFile):
     prefix: str | None  # a pattern. A line that does not fit it is left whole.
 
     def parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
-        if self.prefix == SYSLOG:
+        if self.prefix == SYSLOG and b"#" in block:
             block = block.replace(b"#011", b"\t")  # as rsyslog writes a tab
         lines = split_lines(block)
         columns = {MESSAGE: pc.replace_substring_regex(lines, self.prefix, "") if self.prefix else lines}

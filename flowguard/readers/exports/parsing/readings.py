@@ -71,15 +71,15 @@ class _Search:
         for prefix in (prefixes.SYSLOG, prefixes.TIME_ALONE):
             if lines := prefixes.lines_with(prefix, start):
                 yield from self._in_columns(self._prefixed(prefix), lines, [MESSAGE])
+        as_logs = ragged.ragged_logs(self.source, start, self.mapping)
+        if self.wrappers_left == MAX_WRAPPERS:  # they hold other events too, and a wrapper sets those aside
+            as_logs = (Wrapped.of(self._prefixed(None), MESSAGE, log) for log in as_logs)
+        if any(ragged.ragged_logs(self.source, start.partition("\n")[0] + "\n", self.mapping)):
+            yield from as_logs  # the first line is no header, which spares the search for one
         yield from self._of_table(start)
-        # These logs hold other events too, which a wrapper sets aside.
-        bare = self._prefixed(None)
-        for records in ragged.laid_out_in(self.source, start, self.mapping):
-            yield Wrapped.of(bare, MESSAGE, records)
         if objects := "\n".join(re.findall(r'(?m)^[^{\n]*+\{\s*"[^"].*', start)):
             yield from self._in_columns(self._prefixed(prefixes.BEFORE_JSON), objects, [MESSAGE])
-        if pairs := ragged.open_key_values(self.source, start, self.mapping):
-            yield Wrapped.of(bare, MESSAGE, pairs)
+        yield from as_logs
 
     def _of_table(self, start: str) -> Iterator[TextFile]:
         table, wrapper = open_delimited(self.source, start, self.mapping), open_wrapper(self.source, start)

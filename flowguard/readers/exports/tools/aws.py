@@ -52,6 +52,10 @@ VPC = Dialect(
         # The fields in the order of AWS's list, up to those of version 3 or only the default ones.
         rf"{_DEFAULT_ROW},{_VERSION_3_ROW}(,.*)?": f"{_DEFAULT} {_VERSION_3} ...",
         rf"{_DEFAULT_ROW}(,.*)?": f"{_DEFAULT} ...",
+        # The order of the example in AWS's guide.
+        r"\d,vpc-\w+,subnet-\w+,[^,]*,eni-\w+,\d+,(IPv.|-),([^,]*,){11}(ACCEPT|REJECT|-),[\d-]+,[A-Z]+": """
+            version vpc-id subnet-id instance-id interface-id account-id type srcaddr dstaddr srcport dstport
+            pkt-srcaddr pkt-dstaddr protocol bytes packets start end action tcp-flags log-status""",
     },
 )
 DIALECTS = [VPC]

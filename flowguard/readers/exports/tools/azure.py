@@ -29,7 +29,8 @@ class AzureHook(Hook):
 
 
 def _denied(block: Block) -> np.ndarray:
-    return values.mask(pc.equal(block.raw("decision").cast(pa.string()), "D"))
+    """A virtual network's log has no decision, but a state for it."""
+    return values.mask(pc.equal(block.text("decision" if "decision" in block else "state"), "D"))
 
 
 _ENDS = {"time": 0, "src_ip": 1, "dst_ip": 2, "src_port": 3, "dst_port": 4, "protocol": 5, "direction": 6}
@@ -56,7 +57,7 @@ NSG = Dialect(
 VNET = NSG.variant(
     "azure-vnet",
     {},
-    layouts=[Layout(_TUPLE + r"\d+,[IO],[BCED],", _ENDS | {"decision": 7, "state": 7} | _COUNTS, width=13)],
+    layouts=[Layout(_TUPLE + r"\d+,[IO],[BCED],", _ENDS | {"state": 7} | _COUNTS, width=13)],
     listed_in={r'"category"\s*:\s*"FlowLogFlowEvent"': "flowTuples"},
 )
 DIALECTS = [NSG, VNET]

@@ -20,10 +20,9 @@ class FortiGateHook(Hook):
     def respelled(self, block: Block, role: str, cells: pa.Array) -> pa.Array:
         if role == "event":  # CEF has "traffic:forward"
             return pc.replace_substring_regex(cells.cast(pa.string()), ":.*", "")
-        if role == "end" and cells.null_count and "clock" in block:  # before FortiOS 5.6, there is no other
-            clock = pc.binary_join_element_wise(block.text("clock"), block.text("zone").fill_null(""), "")
-            written = pc.binary_join_element_wise(block.text("day"), clock, " ")
-            return pc.coalesce(cells.cast(pa.string()), written)
+        if role == "end" and values.is_text(cells) and pc.any(pc.match_substring(cells, ":")).as_py():
+            zoned = pc.binary_join_element_wise(cells, block.text("zone").fill_null(""), "")
+            return pc.if_else(pc.match_substring_regex(cells, r"^[\d:]{8}$"), zoned, cells)
         return cells
 
     def interim(self, block: Block) -> np.ndarray:
@@ -32,7 +31,9 @@ class FortiGateHook(Hook):
     def correct_counts(self, block: Block, record: Columns) -> None:
         uncounted = counts.nothing_counted(record)
         counts.count_as_unknown(record, uncounted)
-        counts.count_as_blocked(block, record, uncounted & values.mask(pc.equal(block.text("action"), "deny")))
+        counts.count_as_blocked(
+            block, record, uncounted & values.mask(pc.equal(block.text("action"), "deny"))
+        )
 
     def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
         packed = values.by_value(block.raw("service"), _packed_icmp)[0]
@@ -48,9 +49,8 @@ def _packed_icmp(service: str) -> float | None:
 _COLUMNS = {
     "event": "type",
     "kind": "logid",
-    "end": "eventtime",  # a session is logged when it ends: in seconds, or since 6.2 in nanoseconds
-    "day": "date",
-    "clock": "time",
+    "end": "eventtime, time",  # a session is logged when it ends. Older versions have only the local time.
+    "date": "date",
     "zone": "tz",
     "duration": "duration",
     "src_ip": "srcip",
@@ -72,6 +72,7 @@ _COLUMNS = {
 }
 _CEF_COLUMNS = {role: f"FTNTFGT{name}" for role, name in _COLUMNS.items()} | {
     "event": "cat",
+    "end": "FTNTFGTeventtime",
     "src_ip": "src, c6a2",
     "dst_ip": "dst, c6a3",
     "src_port": "spt",
@@ -89,7 +90,7 @@ _CEF_COLUMNS = {role: f"FTNTFGT{name}" for role, name in _COLUMNS.items()} | {
 FORTIGATE = Dialect(
     "fortigate",
     _COLUMNS,
-    signatures=["logid, type, subtype", "srcip, sentbyte, rcvdbyte, sessionid"],
+    signatures=["logid, type, subtype", "logid, srcip"],
     hook=FortiGateHook(),
     may_lack_counts=True,
     flow_events=["traffic"],
