@@ -247,6 +247,7 @@ DIALECTS = {
         (None, None),
     ),
     "pan-os, syslog": (pan_os("THREAT,url") + pan_os(), (None, None)),
+    "pan-os, from a spreadsheet": (pan_os().replace(",", "; ").replace("TRAFFIC", '"Traffic"'), (None, None)),
     "pan-os, with its zone": (
         pan_os(start="2024/03/15 04:00:01", rest="," * 56 + '2024-03-15T04:00:09.120-05:00,,,"a,b"'),
         (None, None),

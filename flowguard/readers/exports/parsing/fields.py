@@ -11,7 +11,7 @@ from flowguard.readers.exports.parsing.blocks import ParsedRows, count_lines, cu
 from flowguard.runtime.compiling import checked_kernel
 
 BEFORE_KEY = " ,;|\t>["
-_BREAK, _QUOTE, _BACKSLASH, _EQUALS, _COMMA = b'\n"\\=,'
+_BREAK, _QUOTE, _BACKSLASH, _EQUALS, _COMMA, _SPACE = b'\n"\\=, '
 _NO_KEY, _NEW_KEY = range(2)  # states of the search for keys; the others are the starts of keys
 _WORTH_COMPILING = 2 << 20  # bytes; fewer are done before numba has been imported
 _bytes_seen = 0
@@ -129,6 +129,8 @@ def _find_places(
     for line in range(len(is_cut)):
         place, goes_on = 0, True
         while goes_on:
+            while text[at] == _SPACE:
+                at += 1
             start, margin = at, int(text[at] == _QUOTE)
             is_quoted = False
             while text[at] != _BREAK and (is_quoted or text[at] != _COMMA):

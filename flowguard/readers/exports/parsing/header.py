@@ -62,7 +62,8 @@ def open_wrapper(source: Source, start: str) -> Delimited | None:
     for number, line in enumerate(start[:HEAD_BYTES].split("\n")[:_WRAPPER_HEADER_WITHIN], 1):
         for separator in ",;\t":
             cells = split_cells(line, separator)
-            if cells and all(_PLAIN_NAME.fullmatch(cell.strip()) for cell in cells):
+            names = list(filter(None, map(str.strip, cells)))
+            if names and all(map(_PLAIN_NAME.fullmatch, names)):
                 found.append(Delimited(source, WRAPPER, _unique(cells), separator, first_line=number + 1))
     return max(found, key=lambda table: len(table.names), default=None)
 

@@ -161,7 +161,7 @@ def _key_paths(record: dict[str, Any], above: KeyPath = ()) -> Iterator[KeyPath]
 
 def is_json(start: str) -> bool:
     """An object near the start will do, as the first line of a cut log may be the end of another."""
-    return bool(re.match(r'\s*\[\s*(\{|\]\s*\Z)|\s*\{|(.*\n){1,3}\s*\{"', start[:HEAD_BYTES]))
+    return bool(re.match(r'\s*\[\s*(\{|\]\s*\Z)|\s*\{|(.*\n){1,3}\s*\{\s*"', start[:HEAD_BYTES]))
 
 
 def open_json(source: Source, start: str, mapping: UserMapping) -> JsonRecords | None:

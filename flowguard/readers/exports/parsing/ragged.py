@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -47,11 +47,16 @@ def _out_of_cells(block: bytes) -> bytes:
 @dataclass
 class LaidOut(TextFile):
     layouts: Sequence[Layout]
+    separator: str = ","  # a spreadsheet may have saved it with another
 
     def owns(self, lines: pa.Array) -> np.ndarray:
+        if self.separator != ",":
+            lines = pc.replace_substring(pc.replace_substring(lines, ",", " "), self.separator, ",")
         return mask(pc.match_substring_regex(lines, "|".join(layout.mark for layout in self.layouts)))
 
     def parse(self, block: bytes, wanted: Sequence[str]) -> ParsedRows:
+        if self.separator != ",":
+            block = block.replace(b",", b" ").replace(self.separator.encode(), b",")
         lines = cut_at(block, line_starts(block))
         unknown = len(self.layouts)  # a last kind, for which every line is too short
         kinds = np.full(len(lines), unknown)
@@ -74,9 +79,10 @@ def open_laid_out(source: Source, dialect: Dialect, mapping: UserMapping) -> Lai
 def ragged_logs(source: Source, start: str, mapping: UserMapping) -> Iterator[TextFile]:
     """The formats of which the text has a line."""
     lines = split_lines(start.encode())
-    for dialect in tool_dialects():
-        if dialect.layouts and (file := open_laid_out(source, dialect, mapping)).owns(lines).any():
-            yield file
+    files = [open_laid_out(source, dialect, mapping) for dialect in tool_dialects() if dialect.layouts]
+    for separator in [each for each in ",;\t" if each in start]:
+        separated = (replace(file, separator=separator) for file in files)
+        yield from (file for file in separated if file.owns(lines).any())
     in_cells = bool(re.match(r'\s*"\w+=', start))
     pairs = _out_of_cells(start.encode()).decode() if in_cells else start
     names = list(dict.fromkeys(_PAIR.findall(pairs))) if "=" in pairs else []

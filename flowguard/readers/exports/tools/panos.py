@@ -33,6 +33,7 @@ class PanOsHook(UnknownToolHook):
         counts.count_as_blocked(block, record, (record["src_bytes"] == 0) & (record["src_packets"] == 1))
 
 
+_TRAFFIC = '[ "]*(?i:traffic)[ "]*,'
 _PLACES = {
     "Serial #": 2,
     "Subtype": 4,
@@ -66,9 +67,9 @@ PAN_OS = ANY_TABLE.variant(
     hook=PanOsHook(),
     bytes="frame",
     layouts=[
-        Layout(r"^([^,]*,){3}TRAFFIC,", _PLACES, width=46),
+        Layout("^([^,]*,){3}" + _TRAFFIC, _PLACES, width=46),
         # Some collectors take the first value, which is unused, for a part of the syslog header.
-        Layout(r"^([^,]*,){2}TRAFFIC,", {name: place - 1 for name, place in _PLACES.items()}, width=45),
+        Layout("^([^,]*,){2}" + _TRAFFIC, {name: place - 1 for name, place in _PLACES.items()}, width=45),
     ],
 )
 CLOUD_CEF = PAN_OS.variant(
