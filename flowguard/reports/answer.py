@@ -7,7 +7,7 @@ from flowguard.classes import attack_class
 from flowguard.incidents.cases.case import Case, Infection
 from flowguard.incidents.hosts import Host
 from flowguard.incidents.incidents import Incident
-from flowguard.incidents.wording import counted
+from flowguard.incidents.wording import counted, some
 from flowguard.reports.overview import first_few, period
 from flowguard.reports.result import Result
 
@@ -47,8 +47,7 @@ def case_title(case: Case, incidents: Mapping[str, Incident]) -> str:
     """Who looks infected, or else how it began. `incidents` are by id."""
     if case.infected:
         names = [one.host.name or one.host.ip for one in case.infected]
-        named = " and ".join(names) if len(names) <= 2 else first_few(names, 2)
-        return f"{named} {_look(len(names))} infected"
+        return f"{some(names, 'host', 3)} {_look(len(names))} infected"
     others = len(case.incidents) - 1
     began = _what_happened(incidents[case.incidents[0]])
     return began + (f", and {counted(others, 'more incident')}" if others else "")

@@ -166,6 +166,8 @@ def test_an_analyst_can_open_search_and_sort(show):
     assert page.locator(".flows tbody tr").count() == 50
 
     assert sources_found(page, "SSH guessing") == ["2001:db8::7"]
+    page.click("#bar nav >> text=Incidents")
+    assert page.url.endswith("#incidents?q=SSH+guessing") and column(page, 3) == ["2001:db8::7"]
     assert sources_found(page, "10.0.0.2") == [] and "Nothing matches" in page.inner_text("#status")
     page.fill("#search", "")
     page.click("#severities .high")

@@ -196,4 +196,10 @@ def test_a_saved_table_is_known_as_a_report_whatever_it_opens_with(tmp_path):
 def test_a_case_without_outcomes_says_how_far_the_traffic_could_show_one():
     result = told.takeover(infected=False)
     case = replace(result.cases[0], outcomes=[], summary="It guessed. None was seen, but TLS could hide one.")
-    assert "outcome None was seen, but TLS could hide one" in words(told.with_findings(result, cases=[case]))
+    assert "outcome - None was seen, but TLS could hide one" in words(
+        told.with_findings(result, cases=[case])
+    )
+
+
+def test_an_indicator_s_url_cannot_be_clicked():
+    assert "IOCs 203.0.113.7, hxxp://bad.example/a.exe" in words(told.takeover("http://bad.example/a.exe"))

@@ -40,7 +40,7 @@ function caseCard(one) {
   const inputs = [...new Set(data.incidents.filter((incident) => incident.case === one.id).flatMap((incident) => incident.inputs))];
   const about = facts({
     "Local hosts": lines(one.who.slice(0, LISTED).map(linked)),
-    "All hosts": some(one.hosts, one.hosts.length, hostLink),
+    Hosts: some(one.hosts, one.hosts.length, hostLink),
     Input: some(inputs, inputs.length, (path) => path),
   });
   const outcomes = element("ul", one.success ? "outcomes success" : "outcomes", one.outcomes.map((text) => element("li", "", linked(text))));

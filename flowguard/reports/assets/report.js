@@ -26,6 +26,9 @@ const severityButtons = SEVERITIES.flatMap((severity) => {
 });
 byId("severities").append(...severityButtons);
 
+// The bar's links lead to a section, and keep the search.
+const sectionLinks = [...document.querySelectorAll("#bar nav a")].map((node) => [node, node.hash.slice(1)]);
+
 function statusOf(view, found) {
   if (!view.q.trim() && !view.severity) return [];
   const nouns = { cases: "case", incidents: "incident", leads: "lead", benign: "benign flow" };
@@ -46,6 +49,7 @@ function draw() {
   if (target) opened.add(target.id);
   if (byId("search").value !== view.q) byId("search").value = view.q;
   for (const node of severityButtons) node.ariaPressed = node.value === view.severity;
+  for (const [node, section] of sectionLinks) node.href = addressOf({ ...view, target: section });
   byId("status").replaceChildren(...statusOf(view, found));
   if (data.timeline) laneList.show(lanesOf(found));
   caseList.show(found.cases, found.cases.find((one) => one.id === view.target));

@@ -54,15 +54,12 @@ class _Teller:
         yield Line(case.severity.upper(), case_title(case, self.incidents), STYLES[case.severity], "bold")
         yield Line("", ", ".join(filter(None, [case.id, overview.period(case.start, case.end)])), style="dim")
         yield from self._listed("host", overview.known_hosts(case.local_hosts), SHOWN_HOSTS)
-        if case.outcomes:
-            yield from self._listed("outcome", [BULLET + one for one in case.outcomes], SHOWN_OUTCOMES, "red")
-        else:
-            yield from labelled("  outcome", case_outcomes(case))
+        outcomes = [BULLET + outcome for outcome in case_outcomes(case)]
+        yield from self._listed("outcome", outcomes, SHOWN_OUTCOMES, "red" if case.outcomes else "")
         yield from self._steps(case)
-        if case.indicators:
-            names = case.indicators if self.in_full else list(map(shortened, case.indicators))
-            count = len(names) if self.in_full else SHOWN_INDICATORS
-            yield Line("  IOCs", overview.first_few(names, count))
+        if names := list(map(_defanged, case.indicators)):
+            shown = names if self.in_full else list(map(shortened, names[:SHOWN_INDICATORS]))
+            yield Line("  IOCs", overview.first_few(shown, len(shown), len(names)))
 
     def _listed(self, noun: str, texts: list[str], limit: int, style: str = "") -> Iterator[Line]:
         shown = texts if self.in_full else texts[:limit]
@@ -91,6 +88,11 @@ class _Teller:
 
     def _incident(self, id: str) -> Iterator[Line]:
         return incident_lines(self.incidents[id], id in self.explained, self.in_full)
+
+
+def _defanged(indicator: str) -> str:
+    """A terminal makes a link of a URL, and one click would fetch the malware."""
+    return indicator.replace("http://", "hxxp://").replace("https://", "hxxps://")
 
 
 def _left_out(count: int) -> Iterator[Line]:
