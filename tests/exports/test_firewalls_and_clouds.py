@@ -270,3 +270,8 @@ def test_akvorado(convert, write):
 def test_what_is_known_and_unreadable_is_named(convert, write, text, advice):
     result = convert(write(text))
     assert (result.status, result.stderr.count("\n")) == (3, 1) and advice in result.stderr
+
+
+def test_a_tuple_in_no_known_layout_is_damage(convert, write):
+    result = convert(write(azure([nsg(0, "I,D"), "something else"])))
+    assert (result.status, len(result.flows)) == (4, 1)

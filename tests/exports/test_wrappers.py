@@ -93,9 +93,9 @@ def test_objects_read_alike_in_any_wrapper(write, name, wrapper):
 def test_other_programs_lines_are_counted_and_are_no_damage(write, name):
     other = "Mar 15 09:00:00 gateway sshd[5]: Accepted publickey for admin from 10.0.0.9 port 50022 ssh2\n"
     own = OF_TEXT["BSD syslog"](DIALECTS[name][0].splitlines())
-    flows, report = read(write, other * 3 + own + other)
+    flows, report = read(write, other * 5 + own + other)
     assert_is_the_sample(flows, report)
-    assert report.records_read == 4 + own.count("\n") and flows["row"][0].as_py() >= 4
+    assert report.records_read == 6 + own.count("\n") and flows["row"][0].as_py() >= 6
 
 
 @pytest.mark.parametrize(
@@ -168,3 +168,10 @@ def test_wrappers_past_the_limit_are_refused(convert, write):
 def test_a_wrapped_table_that_lacks_columns_names_its_own(convert, write):
     result = convert(write(search_result([{name: ECS[name] for name in ("source", "destination")}])))
     assert result.status == 3 and "missing columns: protocol. Columns found: source.ip" in result.stderr
+
+
+@pytest.mark.parametrize("second", ["fortigate", "zeek json"])
+def test_a_second_tools_lines_are_not_passed_over_in_silence(convert, write, second):
+    records = [line for name in ("pan-os, syslog", second) for line in DIALECTS[name][0].splitlines()]
+    result = convert(write(OF_TEXT["BSD syslog"](records)))
+    assert (result.status, len(result.flows)) == (4, 1) and "in another file" in result.stderr

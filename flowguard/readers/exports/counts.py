@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flowguard import addresses
 from flowguard.flows import PACKET_STATISTICS, SIDES
 from flowguard.protocols.ip import IPV4_HEADER, IPV6_HEADER, TCP, TCP_HEADER, UDP_HEADER
 from flowguard.readers.exports import values
@@ -10,7 +9,8 @@ from flowguard.readers.exports.block import Block, Columns
 
 ETHERNET, LONGEST_TCP_HEADER = 14, 60
 _SMALLEST_FRAME, _LARGEST_FRAME = 54, 1514
-_USUAL_SYN = 40  # bytes of TCP, with its options
+_USUAL_SYN = 60  # IP bytes
+SYN_FRAME = _USUAL_SYN + ETHERNET
 _ESTIMATED = (
     "the export does not say how many {what} each side sent, so the totals are shared out by estimate; "
     "add each side's counts to it for exact ones"
@@ -45,17 +45,13 @@ def count_as_unknown(record: Columns, rows: np.ndarray) -> None:
         record[f"{side}_packets"][rows] = record[f"{side}_bytes"][rows] = np.nan
 
 
-def count_as_blocked(block: Block, record: Columns, rows: np.ndarray, size: np.ndarray | None = None) -> None:
+def count_as_blocked(record: Columns, rows: np.ndarray, size: np.ndarray | float = _USUAL_SYN) -> None:
     """What a firewall drops without counting is one packet, which nothing answers.
 
     If its size is not logged, it is taken to be a SYN's. Without any, a blocked scan would be missed.
     """
-    if not rows.any() or "src_ip" not in record:
-        return
-    if size is None:
-        ipv6 = ~addresses.is_ipv4(addresses.halves(record["src_ip"]))
-        size = ip_header(ipv6) + _USUAL_SYN + ETHERNET * (block.export.dialect.bytes == "frame")
-    record["src_packets"][rows], record["src_bytes"][rows] = 1, size[rows]
+    record["src_packets"][rows] = 1
+    record["src_bytes"] = np.where(rows, size, record["src_bytes"])
     record["dst_packets"][rows] = record["dst_bytes"][rows] = 0
 
 

@@ -22,7 +22,7 @@ from flowguard.readers.exports.parsing.blocks import (
 )
 from flowguard.readers.exports.parsing.delimited import Delimited
 from flowguard.readers.exports.parsing.json_records import JsonRecords, is_json
-from flowguard.readers.exports.parsing.readings import readings
+from flowguard.readers.exports.parsing.readings import other_lines, readings
 from flowguard.readers.exports.parsing.wrapped import Wrapped, innermost
 from flowguard.readers.exports.times import Clock
 from flowguard.readers.exports.tools import tool_dialects
@@ -53,11 +53,28 @@ def open_export(source: Source, mapping: UserMapping) -> TableFile:
             start = stream.read(MAX_LINE)
     incomplete = []
     for reading in islice(readings(source, start, mapping), _MOST_READINGS):
-        if not reading.dialect.missing(reading.dialect.bind(reading.names)):
+        if _is_complete(reading):
+            _warn_of_second_format(reading, start, mapping)
             return reading
         incomplete.append(reading)
     refuse_other_text(start)
     return next(filter(None, map(_without_counts, incomplete)), None) or _likeliest(incomplete, start)
+
+
+def _is_complete(table: TableFile) -> bool:
+    return not table.dialect.missing(table.dialect.bind(table.names))
+
+
+def _warn_of_second_format(table: TextFile, start: str, mapping: UserMapping) -> None:
+    """A collector may write two firewalls' lines to one file. Only one kind is read."""
+    others = other_lines(table, start)
+    found = islice(readings(table.source, others, mapping), _MOST_READINGS) if others else ()
+    for other in filter(_is_complete, found):
+        if other.dialect.name != table.dialect.name and not other.dialect.is_generic:
+            report, advice = table.source.report, f"give its {other.dialect.name} lines in another file"
+            report.partial = True
+            report.notice(f"read only in part, as {table.dialect.name}: {advice}")
+            return
 
 
 def _without_counts(table: TableFile) -> TableFile | None:

@@ -20,6 +20,7 @@ HEADER_WITHIN = 50  # lines
 _WRAPPER_HEADER_WITHIN = 10
 _SAMPLE_ROWS = 100
 _AND_MORE = "..."  # ends the names of a layout that may have further columns
+_JSON_KEY = re.compile(r'\{\s*"[^"]+"\s*:')
 _PLAIN_NAME = re.compile(r"[@_]*[^\W\d][\w .{}-]{0,60}")
 _TEXT_ROLES = {field.name for field in SCHEMA if field.type == pa.string()}
 
@@ -29,6 +30,8 @@ def open_delimited(source: Source, start: str, mapping: UserMapping) -> Delimite
     lines = start[:HEAD_BYTES].split("\n")
     best, best_score = None, (False, 0, 1)
     for number, line in enumerate(lines[:HEADER_WITHIN], 1):
+        if _JSON_KEY.search(line):  # its keys would pass for a header
+            continue
         line, other_tab = _without_header_mark(line)
         for separator in SEPARATORS:
             cells = split_cells(line, separator)

@@ -37,6 +37,8 @@ class Prefixed(TextFile):
             block = block.replace(b"#011", b"\t")  # as rsyslog writes a tab
         lines = split_lines(block)
         columns = {MESSAGE: pc.replace_substring_regex(lines, self.prefix, "") if self.prefix else lines}
+        if self.prefix == BEFORE_JSON:  # which fits the whole of a line without any
+            columns[MESSAGE] = pc.if_else(pc.equal(columns[MESSAGE], ""), lines, columns[MESSAGE])
         if TIME in wanted:
             times = pc.extract_regex(lines, rf"^(?:{_PRIORITY})?(?:1 )?(?P<time>{_TIME})").flatten()[0]
             columns[TIME] = self._with_year(times)

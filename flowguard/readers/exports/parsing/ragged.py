@@ -48,8 +48,11 @@ def _out_of_cells(block: bytes) -> bytes:
 class LaidOut(TextFile):
     layouts: Sequence[Layout]
     separator: str = ","  # a spreadsheet may have saved it with another
+    is_alone: bool = False  # no other kind of line is expected, so any is damage
 
     def owns(self, lines: pa.Array) -> np.ndarray:
+        if self.is_alone:
+            return super().owns(lines)
         if self.separator != ",":
             lines = pc.replace_substring(pc.replace_substring(lines, ",", " "), self.separator, ",")
         return mask(pc.match_substring_regex(lines, "|".join(layout.mark for layout in self.layouts)))

@@ -30,6 +30,17 @@ def readings(source: Source, start: str, mapping: UserMapping) -> Iterator[TextF
     return _Search(source, mapping, MAX_WRAPPERS).of_text(start)
 
 
+def other_lines(reading: TextFile, start: str) -> str:
+    """Of a log of several programs' lines, those that the reading sets aside."""
+    others = []
+    while isinstance(reading, Wrapped) and isinstance(reading.outer, Prefixed) and start:
+        lines = reading.outer.parse(start.encode(), [MESSAGE]).table[MESSAGE].combine_chunks()
+        own = reading.inner.owns(lines)
+        others += lines.filter(~own).to_pylist()
+        reading, start = reading.inner, "\n".join(lines.filter(own).to_pylist())
+    return "\n".join(filter(None, others))
+
+
 @dataclass(frozen=True)
 class _Search:
     source: Source
@@ -44,7 +55,7 @@ class _Search:
             for pattern, key in dialect.listed_in.items():
                 if re.search(pattern, start[:HEAD_BYTES]):  # even if the lists are empty
                     records = ragged.open_laid_out(self.source, dialect, self.mapping)
-                    yield Wrapped.of(self._document(key), ITEM, records)
+                    yield Wrapped.of(self._document(key), ITEM, replace(records, is_alone=True))
         if not documents.is_document(start):
             yield from self._of_objects(start)
             yield from self._in_lists(start, documents.list_keys(start))

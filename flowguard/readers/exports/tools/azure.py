@@ -22,7 +22,7 @@ class AzureHook(Hook):
         """Only a flow's later records have counts, each of the time since the one before."""
         denied, uncounted = _denied(block), counts.nothing_counted(record)
         counts.count_as_unknown(record, uncounted)
-        counts.count_as_blocked(block, record, denied & uncounted)
+        counts.count_as_blocked(record, denied & uncounted, counts.SYN_FRAME)
         stages = np.where(denied, np.nan, values.by_value(block.raw("state"), _STAGES.get)[0])
         block.skip(NO_COUNTS, uncounted & (stages > periods.BEGINS))
         record[periods.STAGE] = values.to_array(stages, pa.int8())
@@ -35,7 +35,7 @@ def _denied(block: Block) -> np.ndarray:
 
 _ENDS = {"time": 0, "src_ip": 1, "dst_ip": 2, "src_port": 3, "dst_port": 4, "protocol": 5, "direction": 6}
 _COUNTS = {"src_packets": 9, "src_bytes": 10, "dst_packets": 11, "dst_bytes": 12}
-_TUPLE = r"^\d{10,13},[^,]*,[^,]*,\d*,\d*,"
+_TUPLE = r"^\d+,[^,]*,[^,]*,\d*,\d*,"
 NSG = Dialect(
     "azure-nsg",
     {

@@ -31,9 +31,7 @@ class FortiGateHook(Hook):
     def correct_counts(self, block: Block, record: Columns) -> None:
         uncounted = counts.nothing_counted(record)
         counts.count_as_unknown(record, uncounted)
-        counts.count_as_blocked(
-            block, record, uncounted & values.mask(pc.equal(block.text("action"), "deny"))
-        )
+        counts.count_as_blocked(record, uncounted & values.mask(pc.equal(block.text("action"), "deny")))
 
     def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
         packed = values.by_value(block.raw("service"), _packed_icmp)[0]

@@ -30,7 +30,8 @@ class PanOsHook(UnknownToolHook):
 
     def correct_counts(self, block: Block, record: Columns) -> None:
         """A packet that is dropped before it has a session may be logged without its size."""
-        counts.count_as_blocked(block, record, (record["src_bytes"] == 0) & (record["src_packets"] == 1))
+        sizeless = (record["src_bytes"] == 0) & (record["src_packets"] == 1)
+        counts.count_as_blocked(record, sizeless, counts.SYN_FRAME)
 
 
 _TRAFFIC = '[ "]*(?i:traffic)[ "]*,'

@@ -30,9 +30,7 @@ class FilterLogHook(Hook):
         """What followed a packet that passed is unknown: it must not look like an unanswered probe."""
         blocked = values.mask(pc.is_in(block.text("action"), pa.array(["block", "reject"])))
         ipv6 = block.number("version") == 6  # its length leaves out the header
-        counts.count_as_blocked(
-            block, record, blocked, block.number("length", whole=True) + IPV6_HEADER * ipv6
-        )
+        counts.count_as_blocked(record, blocked, block.number("length", whole=True) + IPV6_HEADER * ipv6)
 
     def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
         """pfSense names the type in place of the first port, and OPNsense in place of the second."""

@@ -1,6 +1,5 @@
 """The log of Windows' own firewall, pfirewall.log: each dropped packet, and the start of each connection."""
 
-import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.readers.exports import counts, values
@@ -13,8 +12,8 @@ class WindowsFirewallHook(Hook):
     def correct_counts(self, block: Block, record: Columns) -> None:
         size = block.number("size", whole=True)
         dropped = values.mask(pc.equal(block.text("action"), "DROP"))
-        counts.count_as_blocked(block, record, dropped)
-        record["src_bytes"] = np.where(dropped & (size > 0), size, record["src_bytes"])
+        counts.count_as_blocked(record, dropped & (size > 0), size)
+        counts.count_as_blocked(record, dropped & ~(size > 0))
 
 
 WINDOWS_FIREWALL = Dialect(
