@@ -21,6 +21,10 @@ class RecordedFlows:
     fold: int
     rows: np.ndarray  # in time order
 
+    @property
+    def is_ordinary(self) -> bool:
+        return self.recording.may_be_ordinary and not (self.rows["label"] > BENIGN).any()
+
 
 def read_corpus(path: Path, options: ReadOptions, watcher: Watcher) -> list[RecordedFlows]:
     """If labels.csv gives no folds, the publishers are dealt into them in turn."""

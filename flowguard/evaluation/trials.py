@@ -64,7 +64,7 @@ def trial_flows(corpus: Sequence[RecordedFlows], fold: int, home: Sequence[Netwo
         judged, recording = np.flatnonzero(rows["label"] != UNKNOWN), corpus[at].recording
         columns = {"trial": trial, "recording": at, "row": judged, "label": rows["label"][judged].astype(int)}
         about = {"publisher": recording.publisher, "fold": fold, "format": recording.format}
-        about["ordinary"] = not (corpus[at].rows["label"] > BENIGN).any() and recording.may_be_ordinary
+        about["ordinary"] = corpus[at].is_ordinary
         columns["bystander"] = _bystander_pairs(take(rows, judged)) if recording.has_bystanders else -1
         frames.append(pd.DataFrame(columns | about))
     flows = pd.concat(frames, ignore_index=True).assign(weight=0.0)

@@ -7,18 +7,22 @@ import pyarrow as pa
 
 from flowguard.addresses import Network
 from flowguard.features import sliding
+from flowguard.features.calls import CALL_FEATURES, call_codes
 from flowguard.features.context import CONTEXT_FEATURES, context_blocks
-from flowguard.features.openings import OPENING_FEATURES
+from flowguard.features.openings import OPENING_FEATURES, with_name_codes
 from flowguard.features.table import Features
+from flowguard.features.techniques import Techniques
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
 from flowguard.scales import MISSING
 
-MARGIN = 3600  # seconds: no flow that starts further away than this changes a verdict
-PART = 1 << 16  # flows whose own features are computed at once, which keeps them in the cache
+MARGIN = 3600  # seconds: no flow that starts further away changes a verdict, but as an earlier call
+# Flows whose own features are computed at once, which keeps them in the cache. With a power of two, the
+# features of one flow would all fall on the same few cache lines.
+PART = 50_000
 
 OWN_FEATURES = (*FLOW_FEATURES, *OPENING_FEATURES.values())
-CATALOGUE = {feature.name: feature for feature in (*OWN_FEATURES, *CONTEXT_FEATURES)}
+CATALOGUE = {feature.name: feature for feature in (*OWN_FEATURES, *CONTEXT_FEATURES, *CALL_FEATURES)}
 _LEVELS = {name: feature.levels for name, feature in CATALOGUE.items() if feature.levels}
 _CODEBOOK = np.stack([feature.scale.codebook() for feature in CATALOGUE.values()], axis=1)
 
@@ -30,7 +34,8 @@ def describe(
 
     Gives the features of the flows that their windows hold, and one window per judged row.
     """
-    timeline = Timeline.of(flows)
+    flows = with_name_codes(flows)
+    timeline, techniques = Timeline.of(flows), Techniques(FlowValues(flows), home)
     windows = client_windows(timeline, length)
     held = np.arange(len(flows))
     if rows is not None:
@@ -48,10 +53,11 @@ def describe(
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
     offset = len(OWN_FEATURES)
-    for block_rows, block in context_blocks(FlowValues(flows), timeline, home):
+    for block_rows, block in context_blocks(techniques, timeline):
         sliding.write_columns(block, positions[block_rows], codes, offset)
         offset += len(block)
         del block
+    codes[:, offset:] = call_codes(techniques)[held]
     return from_codes(codes), windows
 
 

@@ -1,15 +1,15 @@
 """Host context: what a flow's client, server and service did in the time around it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
 
-from flowguard.addresses import Network, halves
+from flowguard.addresses import halves
 from flowguard.features import sliding
+from flowguard.features.sliding import likeness, previous
 from flowguard.features.techniques import TECHNIQUES, Techniques
-from flowguard.features.values import FlowValues
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
 from flowguard.protocols.registry import PROTOCOLS
@@ -54,7 +54,7 @@ CHANNEL = Grouping(
     by=("pairs", "ports"),
     spans={
         "burst": "flows",
-        "minute": "flows gap steadiness sent_change received_change overlap",
+        "minute": "flows gap steadiness sent_change received_change overlap refusals",
         "hour": "flows extent sizes empty sent received duration gap steadiness punctual burstiness "
         "repeats sent_change received_change overlap busy injections refusals",
     },
@@ -82,7 +82,7 @@ _HOST_GROUPINGS = (
         by=("pairs",),
         spans={
             "burst": "ports",
-            "minute": "flows ports empty",
+            "minute": "flows ports empty tools",
             "hour": "flows ports src_ports unanswered empty",
         },
     ),
@@ -105,15 +105,23 @@ _HOST_GROUPINGS = (
         spans={
             "burst": "servers",
             "minute": "flows servers empty",
-            "hour": "flows servers subnets neighbours unanswered unasked empty sent_change received",
+            "hour": "flows servers subnets neighbours unanswered unasked empty sent_change received refusals",
         },
     ),
     CHANNEL,
 )
-# Each grouping, and the protocol whose flows alone take part in it, if any.
+# On a camera or a games console every server is little known. On an infected desktop one or a few are.
+UNFAMILIAR = Grouping(
+    "unfamiliar",
+    "from this client to little-known outside servers",
+    by=("clients",),
+    spans={"hour": "flows servers ports empty"},
+)
+# Each grouping, and the kind of flow that alone takes part in it, if any: a protocol's, or the unfamiliar.
 _GROUPINGS = [
     *((grouping, None) for grouping in _HOST_GROUPINGS),
     *((grouping, protocol.name) for protocol in PROTOCOLS for grouping in protocol.groupings),
+    (UNFAMILIAR, UNFAMILIAR.name),
 ]
 
 CONTEXT_FEATURES = tuple(
@@ -128,13 +136,11 @@ CONTEXT_FEATURES = tuple(
 )
 
 
-def context_blocks(
-    values: FlowValues, timeline: Timeline, home: Sequence[Network]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def context_blocks(techniques: Techniques, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """CONTEXT_FEATURES in order, a span at a time: the rows that have them, and their codes [k, rows]."""
-    keys = _Keys(values, timeline, home)
-    for grouping, protocol in _GROUPINGS:
-        group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(protocol))
+    keys = _Keys(techniques, timeline)
+    for grouping, kind in _GROUPINGS:
+        group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(kind))
         for span, statistics in grouping.spans.items():
             first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
             codes = np.empty((len(statistics.split()), len(group.rows)), np.uint8)
@@ -147,9 +153,9 @@ def context_blocks(
 class _Keys:
     """What flows are grouped and told apart by, as dense ids for every row of the table."""
 
-    def __init__(self, values: FlowValues, timeline: Timeline, home: Sequence[Network]) -> None:
-        self.techniques = Techniques(values, home)
-        self.values, self.timeline = values, timeline
+    def __init__(self, techniques: Techniques, timeline: Timeline) -> None:
+        values = techniques.values
+        self.techniques, self.values, self.timeline = techniques, values, timeline
         self.clients, self.servers = timeline.clients, timeline.servers
         # Exports disagree on where an ICMP type goes, so flows without ports differ by protocol alone.
         self.ports = sliding.dense_ids(
@@ -159,12 +165,15 @@ class _Keys:
         high, low = halves(values.flows["dst_ip"]).T
         self.subnets = sliding.dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
 
-    def rows(self, protocol: str | None) -> np.ndarray:
-        """The rows that have context, in time order: all, or those that show a protocol."""
-        if protocol is None:
+    def rows(self, kind: str | None) -> np.ndarray:
+        """The rows that have context, in time order: all, or those of one kind."""
+        if kind is None:
             return self.timeline.rows
-        shown = np.zeros(len(self.clients), bool)
-        shown[self.values.measured[protocol][0]] = True
+        if kind == UNFAMILIAR.name:
+            shown = self.techniques.unfamiliar
+        else:
+            shown = np.zeros(len(self.clients), bool)
+            shown[self.values.measured[kind][0]] = True
         return self.timeline.rows[shown[self.timeline.rows]]
 
     def ids(self, name: str) -> np.ndarray:
@@ -227,35 +236,25 @@ class _Group:
             case "gap":
                 return self.gaps
             case "steadiness":
-                return _likeness(self.gaps)
+                return likeness(self.gaps)
             case "punctual":
-                return _likeness(self.gaps) > 0.9
+                return likeness(self.gaps) > 0.9
             case "burstiness":
-                return -np.log(_likeness(self.gaps))
+                return -np.log(likeness(self.gaps))
             case "repeats":
-                return self._each("sent") == _previous(self._each("sent"))
+                return self._each("sent") == previous(self._each("sent"))
             case "sent_change" | "received_change":
-                return 100 * (1 - _likeness(self._each(name.removesuffix("_change"))))
+                return 100 * (1 - likeness(self._each(name.removesuffix("_change"))))
             case "neighbours":
                 servers, subnets = self.keys.servers[rows], self.keys.subnets[rows]
-                return (servers != _previous(servers)) & (subnets == _previous(subnets))
+                return (servers != previous(servers)) & (subnets == previous(subnets))
             case "overlap":
-                return np.maximum(np.sign(_previous(self._each("duration")) - self.gaps), 0)
+                return np.maximum(np.sign(previous(self._each("duration")) - self.gaps), 0)
             case "busy":
-                return np.minimum((_previous(self._each("duration")) + 1) / (self.gaps + 1), 1)
+                return np.minimum((previous(self._each("duration")) + 1) / (self.gaps + 1), 1)
         return values.measure(name)[rows]
 
     @cached_property
     def gaps(self) -> np.ndarray:
         """Milliseconds since the flow before."""
-        return (np.abs(self.starts - _previous(self.starts)) / 1000).astype(np.float32)
-
-
-def _previous(values: np.ndarray) -> np.ndarray:
-    return np.concatenate((values[:1], values[:-1]))
-
-
-def _likeness(values: np.ndarray) -> np.ndarray:
-    """The smaller of each value and the one before it, over the larger."""
-    before = _previous(values)
-    return (np.minimum(values, before) + 1) / (np.maximum(values, before) + 1)
+        return (np.abs(self.starts - previous(self.starts)) / 1000).astype(np.float32)

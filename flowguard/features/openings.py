@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.protocols.exchange_inputs import CONTENT_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS
+from flowguard.protocols.exchange_inputs import AGE_INPUTS, CONTENT_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS
 from flowguard.protocols.http_inputs import HTTP_INPUTS
 from flowguard.protocols.inputs import Inputs, Shown
 from flowguard.protocols.name_inputs import NAME_INPUTS, SERVER_INPUTS
@@ -16,7 +16,7 @@ from flowguard.scales import MISSING
 
 INPUTS = (
     *(NAME_INPUTS, SERVER_INPUTS, CONTENT_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS, HTTP_INPUTS, TLS_INPUTS),
-    *(SMB_INPUTS, RPC_INPUTS, LOGON_INPUTS),
+    *(SMB_INPUTS, RPC_INPUTS, LOGON_INPUTS, AGE_INPUTS),
 )
 OPENING_FEATURES = {one.feature.name: one.feature for group in INPUTS for one in group.inputs}
 PLACES = {name: place for place, name in enumerate(OPENING_FEATURES)}
@@ -24,6 +24,17 @@ _DECLARED = {one.feature.name: (group, one) for group in INPUTS for one in group
 
 # Made-up flows have no packets to parse, so their table holds these inputs' codes, in this column.
 CODES_COLUMN = "opening_codes"
+_KEPT = "code."  # before an input's name: a column that holds its codes already
+
+
+def with_name_codes(flows: pa.Table) -> pa.Table:
+    """Several stages ask about each flow's name, and looking it up is slow. This does it once."""
+    names = [one.feature.name for one in NAME_INPUTS.inputs]
+    if {CODES_COLUMN, _KEPT + names[0]}.isdisjoint(flows.column_names):
+        values = OpeningValues(flows)
+        for name in names:
+            flows = flows.append_column(_KEPT + name, [values.codes(name)])
+    return flows
 
 
 class OpeningValues:
@@ -36,6 +47,8 @@ class OpeningValues:
     def codes(self, name: str) -> np.ndarray:
         if self._given is not None:
             return self._given[:, PLACES[name]]
+        if self._flows.schema.get_field_index(_KEPT + name) >= 0:
+            return self._flows[_KEPT + name].to_numpy()
         group, declared = _DECLARED[name]
         codes, (rows, shown) = np.full(len(self._flows), MISSING, np.uint8), self._showing(group)
         if len(rows):

@@ -36,6 +36,7 @@ USUAL_SERVICES = {
     "SMB": ("SMB",),
     "FTP": ("FTP or Telnet",),
     "SMTP": ("mail",),
+    "IRC": ("other registered-port",),
 }
 ECHO_TYPES = (0, 8, 128, 129)
 

@@ -21,6 +21,16 @@ def joint_ids(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return dense_ids(first.astype(np.int64) << 32 | second)
 
 
+def previous(values: np.ndarray) -> np.ndarray:
+    return np.concatenate((values[:1], values[:-1]))
+
+
+def likeness(values: np.ndarray) -> np.ndarray:
+    """The smaller of each value and the one before it, over the larger."""
+    before = previous(values)
+    return (np.minimum(values, before) + 1) / (np.maximum(values, before) + 1)
+
+
 @kernel
 def by_group(groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The rows, stably sorted by their group."""

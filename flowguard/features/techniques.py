@@ -7,6 +7,7 @@ import numpy as np
 
 from flowguard.addresses import Network, halves, within
 from flowguard.features.values import FlowValues
+from flowguard.protocols.dns_answers import DNS_PORT
 from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.name_inputs import NAME_KINDS
@@ -22,14 +23,17 @@ TECHNIQUES = {
     "admin_shares": "uses of an administrative share",
     "injections": "connections with injected syntax",
     "refusals": "connections with a refused login",
+    "tools": "connections from a scanning tool",
+    "data_lookups": "questions for text or raw data",
 }
+NTP_PORT = 123
 _EXECUTIONS = ("rpc_service_made", "rpc_service_started", "rpc_task_made", "rpc_executed")
 _INJECTIONS = ("http_sql", "http_script", "http_shell", "http_traversal", "http_code")
 
 
 class Techniques:
     def __init__(self, values: FlowValues, home: Sequence[Network]) -> None:
-        self._values, self._opening, self._home = values, values.opening, home
+        self.values, self._opening, self._home = values, values.opening, home
 
     def shown(self, name: str) -> np.ndarray:
         """Whether each flow shows it."""
@@ -43,7 +47,7 @@ class Techniques:
             case "rented":
                 return self._is_named(NameKind.DYNAMIC_DNS, NameKind.TUNNEL)
             case "strangers":
-                return self._has("unnamed") & self._outward & (self._values.protocol == TCP)
+                return self._has("unnamed") & self._outward & (self.values.protocol == TCP)
             case "forged":
                 return self._has("tls_self_signed") & self._outward
             case "odd_posts":
@@ -55,7 +59,19 @@ class Techniques:
                 return self._has("smb_admin_share")
             case "injections":
                 return self._has(*_INJECTIONS)
+            case "data_lookups":
+                return self._has("dns_data")
+            case "tools":
+                is_tool = self._opening.is_any("http_agent", "a scanning tool")
+                return is_tool | self._opening.is_any("ssh_client", "a scanner")
         return self._has("logins_refused", "http_refused_logins")
+
+    @cached_property
+    def unfamiliar(self) -> np.ndarray:
+        """Whether each flow goes to an outside server with no popular name, other than for names or time."""
+        values = self.values
+        is_routine = (values.dst_port == DNS_PORT) | (values.dst_port == NTP_PORT) | values.is_multicast()
+        return self._outward & values.has_ports & ~is_routine & ~self._is_named(NameKind.POPULAR)
 
     def _has(self, *inputs: str) -> np.ndarray:
         return np.logical_or.reduce([self._opening.values(name) > 0 for name in inputs])
@@ -65,4 +81,4 @@ class Techniques:
 
     @cached_property
     def _outward(self) -> np.ndarray:
-        return ~within(halves(self._values.flows["dst_ip"]), self._home)
+        return ~within(halves(self.values.flows["dst_ip"]), self._home)

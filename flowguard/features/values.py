@@ -52,6 +52,11 @@ FLOW_FEATURES = (
     Feature("pause_share", SHARE, "the longest pause taking {:.0%} of a flow"),
     Feature("gap_spread", RATIO, "gaps between packets varying by {:.0%}"),
     Feature("odd_port", WHOLE, "an uncommon port for its protocol", is_finding=True),
+    Feature(
+        "not_web", WHOLE, "a connection to a web port that opens with neither HTTP nor TLS", is_finding=True
+    ),
+    Feature("false_echo", WHOLE, "pings whose replies are not copies of them", is_finding=True),
+    Feature("uneven_echo", WHOLE, "pings of changing size", is_finding=True),
     *(feature for protocol in PROTOCOLS for feature in protocol.features),
 )
 
@@ -116,9 +121,13 @@ class FlowValues:
             "odd_port",
             ~services.is_usual(self.opening.codes("speaks"), OPENING_FEATURES["speaks"].levels, service),
         )
+        is_opened = numbers(self.flows, "src_flags", 0) & SYN > 0
+        is_web = (self.dst_port == 80) | (self.dst_port == 443)
+        yield "not_web", is_web & is_opened & (self.opening.codes("unknown_protocol") == 1)
+        yield from self._echo_features(service == services.ECHO)
         yield "low_src_port", self.has_ports & (self.src_port > 0) & (self.src_port < 1024)
         yield "same_ports", self.has_ports & (self.src_port > 0) & (self.src_port == self.dst_port)
-        yield "multicast", self._is_multicast()
+        yield "multicast", self.is_multicast()
         yield "duration", self.milliseconds
         yield "packet_gap", self.milliseconds / np.maximum(packets - 1, 1)
         yield "byte_share", self.bytes["src"] / np.maximum(self.bytes["src"] + self.bytes["dst"], 1)
@@ -134,6 +143,14 @@ class FlowValues:
         yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
         for protocol in PROTOCOLS:
             yield from ((feature.name, self.measure(feature.name)) for feature in protocol.features)
+
+    def _echo_features(self, is_echo: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """An echo's reply returns the request's data (RFC 792), and a ping program sends one size."""
+        asked, answered = self.packets["src"], self.packets["dst"]
+        sent, received = self.bytes["src"] / np.maximum(asked, 1), self.bytes["dst"] / np.maximum(answered, 1)
+        differs = (np.abs(sent - received) > 1) | (answered > 1.2 * asked + 2)
+        yield "false_echo", is_echo & (asked > 0) & (answered > 0) & differs
+        yield "uneven_echo", is_echo & (np.fmax(self.column("src_size_std"), self.column("dst_size_std")) > 0)
 
     def _side_features(self, side: str, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
         address = self.flows[f"{side}_ip"]
@@ -152,7 +169,7 @@ class FlowValues:
         for name, bit in FLAGS.items():
             yield f"{side}_{name}", unknown + (flags & bit > 0)
 
-    def _is_multicast(self) -> np.ndarray:
+    def is_multicast(self) -> np.ndarray:
         high, low = halves(self.flows["dst_ip"]).T
         # Without the netmask, an unanswered datagram to x.x.x.255 is the best sign of a broadcast.
         broadcast = (low & 0xFF == 0xFF) & (self.protocol != TCP) & (self.silent("dst") != 0)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
 from flowguard.addresses import Network
 from flowguard.errors import ModelError
+from flowguard.features.calls import DayOfCalls
 from flowguard.features.fields import field_features
 from flowguard.flows import SCHEMA, numbers
 from flowguard.model.catalog import auto_choice, open_model
@@ -31,12 +32,17 @@ class RoutedFlows:
     store: FlowStore
     sources: dict[int, Source] = field(default_factory=dict)
     home: tuple[Network, ...] = ()  # set once the whole input set is read
+    day: DayOfCalls = field(default_factory=DayOfCalls)
 
     def slices(self) -> Iterator[Slice]:
         if self.store.order is slices.BY_TIME:
-            return slices.time_slices(self.store)
+            pieces = slices.time_slices(self.store)
+            return map(self._with_calls, pieces) if self.model.inputs == "behaviour" else pieces
         overlap = self.model.network.config.window - 1 if self.model.window_order == "input" else 0
         return slices.row_slices(self.store, overlap)
+
+    def _with_calls(self, piece: Slice) -> Slice:
+        return replace(piece, flows=self.day.added_to(piece.flows, piece.first, piece.count, self.home))
 
 
 class Router:

@@ -310,7 +310,7 @@ DNS = Protocol(
             "domain",
             "in this client's look-ups of this domain",
             by=("clients", "domains"),
-            spans={"minute": "names", "hour": "flows names name_label dns_failed"},
+            spans={"minute": "names", "hour": "flows names name_label dns_failed data_lookups received"},
         ),
     ),
     topics=(

@@ -6,7 +6,7 @@ from flowguard.protocols.dns import DnsTypes
 from flowguard.protocols.dns_answers import AnswerKinds
 from flowguard.protocols.exchanges import Speech
 from flowguard.protocols.inputs import Input, Inputs, Shown, Value, amount, category, finding, sign
-from flowguard.scales import COUNT, SHARE, floats
+from flowguard.scales import COUNT, SHARE, Feature, floats
 
 SPOKEN = {
     "HTTP": "http",
@@ -27,7 +27,8 @@ SPOKEN = {
     "another known protocol's": "",
 }
 _FILES = {
-    "a page or text": "text html certificate",
+    "a page or text": "text html",
+    "a certificate or its status": "certificate",
     "a picture or media": "image media",
     "a document": "document",
     "an archive": "archive",
@@ -36,7 +37,7 @@ _FILES = {
     "a Linux or macOS program": "macos_executable linux_executable",
     "data of no known type": "",
 }
-_SSH_CLIENTS = {"a library or scanner": "library scanner", "a person's program": ""}
+_SSH_CLIENTS = {"a scanner": "scanner", "a library": "library", "a person's program": ""}
 _SHELL = Speech.SHELL_BANNER | Speech.SHELL_PROMPT | Speech.SHELL_OUTPUT
 
 
@@ -46,6 +47,16 @@ def _either_side(bits: Speech) -> Value:
 
 def _is_unknown(shown: Shown) -> np.ndarray:
     return floats(shown["app_protocol"].is_null())
+
+
+def _sends_in_clear(shown: Shown) -> np.ndarray:
+    return np.fmax(shown.numbers("smtp_messages"), shown.numbers("ftp_uploads")) > 0
+
+
+def _age(shown: Shown) -> np.ndarray:
+    """Missing for a new connection, as it is where the input cannot tell."""
+    age = shown.numbers("connection_age")
+    return np.where(age > 0, age, np.nan)
 
 
 def _side(side: str, who: str) -> tuple[Input, ...]:
@@ -63,6 +74,11 @@ EXCHANGE_INPUTS = Inputs(
         amount("turns", COUNT, ""),
         finding("unknown_protocol", _is_unknown, "a protocol of no known kind"),
     ),
+)
+
+AGE_INPUTS = Inputs(
+    ("connection_age",),
+    (Input(Feature("connection_age", COUNT, "a connection that had been open for {:,.0f} s"), _age),),
 )
 
 # A known protocol's first bytes would only tell which system sent them.
@@ -88,11 +104,13 @@ CONTENT_INPUTS = Inputs(
         category(
             "speaks", "app_protocol", SPOKEN, "{} messages", "HTTP", "TLS", "DNS", "another known protocol's"
         ),
-        category("download", "file_type", _FILES, "a transfer of {}", "a page or text", "a picture or media"),
+        category("download", "file_type", _FILES, "a transfer of {}", *list(_FILES)[:3]),
         category("ssh_client", "ssh_client", _SSH_CLIENTS, "an SSH client that is {}"),
         amount("logins_refused", COUNT, "{:,.0f} refused logins in one connection"),
         finding("login_accepted", lambda shown: shown.numbers("login_accepted"), "an accepted login"),
+        finding("sent_in_clear", _sends_in_clear, "mail or a file sent out with no encryption"),
         sign("dns_data", "dns_types", DnsTypes.TXT | DnsTypes.NULL, "DNS questions for text or raw data"),
+        sign("dns_raw", "dns_types", DnsTypes.NULL, "DNS questions for raw data (NULL records)"),
         sign(
             "dns_listed", "dns_answer_kinds", AnswerKinds.LOOPBACK, "DNS answers as a block list gives them"
         ),

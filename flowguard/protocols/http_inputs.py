@@ -93,6 +93,7 @@ HTTP_INPUTS = Inputs(
         sign(
             "http_crude", "http_signs", Sign.OLD_VERSION | Sign.MALFORMED, "a hand-made or HTTP/1.0 request"
         ),
+        sign("http_proxied", "http_signs", Sign.VIA_PROXY, "a request written as if for a proxy"),
         sign("http_winrm", "http_signs", Sign.WINRM, "a remote Windows shell (WinRM)"),
         sign("http_websocket", "http_signs", Sign.WEBSOCKET, "a connection turned into a WebSocket"),
         sign("http_upload", "http_signs", Sign.UPLOAD, "a file uploaded"),

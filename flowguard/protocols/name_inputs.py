@@ -1,13 +1,12 @@
 """The model's inputs from what is known of a flow's server and its name."""
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.inputs import Input, Inputs, Shown, finding
 from flowguard.protocols.internet import RANKS, KnownNames, NameKind, in_cloud, look_up_names
-from flowguard.protocols.name_shapes import NAME_PREFIX, measure_names
-from flowguard.scales import SHARE, WHOLE, Feature, Scale, floats
+from flowguard.protocols.name_shapes import measure_names
+from flowguard.scales import COUNT, SHARE, WHOLE, Feature, Scale, floats
 
 NAME_KINDS = {
     NameKind.NO_NAME: "no name",
@@ -29,16 +28,12 @@ _CHEAP_ENDING = (
 )
 
 
-def _names(shown: Shown) -> pa.Array:
-    """A long DNS question is left out, since a header-only capture would not hold its domain."""
-    is_long = pc.greater_equal(pc.binary_length(shown["hostname"]), NAME_PREFIX)
-    return pc.if_else(
-        pc.and_(is_long, shown["dns_queries"].is_valid()).fill_null(False), None, shown["hostname"]
-    )
-
-
 def _known(shown: Shown) -> KnownNames:
-    return look_up_names(shown.once(_names))
+    return look_up_names(shown["hostname"])
+
+
+def _question_size(shown: Shown) -> np.ndarray:
+    return np.where(shown["dns_queries"].is_valid(), floats(pc.binary_length(shown["hostname"])), np.nan)
 
 
 def _popularity(shown: Shown) -> np.ndarray:
@@ -69,6 +64,7 @@ NAME_INPUTS = Inputs(
             lambda shown: shown.once(_known).kind,
         ),
         Input(Feature("name_popularity", WHOLE, ""), _popularity),
+        Input(Feature("question_size", COUNT, "a DNS name of {:,.0f} characters"), _question_size),
         _shape("domain_label", "name_label", WHOLE, ""),
         _shape("domain_digits", "name_digits", SHARE, "a domain that is {:.0%} digits"),
         _shape("domain_vowels", "name_vowels", SHARE, ""),

@@ -86,6 +86,7 @@ LOGON_INPUTS = Inputs(
     (
         sign("logon_machine", "logon_signs", LogonSign.MACHINE, "a logon by a computer's own account"),
         sign("logon_ntlm", "logon_signs", LogonSign.NTLM, "a logon by NTLM, not Kerberos"),
+        sign("logon_unknown", "logon_signs", LogonSign.UNKNOWN_USER, "a logon as a user who does not exist"),
         sign("logon_weak", "logon_signs", LogonSign.WEAK_REQUEST, "a ticket asked for under a weak cipher"),
         sign(
             "logon_unproved",

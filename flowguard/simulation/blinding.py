@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from flowguard.features.openings import PLACES
-from flowguard.protocols.exchange_inputs import EXCHANGE_INPUTS, UNKNOWN_INPUTS
+from flowguard.protocols.exchange_inputs import AGE_INPUTS, EXCHANGE_INPUTS, UNKNOWN_INPUTS
 from flowguard.protocols.http_inputs import HTTP_INPUTS
-from flowguard.protocols.name_inputs import NAME_INPUTS
+from flowguard.protocols.name_inputs import NAME_INPUTS, SERVER_INPUTS
 from flowguard.protocols.tls_inputs import TLS_INPUTS
 from flowguard.scales import MISSING
 from flowguard.simulation.openings import places
@@ -27,14 +27,20 @@ _FROM_SERVER = _CERTIFICATE + _named(
     "dst_entropy dst_text_share"
 )
 _FROM_CLIENT = sorted(set(places(NAME_INPUTS, HTTP_INPUTS, TLS_INPUTS)) - set(_FROM_SERVER))
-_NOT_LOGGED = places(EXCHANGE_INPUTS, UNKNOWN_INPUTS) + _named(
+_NOT_LOGGED = places(EXCHANGE_INPUTS, UNKNOWN_INPUTS, AGE_INPUTS) + _named(
     "http_header_count http_no_accept http_no_accept_language http_no_accept_encoding http_no_referer "
     "http_cookie http_uncached http_again http_body tls_no_alpn"
 )
+_DETAILS = sorted(set(PLACES.values()) - {*places(NAME_INPUTS, SERVER_INPUTS), PLACES["speaks"]})
 _EVERYTHING = [place for name, place in PLACES.items() if name != "in_cloud"]
 
 
 def as_some_capture(site: Site, rows: np.ndarray) -> np.ndarray:
+    is_later_piece = rows["opening"][:, PLACES["connection_age"]] != MISSING  # its first piece has the hello
+    _lose(rows, [*places(HTTP_INPUTS, TLS_INPUTS), PLACES["unnamed"]], is_later_piece)
+    rows["label"][is_later_piece & rows["by_content"] & (rows["opening"][:, PLACES["speaks"]] != MISSING)] = (
+        UNKNOWN
+    )
     if site.chance(0.3):  # it holds no DNS, so only a flow that names its server has a name
         spoken = rows["opening"][:, _named("http_method tls_no_name")] != MISSING
         _lose(rows, _named("unnamed"))
@@ -44,7 +50,11 @@ def as_some_capture(site: Site, rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def as_logs(rows: np.ndarray) -> None:
+def as_logs(site: Site, rows: np.ndarray) -> None:
+    if site.chance(0.4):  # of connections and DNS alone: they name each protocol, and tell nothing of it
+        is_dns = rows["dns_queries"] > 0
+        _lose(rows, _DETAILS, ~is_dns)
+        rows["label"][rows["by_content"] & ~is_dns] = UNKNOWN
     rows["label"][rows["by_content"] & (rows["opening"][:, PLACES["unknown_protocol"]] == 1)] = UNKNOWN
     _lose(rows, _NOT_LOGGED)
 

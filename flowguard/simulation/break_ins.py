@@ -11,6 +11,7 @@ from flowguard.simulation.infections import as_shell, connections
 from flowguard.simulation.people import WEB_PORTS
 from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, WEB, concat_rows, take
 from flowguard.simulation.site import Site
+from flowguard.simulation.windows import tickets
 
 # Ports, then the bytes each way and the turns that one connection's guesses take.
 LOGINS = (
@@ -23,6 +24,7 @@ LOGINS = (
     ((3306, 1433, 5432, 6379), (60, 600), (80, 600), (1, 4)),
     ((80, 80, 443, 8080), (200, 1200), (300, 9000), (1, 2)),
 )
+_REFUSING = {21: "FTP", 25: "SMTP", 445: "SMB"}  # protocols whose refusals can be read
 _INJECTIONS = ("http_sql", "http_sql", "http_script", "http_shell", "http_traversal", "http_code")
 _ATTACKERS_AGENTS = (say.BROWSER, say.BROWSER, say.SCRIPT, say.TOOL, say.OLD_BROWSER, say.NO_AGENT)
 
@@ -48,7 +50,21 @@ def guessing(site: Site) -> np.ndarray:
     wire.tcp(site, rows, next(sizes), next(sizes), duration, site.count(*turns), paced=site.chance(0.3))
     dropped = site.rng.random(count) < site.pick((0, 0, 0.1, 0.4, 0.8))  # by a server at its limit
     cut_short = wire.tcp(site, take(rows, dropped), site.pick((0, 22)), site.pick((0, 30)), 0.02)
-    return concat_rows([take(rows, ~dropped), cut_short])
+    rows = take(rows, ~dropped)
+    if len(rows) and (protocol := _REFUSING.get(int(rows["dst_port"][0]))) and site.chance(0.7):
+        say.named(site, rows, NameKind.NO_NAME)
+        say.speaks(site, rows, protocol, logins_refused=site.pick((1, 1, 3)), login_accepted=0)
+    return concat_rows([rows, cut_short])
+
+
+def spraying(site: Site) -> np.ndarray:
+    """One password tried on many accounts of a domain, some of which do not exist."""
+    starts = site.looping(site.count(8, 600), site.wide(0.0005, 1))
+    refused = site.rng.random(len(starts)) < site.rng.uniform(0.4, 1)
+    refused[:5] = True
+    rows = tickets(site, starts, refused, refused & (site.rng.random(len(starts)) < site.rng.random()))
+    rows["by_content"] = len(rows) < 100
+    return rows
 
 
 def web_probing(site: Site) -> np.ndarray:
@@ -215,11 +231,12 @@ def repeated_exploit(site: Site) -> np.ndarray:
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     guessing: (BRUTEFORCE, 5),
+    spraying: (BRUTEFORCE, 0.8),
     web_probing: (WEB, 3.5),
     web_shell: (WEB, 2),
     single_attempt: (WEB, 3),
     guesses_in_one_connection: (BRUTEFORCE, 1),
     exploit_and_shell: (EXPLOIT, 3),
-    netlogon_bypass: (EXPLOIT, 0.4),
+    netlogon_bypass: (EXPLOIT, 0.6),
     repeated_exploit: (EXPLOIT, 0.7),
 }

@@ -100,9 +100,19 @@ def encoded(site: Site, count: int, length: int) -> np.ndarray:
     alphabet, label = site.pick(ENCODINGS), site.pick((63, 63, 63, 32, 16, 10, 6))
     data = _random_text(site, alphabet, np.minimum(lengths, NAME_PREFIX), label)
     prefix = site.pick((b"", b"", b"", b"0.", b"up.", b"1234-0."))
-    return np.char.add(
-        np.char.add(prefix, data), b"." + b".".join(ordinary(site, 1, 1)[0].split(b".")[-site.count(2, 3) :])
-    ).astype(ROW["hostname"])
+    return np.char.add(np.char.add(prefix, data), b"." + _domain(site)).astype(ROW["hostname"])
+
+
+def numbered(site: Site, count: int) -> np.ndarray:
+    """Names of one domain that differ by a counter."""
+    tag = _random_text(site, ALPHANUMERIC, np.array([site.count(1, 8)]))[0]
+    layout = site.pick((b"%d.", tag + b"%d.", tag + b".%d.", b"%d." + tag + b"."))
+    layout += _domain(site)
+    return np.array([layout % number for number in range(count)], ROW["hostname"])
+
+
+def _domain(site: Site) -> bytes:
+    return b".".join(ordinary(site, 1, 1)[0].split(b".")[-site.count(2, 3) :])
 
 
 def _random_text(site: Site, alphabet: str, lengths: np.ndarray, label: int = 63) -> np.ndarray:

@@ -1,18 +1,21 @@
 """Ordinary openings, for flows made without one. An attack that behaviour reveals gets one too."""
 
+from typing import Any
+
 import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, within
 from flowguard.features.openings import OPENING_FEATURES, PLACES
 from flowguard.protocols.internet import NameKind
-from flowguard.protocols.ip import TCP, UDP
-from flowguard.protocols.name_inputs import NAME_KINDS
+from flowguard.protocols.ip import SYN, TCP, UDP
 from flowguard.protocols.name_shapes import NAME_PREFIX
 from flowguard.scales import MISSING
 from flowguard.simulation import openings as say
-from flowguard.simulation.rows import BENIGN, BOTNET, TUNNEL, take
+from flowguard.simulation import wire
+from flowguard.simulation.rows import BENIGN, BOTNET, BRUTEFORCE, FLAGS, TUNNEL, put_rows, take
 from flowguard.simulation.site import Site
 
+QUESTION_OVERHEAD = 50  # about the bytes of a DNS question that are not its name
 STYLES = 6  # the most kinds of opening on one port, in one activity
 _PORTS = {
     "HTTP": (80, 81, 3000, 3128, 5000, 8000, 8008, 8080, 8081, 8888, 9000, 9090, 9100, 9200),
@@ -57,7 +60,7 @@ def give_openings(site: Site, rows: np.ndarray) -> np.ndarray:
             _question(site, alike)
         else:
             _connection(site, alike, _SPOKEN_ON.get(ports[first]), bool(carries[first]))
-        rows["opening"][chosen] = alike["opening"]
+        put_rows(rows, chosen, alike)
     return rows
 
 
@@ -82,13 +85,25 @@ def _question(site: Site, rows: np.ndarray) -> None:
         (NameKind.POPULAR, NameKind.POPULAR, NameKind.UNLISTED) * 3 + (NameKind.NOT_PUBLIC, NameKind.HOSTING)
     )
     if label != BENIGN:
-        kind = site.pick((NameKind.UNLISTED,) * 5 + (NameKind.NOT_PUBLIC, NameKind.POPULAR))
-    if not (np.char.str_len(rows["hostname"]) >= NAME_PREFIX).mean() > 0.5:
-        say.named(site, rows, kind, throwaway=label != BENIGN)
-    else:
-        say.put(rows, name_kind=NAME_KINDS[NameKind.NO_NAME], name_popularity=0)
+        kind = site.pick((NameKind.UNLISTED,) * 8 + (NameKind.NOT_PUBLIC,) * 2 + (NameKind.POPULAR,))
     data = site.chance(0.6 if label == TUNNEL else 0.02)
-    say.put(rows, speaks="DNS", dns_data=data, dns_listed=site.chance(0.02), unnamed=None, in_cloud=0)
+    question(site, rows, kind, dns_data=data, dns_raw=data and label == TUNNEL and site.chance(0.3))
+
+
+def question(site: Site, rows: np.ndarray, kind: NameKind, **values: Any) -> np.ndarray:
+    """The opening of DNS flows that ask for names of this kind."""
+    say.named(site, rows, kind, throwaway=site.chance(0.1 if rows["label"][0] == BENIGN else 0.6))
+    size = np.char.str_len(rows["hostname"])
+    whole = np.fmax(rows["src_bytes"] / np.fmax(rows["src_packets"], 1) - QUESTION_OVERHEAD, NAME_PREFIX)
+    usual = {
+        "speaks": "DNS",
+        "sent_in_clear": 0,
+        "dns_data": 0,
+        "dns_raw": 0,
+        "dns_listed": site.chance(0.02),
+    }
+    usual |= {"unnamed": site.pick((1, 1, None)), "question_size": np.where(size < NAME_PREFIX, size, whole)}
+    return say.put(rows, **usual | values)
 
 
 def _connection(site: Site, rows: np.ndarray, protocol: str | None, carries: bool) -> None:
@@ -105,8 +120,12 @@ def _connection(site: Site, rows: np.ndarray, protocol: str | None, carries: boo
         say.named(site, rows, NameKind.NO_NAME, 0.2)
     if not carries:
         return
-    if protocol is None or site.chance(0.06):  # or its start was missed
+    if protocol is None:
         say.unknown(site, rows)
+    elif site.chance(0.06):  # its start was missed
+        say.put(say.unknown(site, rows), unnamed=None)
+        for flags in FLAGS:
+            rows[flags] = rows[flags].astype(int) & ~SYN if is_tcp else rows[flags]
     elif protocol == "HTTP":
         _request(site, rows)
     elif protocol == "TLS":
@@ -116,9 +135,16 @@ def _connection(site: Site, rows: np.ndarray, protocol: str | None, carries: boo
         say.tls(site, rows, site.chance(0.5), site.pick(kinds))
     elif protocol in ("SMB", "RPC", "directory"):
         say.windows(site, rows, protocol, *["smb_file_share"] * (protocol == "SMB" and site.chance(0.6)))
-    else:
-        client = site.pick(OPENING_FEATURES["ssh_client"].levels) if protocol == "SSH" else None
+    elif protocol == "SSH":
+        scanner, library, person = OPENING_FEATURES["ssh_client"].levels
+        guesses = rows["label"][0] == BRUTEFORCE
+        client = site.pick(
+            (library,) * 5 + (person, scanner, None) if guesses else (person,) * 4 + (library, None)
+        )
+        wire.with_key_exchange(site, rows)
         say.speaks(site, rows, protocol, ssh_client=client)
+    else:
+        say.speaks(site, rows, protocol)
 
 
 def _request(site: Site, rows: np.ndarray) -> None:
@@ -136,6 +162,7 @@ def _request(site: Site, rows: np.ndarray) -> None:
         download=site.pick((say.PAGE,) * 4 + (say.PICTURE, say.PICTURE, None, None, say.DATA)),
         pretends=site.chance(0.85 if is_implant else 0.05),
         http_again=site.chance(0.1),
+        http_proxied=say.is_local(rows) and rows["dst_port"][0] in (3128, 8080) and site.chance(0.6),
         http_encoded_path=site.chance(0.06),
         http_encoded_query=site.chance(0.06),
     )

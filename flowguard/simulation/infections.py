@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flowguard.features.openings import PLACES
 from flowguard.protocols.internet import NameKind
 from flowguard.scales import MISSING
 from flowguard.simulation import openings as say
@@ -39,7 +40,7 @@ def infection(site: Site) -> np.ndarray:
     for step in steps:
         rows = step(site, host)
         rows["start"] += start - rows["start"].min()
-        rows["label"], rows["by_content"] = UNKNOWN if step is _address_check else BOTNET, len(rows) < 25
+        rows["label"][rows["label"] != UNKNOWN], rows["by_content"] = BOTNET, len(rows) < 25
         parts.append(rows)
         start += site.wide(0.3, 200)
     return concat_rows(parts)
@@ -59,12 +60,20 @@ def connections(
 
 def held_open(site: Site, host: np.ndarray, server: np.ndarray, port: int, size: float) -> np.ndarray:
     """One connection with a message now and then, in the pieces that the meter cuts it into."""
-    seconds = site.wide(5, 7200)
+    seconds = site.wide(5, site.pick((7200, 7200, 4e4)))
     starts = site.placed(np.arange(0, seconds, wire.ACTIVE_TIMEOUT))
     rows, duration = wire.flows(site, starts, host, server, port), min(seconds, wire.ACTIVE_TIMEOUT)
     turns = 2 + duration / site.wide(2, 100)
     sent = turns * size * site.wide(0.5, 2) + site.pick((0, 0, 0, site.wide(1e3, 5e5)))
-    return wire.tcp(site, rows, sent, turns * size * site.wide(0.2, 2), duration, turns, paced=True)
+    age = starts - starts[0]
+    wire.tcp(site, rows, sent, turns * size * site.wide(0.2, 2), duration, turns, paced=True, opens=age == 0)
+    return say.put(rows, connection_age=np.where(age > 0, age, np.nan))
+
+
+def turned_to_tls(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
+    """Mail or FTP after STARTTLS, which hides the login."""
+    say.tls(site, rows, False, site.pick(("public", "public", "self-made", "")), tls_no_alpn=1, tls_grease=0)
+    return say.put(rows, speaks=protocol, login_accepted=None, logins_refused=None)
 
 
 def _download(site: Site, host: np.ndarray) -> np.ndarray:
@@ -109,6 +118,7 @@ def _address_check(site: Site, host: np.ndarray) -> np.ndarray:
         site, host, site.outside(1), 443 if secure else 80, 1, 100 + 600 * secure, 250 + 4000 * secure
     )
     say.named(site, rows, NameKind.ADDRESS_ECHO, 0.6)
+    rows["label"] = UNKNOWN
     if secure:
         return say.tls(site, rows, False, site.pick(("public", "")))
     return say.http(site, rows, site.pick(_CRUDE_AGENTS), site.pick(("http_root", "")), pretends=True)
@@ -119,7 +129,7 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
     body = site.pick((say.BINARY, say.BINARY, say.ENCODED, say.ENCODED, say.TEXT, None, None))
     sent = site.wide(250, 2000) if site.chance(0.8) or not body else site.wide(2e3, 1e6)
     local = site.chance(0.25)  # an intruder's relay, or a machine that they brought along
-    servers = site.hosts(site.pick((1, 1, 1, 3)), local)
+    servers = site.hosts(1 if local else site.pick((1, 1, 1, 3, site.count(3, 20))), local)
     port = site.port((80,) * 8 + (8080, 443), 0.15)
     rows = connections(
         site, host, servers[:1], port, site.count(1 + 2 * local, 60), sent, site.wide(130, 3000)
@@ -150,6 +160,7 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
         http_deep=0,
         http_disguised_data=answer == say.DATA and site.chance(0.7),
         http_crude=site.chance(0.12),
+        http_proxied=not local and site.chance(0.05),
         http_upload=bool(body) and sent > 2000 and site.chance(0.6),
         http_answer=site.pick((say.SUCCESS,) * 4 + (say.REFUSAL,)),
         **{hides: 1} | ({"http_query_size": site.wide(40, 400)} if "query" in hides else {}) if hides else {},
@@ -158,13 +169,14 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
 
 def _tls_call(site: Site, host: np.ndarray) -> np.ndarray:
     """A controller under a certificate that it made itself, or behind a name that gives it away."""
-    port, server = site.port((443, 443, 443, 443, 8443), 0.3), site.outside(1)
+    port, server = site.port((443, 443, 443, 443, 8443, 465, 993, 995), 0.3), site.outside(1)
     if site.chance(0.25):
         rows = held_open(site, host, server, port, site.wide(100, 600))
     else:
         rows = connections(
             site, host, server, port, site.count(1, 60), site.wide(700, 6000), site.wide(1200, 3e4)
         )
+        rows["dst_ip"] = site.among(site.outside(site.pick((1, 1, 1, site.count(2, 12)))), len(rows))
     if site.chance(0.12) and len(rows) > 4:  # a domain and a free certificate, both bought last week
         say.put(
             say.named(site, rows, NameKind.UNLISTED, 0.15, True),
@@ -185,6 +197,41 @@ def _tls_call(site: Site, host: np.ndarray) -> np.ndarray:
     )
 
 
+def _relayed_call(site: Site, host: np.ndarray) -> np.ndarray:
+    """The controller is a machine inside the network, with whatever certificate its tool made for it."""
+    sizes = site.wide(500, 4000), site.wide(400, 3e4)
+    rows = connections(
+        site, host, site.inside(1), site.port((443, 443, 8443), 0.25), site.count(3, 80), *sizes
+    )
+    say.named(site, rows, NameKind.NO_NAME)
+    hello = {"tls_grease": 0, "tls_mutual": 0, "tls_no_alpn": 1}
+    if len(rows) > 12 and site.chance(0.5):
+        return say.tls(site, rows, False, **hello)
+    return say.tls(
+        site, rows, False, "self-made", **hello, tls_default=site.chance(0.7), tls_age=site.wide(0.1, 60)
+    )
+
+
+def _uploaded_loot(site: Site, host: np.ndarray) -> np.ndarray:
+    """A stealer sends one kind of loot after another to a throwaway domain, which may sit behind a CDN."""
+    starts = site.looping(site.count(3, 12), site.wide(0.5, 8))
+    rows = wire.flows(site, starts, host, site.outside(1), 443)
+    sent, received = 600 + site.around(site.wide(1e3, 3e4), 1.5, len(rows)), site.wide(1500, 8000)
+    wire.tcp(site, rows, sent, site.around(received, 0.4, len(rows)), site.around(1, 0.7, len(rows)), 3)
+    say.put(say.named(site, rows, NameKind.UNLISTED, 0.6, True), domain_cheap=1)
+    say.tls(site, rows, False, site.pick(("public", "")), tls_grease=0, tls_no_alpn=1, tls_mutual=0)
+    has_certificate = rows["opening"][0, PLACES["tls_chain"]] != MISSING
+    return say.put(rows, tls_valid_days=90, tls_age=site.wide(0.3, 40)) if has_certificate else rows
+
+
+def _unanswered_call(site: Site, host: np.ndarray) -> np.ndarray:
+    """The controller under a dynamic name is switched off."""
+    starts = site.looping(site.count(2, 24), site.wide(1, 120))
+    rows = wire.flows(site, starts, host, site.outside(1), site.odd_port())
+    wire.probes(site, rows, site.pick((wire.SILENT, wire.REFUSED)), site.count(1, 5), size=52)
+    return say.named(site, rows, site.pick(_RENTED), 0.05)
+
+
 def _own_protocol(site: Site, host: np.ndarray) -> np.ndarray:
     """A remote-access tool, or a stealer, with a protocol of its own."""
     port, server = site.port((80, 443, 8080), 0.8), site.outside(1)
@@ -192,12 +239,17 @@ def _own_protocol(site: Site, host: np.ndarray) -> np.ndarray:
         rows = held_open(site, host, server, port, site.wide(8, 300))
     else:
         rows = connections(
-            site, host, server, port, site.count(1, 40), site.wide(100, 3e5), site.wide(20, 5000)
+            site,
+            host,
+            server,
+            port,
+            site.count(1, 40),
+            site.wide(30, site.pick((3e3, 3e5))),
+            site.wide(20, 5000) * site.chance(0.8),
         )
     say.named(
         site, rows, site.pick((*_RENTED, NameKind.NO_NAME, NameKind.NO_NAME, NameKind.UNLISTED)), 0.05, True
     )
-    rows["src_flags"] = rows["dst_flags"] = rows["src_flags"].astype(int) | wire.SYN
     return say.unknown(site, rows, compressed=site.chance(0.12))
 
 
@@ -246,25 +298,34 @@ def _theft(site: Site, host: np.ndarray) -> np.ndarray:
     protocol, port = site.pick((("SMTP", 587), ("SMTP", 587), ("SMTP", 25), ("SMTP", 26), ("FTP", 21)))
     size = site.wide(700, 1e5) if protocol == "SMTP" else site.wide(100, 400)
     rows = connections(site, host, site.outside(1), port, site.count(1, 6), size, site.wide(400, 1500))
-    say.named(
-        site,
-        rows,
-        site.pick((NameKind.UNLISTED,) * 5 + (NameKind.NO_NAME,)),
-        0.05,
-        throwaway=site.chance(0.4),
-    )
-    return say.speaks(site, rows, protocol, turns=site.count(12, 24), login_accepted=1, logins_refused=0)
+    kind = site.pick((NameKind.UNLISTED,) * 5 + (NameKind.NO_NAME, NameKind.POPULAR))
+    say.named(site, rows, kind, 0.05, throwaway=site.chance(0.4))
+    if kind != NameKind.POPULAR and site.chance(0.7):
+        return _in_clear(site, rows, protocol)
+    # Then only the question that came before tells it from a person's mail.
+    check = _address_check(site, host)
+    check["start"] = rows["start"].min() - site.wide(0.5, 100)
+    encrypted = kind != NameKind.POPULAR
+    return concat_rows([check, (turned_to_tls if encrypted else _in_clear)(site, rows, protocol)])
+
+
+def _in_clear(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
+    login = {"login_accepted": 1, "logins_refused": 0}
+    return say.speaks(site, rows, protocol, turns=site.count(12, 24), sent_in_clear=site.chance(0.9), **login)
 
 
 _CALLS: dict[Step, float] = {
     _web_call: 6,
     _tls_call: 5,
-    _own_protocol: 3,
+    _own_protocol: 4,
     _shell: 1,
     _stage: 0.7,
     _miner: 0.7,
     _chat_bot: 0.6,
-    _theft: 1,
+    _theft: 1.3,
+    _relayed_call: 0.8,
+    _uploaded_loot: 0.8,
+    _unanswered_call: 0.4,
 }
 
 # Each one's class, and how often it is drawn.

@@ -21,7 +21,7 @@ BROWSER, OLD_BROWSER, SCRIPT, SYSTEM, TOOL, NO_AGENT, GARBLED, APPLICATION, OTHE
     "http_agent"
 ].levels
 TEXT, ENCODED, BINARY = OPENING_FEATURES["http_body"].levels
-PAGE, PICTURE, DOCUMENT, ARCHIVE, SCRIPT_FILE, PROGRAM, UNIX_PROGRAM, DATA = OPENING_FEATURES[
+PAGE, CERTIFICATE, PICTURE, DOCUMENT, ARCHIVE, SCRIPT_FILE, PROGRAM, UNIX_PROGRAM, DATA = OPENING_FEATURES[
     "download"
 ].levels
 SUCCESS, MOVED, REFUSAL, BROKEN = OPENING_FEATURES["http_answer"].levels
@@ -87,7 +87,16 @@ def speaks(site: Site, rows: np.ndarray, protocol: str | None, **values: Any) ->
     packets = np.fmin(rows["src_packets"], rows["dst_packets"])
     turns = np.rint(2 * (packets - 3 * (rows["protocol"] == TCP)) * site.wide(0.25, 1))
     turns = np.where(payload(rows, "dst") > 0, np.fmax(turns, 2), 1)
-    return put(rows, **{"speaks": protocol, "turns": turns, "unknown_protocol": protocol is None} | values)
+    return put(
+        rows,
+        **{
+            "speaks": protocol,
+            "sent_in_clear": 0 if protocol else None,
+            "turns": turns,
+            "unknown_protocol": protocol is None,
+        }
+        | values,
+    )
 
 
 def http(
@@ -190,9 +199,9 @@ def windows(site: Site, rows: np.ndarray, protocol: str, *signs: str, **values: 
     if protocol == "RPC" or any(name.startswith("rpc_") for name in signs) or site.chance(0.3):
         _shown(rows, RPC_INPUTS)
         put(rows, netlogon_attempts=0)
-    if values or site.chance(0.7):
+    if values or site.chance(0.3 if protocol == "RPC" else 0.7):
         _shown(rows, LOGON_INPUTS)
-        put(rows, login_accepted=site.pick((1, 1, None)), logins_refused=site.pick((0, 0, 0, 0, 0, 1)))
+        put(rows, login_accepted=site.pick((1, 1, None)), logins_refused=site.pick((0, 0, 0, None, None, 1)))
     return speaks(site, rows, protocol, **dict.fromkeys(signs, 1) | values)
 
 

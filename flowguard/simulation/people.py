@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, RST, SYN
+from flowguard.protocols.ip import ACK, FIN, PSH, RST, SYN
 from flowguard.simulation import domains, wire
 from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site, ipv4
@@ -90,7 +90,15 @@ def busy_resolver(site: Site) -> np.ndarray:
     missed = site.rng.random(len(starts)) < site.pick((0, 0.2, 0.6, 1))
     upstream = site.among(site.outside(site.pick((1, 2, 4, 1 + len(starts) // 5))), int(missed.sum()), 1)
     asked = _resolve(site, starts, clients, server, names)
-    return concat_rows([asked, _resolve(site, starts[missed], server, upstream, names[missed])])
+    # A server that the Internet can reach also gets the odd meaningless datagram, or a reply sent back.
+    strays = site.among(starts, site.pick((0, 0, site.count(1, 12))))
+    ports = site.among((53, site.odd_port()), len(strays))
+    noise = wire.flows(site, strays, site.outside(len(strays)), server, ports)
+    if site.chance(0.5):
+        wire.datagrams(site, noise, site.wide(1, 60), 0, 0, replies=0)
+    else:
+        wire.errors(site, noise, site.wide(28, 1232), site.count(1, 4))
+    return concat_rows([asked, _resolve(site, starts[missed], server, upstream, names[missed]), noise])
 
 
 def mail_server(site: Site) -> np.ndarray:
@@ -242,8 +250,7 @@ def traceroute(site: Site) -> np.ndarray:
     hops = site.among(site.outside(site.count(4, 20)), len(starts))
     expired = wire.flows(site, starts, hops, client, 0)
     size, packets = site.pick((28, 60, 68)), site.count(1, 30)
-    wire.datagrams(site, expired, size, 0, 1, packets, replies=0, protocol=ICMP)
-    expired["src_port"] = site.pick((11, 11, 3))
+    wire.errors(site, expired, size, packets)
     if site.chance(0.6):
         return expired
     sent = wire.flows(site, starts, client, site.outside(1), 33434 + np.arange(len(starts)))

@@ -59,6 +59,10 @@ def take(rows: np.ndarray, which: np.ndarray) -> np.ndarray:
     return rows.view(_RAW)[which].view(ROW)
 
 
+def put_rows(rows: np.ndarray, which: np.ndarray, others: np.ndarray) -> None:
+    rows.view(_RAW)[which] = others.view(_RAW)
+
+
 def concat_rows(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate([part.view(_RAW) for part in (blank(0), *parts)]).view(ROW)
 

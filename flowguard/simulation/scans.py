@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import ACK, FIN, ICMP, PSH, SYN, URG
+from flowguard.simulation import openings as say
 from flowguard.simulation import wire
-from flowguard.simulation.rows import SCAN, concat_rows, take
+from flowguard.simulation.people import peer_to_peer
+from flowguard.simulation.rows import SCAN, UNKNOWN, concat_rows, take
 from flowguard.simulation.site import Site
 
 SOUGHT_PORTS = (
@@ -95,6 +98,82 @@ def shuffled_scan(site: Site) -> np.ndarray:
     return wire.probes(site, rows, refused * wire.REFUSED, size=site.pick((40, 44, 60)))
 
 
+def neighbour_sweep(site: Site) -> np.ndarray:
+    """On the scanner's own link only the hosts that answered ARP are probed, so the sweep is a short one."""
+    hosts = site.rng.permutation(site.inside(254))[: site.count(5, 40)]
+    ports = [site.port(SOUGHT_PORTS, 0.1) for _ in range(site.count(2, 5))]
+    starts = site.looping(len(hosts) * len(ports), site.wide(1e-4, 0.2))
+    targets = np.tile(hosts, (len(ports), 1))
+    rows = wire.flows(site, starts, site.client(1), targets, np.repeat(ports, len(hosts)))
+    answers = site.among((wire.REFUSED, wire.REFUSED, wire.SILENT, wire.SILENT, wire.OPEN), len(rows))
+    wire.probes(site, rows, answers, size=site.pick((44, 44, 52, 60, 64)))
+    again = take(rows, (answers == wire.SILENT) & site.chance(0.6))
+    again["start"] += site.wide(0.1, 3)
+    again["src_port"] += 1
+    return concat_rows([rows, again])
+
+
+def worm(site: Site) -> np.ndarray:
+    """Random addresses tried at leisure, on the few ports that it can attack."""
+    starts = site.looping(site.count(60, site.limit), site.wide(0.02, 5))
+    ports = [site.pick(SOUGHT_PORTS), *(site.port(SOUGHT_PORTS, 0.3) for _ in range(site.count(1, 6) - 1))]
+    rows = wire.flows(site, starts, site.client(1), site.outside(len(starts)), site.among(ports, len(starts)))
+    refused = site.rng.random(len(rows)) < site.wide(0.003, 0.1)
+    wire.probes(site, rows, refused * wire.REFUSED, site.count(1, 7), size=site.pick((48, 52, 60)))
+    if site.chance(0.7):
+        return rows
+    site.desktops = rows["src_ip"][:1]  # some take their orders from peers
+    peers = peer_to_peer(site)
+    peers["start"] += np.median(starts) - np.median(peers["start"])
+    peers["label"] = UNKNOWN
+    return concat_rows([rows, peers])
+
+
+def service_probing(site: Site) -> np.ndarray:
+    """A few open ports asked what they run, again and again, by a tool that does not hide its name."""
+    ends, parts = (site.client(0.7), site.server(0.9)), []
+    begins, gap = site.arrivals(1), site.wide(0.002, 1)
+    for port in (
+        site.pick((80, 80, 8080)),
+        *site.rng.permutation((21, 22, 25, 443, 445))[: site.count(1, 4) - 1],
+    ):
+        count = site.count(4, 60) if not parts else site.count(1, 15)
+        rows = wire.flows(site, begins + np.cumsum(site.around(gap, 1.5, count)), *ends, port)
+        sent, received = (
+            site.around(site.wide(30, 400), 0.6, count),
+            site.around(site.wide(50, 3e3), 1.2, count),
+        )
+        wire.tcp(site, rows, sent, received, site.around(site.wide(0.005, 1), 1.2, count))
+        if not parts:
+            say.named(site, rows, NameKind.ADDRESS)
+            say.http(
+                site, rows, say.TOOL, site.pick(("", "http_root")), http_method=site.pick(("GET", "unusual"))
+            )
+        elif port == 22:
+            say.speaks(site, say.named(site, rows, NameKind.NO_NAME), "SSH", ssh_client="a scanner")
+        parts.append(rows)
+    rows = concat_rows(parts)
+    rows["by_content"] = True
+    return rows
+
+
+def stack_probing(site: Site) -> np.ndarray:
+    """Packets that no TCP stack sends, to a few ports, since systems differ in how they answer."""
+    ends, ports = (site.client(0.7), site.server(0.9)), [site.port(SOUGHT_PORTS, 0.4) for _ in range(3)]
+    starts = site.looping(site.count(10, 60), site.wide(0.01, 0.3))
+    rows = wire.flows(site, starts, *ends, site.among(ports, len(starts), 1))
+    kinds = (SYN, SYN, ACK, 0, FIN, FIN | PSH | URG, SYN | FIN)
+    parts = []
+    for part in np.array_split(site.rng.permutation(len(rows)), len(kinds)):
+        answers, size = site.rng.integers(wire.OPEN + 1, size=len(part)), site.pick((40, 52, 56, 60))
+        parts.append(
+            wire.probes(site, take(rows, part), answers, site.count(1, 4), kinds[len(parts)], size, 0.1)
+        )
+    rows = concat_rows(parts)
+    rows["by_content"] = True
+    return rows
+
+
 def _probe_times(site: Site, count: int) -> np.ndarray:
     gap = site.wide(2e-5, 0.05) if site.chance(0.7) else site.wide(0.05, 45)
     return site.looping(count, gap)
@@ -131,4 +210,8 @@ ACTIVITIES = {
     shuffled_scan: (SCAN, 1),
     port_scan: (SCAN, 3),
     sweep: (SCAN, 3.5),
+    neighbour_sweep: (SCAN, 0.8),
+    worm: (SCAN, 1),
+    service_probing: (SCAN, 0.8),
+    stack_probing: (SCAN, 0.5),
 }

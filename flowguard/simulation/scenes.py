@@ -15,7 +15,9 @@ from flowguard.simulation import (
     machines,
     people,
     scans,
+    slow_callers,
     software,
+    tunnels,
     variation,
     windows,
 )
@@ -39,6 +41,7 @@ ORDINARY: Mapping[Activity, float] = {
     **machines.ACTIVITIES,
     **software.ACTIVITIES,
     **windows.ORDINARY,
+    **slow_callers.ORDINARY,
 }
 CLASSED: Mapping[Activity, tuple[int, float]] = {
     **scans.ACTIVITIES,
@@ -47,6 +50,8 @@ CLASSED: Mapping[Activity, tuple[int, float]] = {
     **implants.ACTIVITIES,
     **infections.ACTIVITIES,
     **windows.ACTIVITIES,
+    **tunnels.ACTIVITIES,
+    **slow_callers.ACTIVITIES,
 }
 ATTACKS = {activity: weight for activity, (_, weight) in CLASSED.items()}
 BRIEF_ORDINARY: Mapping[Activity, float] = {
@@ -54,12 +59,15 @@ BRIEF_ORDINARY: Mapping[Activity, float] = {
     **windows.ORDINARY,
     software.reputation_lookups: 0.1,
     software.reverse_lookups: 0.2,
+    software.sender_checks: 0.1,
 }
 BRIEF_ATTACKS: Mapping[Activity, float] = {
     activity: ATTACKS[activity]
     for activity in (
-        *(*infections.ACTIVITIES, *windows.ACTIVITIES, implants.reverse_proxy, implants.one_flow_tunnel),
+        *(*infections.ACTIVITIES, *windows.ACTIVITIES, tunnels.reverse_proxy),
+        *(tunnels.one_flow_tunnel, tunnels.ping_tunnel),
         *(break_ins.single_attempt, break_ins.guesses_in_one_connection, break_ins.exploit_and_shell),
+        *(break_ins.netlogon_bypass, scans.neighbour_sweep, scans.stack_probing),
     )
 }
 TOLD_BY_CONTENT = (BOTNET, LATERAL, WEB, EXPLOIT)  # where a recording has few flows of them

@@ -3,9 +3,9 @@
 import numpy as np
 
 from flowguard.protocols.internet import NameKind
-from flowguard.simulation import domains, wire
+from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
-from flowguard.simulation.infections import connections, held_open
+from flowguard.simulation.infections import connections, held_open, turned_to_tls
 from flowguard.simulation.rows import concat_rows
 from flowguard.simulation.site import Site
 
@@ -184,6 +184,10 @@ def mail_and_files(site: Site) -> np.ndarray:
     say.speaks(
         site, rows, protocol, login_accepted=site.pick((1, None)), logins_refused=site.pick((0, 0, 0, 1, 2))
     )
+    if protocol in ("SMTP", "FTP") and site.chance(0.4 if local else 0.8 if protocol == "SMTP" else 0.2):
+        kind = kind if local else site.pick((NameKind.POPULAR, NameKind.POPULAR, NameKind.UNLISTED))
+        return turned_to_tls(site, say.named(site, rows, kind), protocol)
+    say.put(rows, sent_in_clear=protocol in ("SMTP", "FTP") and site.chance(0.8 if local else 0.25))
     if protocol != "FTP":
         return rows
     sizes = site.pick(((0, site.wide(100, 1e7)), (site.wide(100, 1e7), 0)))
@@ -199,16 +203,32 @@ def reputation_lookups(site: Site) -> np.ndarray:
     """A mail server asks block lists, and a virus scanner its maker, with an address or a digest as name."""
     starts = site.looping(site.count(10, 1500), site.wide(0.02, 20))
     rows = wire.flows(site, starts, site.client(1), site.resolver, 53)
-    by_address = site.chance(0.5)
-    names = (
-        domains.reverse(site, len(rows))
-        if by_address
-        else domains.encoded(site, len(rows), site.count(8, 30))
-    )
-    wire.questions(site, rows, names, site.rng.random(len(rows)) < site.pick((0, 0.5, 0.9)))
-    say.named(site, rows, NameKind.POPULAR if not by_address or site.chance(0.6) else NameKind.UNLISTED)
-    listed = rows["dns_failures"] == 0
-    return say.put(rows, speaks="DNS", dns_listed=listed, dns_data=site.chance(0.2), unnamed=None, in_cloud=0)
+    by_address, length = site.chance(0.5), site.count(8, 120)
+    names = domains.reverse(site, len(rows)) if by_address else domains.encoded(site, len(rows), length)
+    failed = site.rng.random(len(rows)) < site.pick((0, 0.5, 0.9))
+    wire.questions(site, rows, names, failed, hidden=0 if by_address else max(length - 35, 0))
+    kind = NameKind.POPULAR if not by_address or site.chance(0.6) else NameKind.UNLISTED
+    return everyday.question(site, rows, kind, dns_listed=~failed, dns_data=site.chance(0.25))
+
+
+def sender_checks(site: Site) -> np.ndarray:
+    """A mail server asks each sender's domain for the text records that say who may send for it."""
+    starts = site.looping(site.count(2, 600), site.wide(0.05, 60))
+    rows = wire.flows(site, starts, site.client(1), site.resolver, 53)
+    names = domains.ordinary(site, len(rows), site.count(len(rows) / 2 + 2, 3 * len(rows)))
+    wire.questions(site, rows, names, site.rng.random(len(rows)) < 0.2)
+    rows["dst_bytes"] += np.rint(site.around(120, 0.9, len(rows)))
+    return everyday.question(site, rows, site.pick((NameKind.POPULAR, NameKind.UNLISTED)), dns_data=1)
+
+
+def certificate_checks(site: Site) -> np.ndarray:
+    """A browser or the system asks an authority, known or not, whether a certificate still holds."""
+    sizes = site.wide(250, 700), site.wide(500, 5e4)
+    rows = connections(site, site.client(1), site.outside(1), 80, site.count(1, 8), *sizes)
+    say.named(site, rows, site.pick((NameKind.POPULAR, NameKind.UNLISTED)), 0.5)
+    body, agent = site.pick((say.BINARY, None)), site.pick((say.BROWSER, say.SYSTEM, say.NO_AGENT))
+    target = site.pick(("http_root", "")) if body else site.pick(("http_encoded_path", ""))
+    return say.http(site, rows, agent, target, body, download=say.CERTIFICATE, http_answer=say.SUCCESS)
 
 
 def reverse_lookups(site: Site) -> np.ndarray:
@@ -226,10 +246,9 @@ def small_icmp(site: Site) -> np.ndarray:
     rows = wire.flows(site, site.arrivals(site.count(1, 4)), site.hosts(1, 0.5), site.client(), 0)
     size, packets = site.pick((28, 548, 1232, site.wide(28, 1232))), site.count(1, 6)
     if site.chance(0.4):
-        return wire.datagrams(site, rows, size, size, site.wide(0.001, 10), packets, protocol=wire.ICMP)
-    wire.datagrams(site, rows, size, 0, site.wide(0.001, 30), packets, 0, protocol=wire.ICMP)
-    rows["src_port"], rows["dst_port"] = site.pick((3, 3, 11)), site.pick((0, 1, 3, 4))
-    return rows
+        spread = site.pick((0, 0, 0, 0.1))  # the last: to find the largest size that gets through
+        return wire.datagrams(site, rows, size, size, site.wide(0.001, 10), packets, 1, spread, wire.ICMP)
+    return wire.errors(site, rows, size, packets)
 
 
 # How often each is drawn.
@@ -245,5 +264,7 @@ ACTIVITIES = {
     mail_and_files: 2,
     reputation_lookups: 1,
     reverse_lookups: 1,
+    sender_checks: 0.4,
+    certificate_checks: 1,
     small_icmp: 1,
 }

@@ -125,7 +125,7 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
         drop(rows, DNS)
         blinding.lose_openings(rows)
     else:
-        blinding.as_logs(rows)
+        blinding.as_logs(site, rows)
     if site.chance(0.25):
         drop(rows, FLAGS)
     elif site.chance(0.1):

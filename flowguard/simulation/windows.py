@@ -69,6 +69,27 @@ def weak_tickets(site: Site) -> np.ndarray:
     return _by_content(say.windows(site, rows, "directory", logon_weak=1, logon_unproved=site.chance(0.3)))
 
 
+def tickets(site: Site, starts: np.ndarray, refused: np.ndarray, unknown: Any = 0) -> np.ndarray:
+    """One host's requests for Kerberos tickets, over either transport."""
+    rows = wire.flows(site, starts, site.client(0.95), site.server(1), 88)
+    sent = site.around(site.wide(150, 350), 0.15, len(rows))
+    received = site.around(np.where(refused, 140, site.pick((200, 700, 1400))), 0.3, len(rows))
+    exchange = wire.datagrams if site.chance(0.5) else wire.tcp
+    exchange(site, rows, sent, received, site.around(site.wide(3e-4, 0.02), 0.5, len(rows)))
+    say.named(site, rows, site.pick((NameKind.NO_NAME, NameKind.NOT_PUBLIC)))
+    say.windows(site, rows, "directory", logon_unknown=unknown, turns=2)
+    return say.put(rows, logins_refused=np.where(refused, 1, np.nan), login_accepted=~refused)
+
+
+def sign_ins(site: Site) -> np.ndarray:
+    """Tickets with a mistyped password or two, or a service that retries an expired one on a timer."""
+    if site.chance(0.25):
+        starts = site.beats(site.wide(60, 900), 0.1, least=3)
+        return tickets(site, starts, np.ones(len(starts), bool), site.chance(0.3))
+    starts = site.looping(site.count(2, 100), site.wide(0.005, 20))
+    return tickets(site, starts, np.arange(len(starts)) < site.pick((0, 0, 1, 2, 3)))
+
+
 def chores(site: Site) -> np.ndarray:
     steps, source, server = site.pick(_CHORES), site.client(1), site.server(1)
     logon = {"logon_ntlm": site.chance(0.4), "logon_machine": site.chance(0.35)}
@@ -119,7 +140,7 @@ def _visit(
         turns = site.count(2, 5) if maps else site.count(5, 150)
         wire.tcp(site, rows, size + copied, size * site.wide(0.3, 5), site.wide(0.01, 200), turns)
         shown = [name for at, name in enumerate(signs.split()) if not at or site.chance(0.75)]
-        say.windows(site, say.named(site, rows, kind), protocol, *shown, **logon if site.chance(0.8) else {})
+        say.windows(site, say.named(site, rows, kind), protocol, *shown, **logon if site.chance(0.5) else {})
         parts.append(say.put(rows, download=say.PROGRAM if copied and site.chance(0.8) else None))
         start = start + site.wide(0.005, 2)
     return parts
@@ -132,4 +153,4 @@ def _by_content(rows: np.ndarray) -> np.ndarray:
 
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {remote_execution: (LATERAL, 7), remote_shell: (LATERAL, 0.7), weak_tickets: (LATERAL, 0.4)}
-ORDINARY = {chores: 5, replication: 0.5, forwarded_events: 0.4}
+ORDINARY = {chores: 5, sign_ins: 1, replication: 0.5, forwarded_events: 0.4}

@@ -23,7 +23,14 @@ def flows(site: Site, starts: np.ndarray, clients: np.ndarray, servers: np.ndarr
 
 
 def tcp(
-    site: Site, rows: np.ndarray, sent: Any, received: Any, duration: Any, turns: Any = 1, paced: bool = False
+    site: Site,
+    rows: np.ndarray,
+    sent: Any,
+    received: Any,
+    duration: Any,
+    turns: Any = 1,
+    paced: bool = False,
+    opens: Any = True,
 ) -> np.ndarray:
     """Connections that carry payload in so many turns, evenly spaced if `paced`."""
     count = len(rows)
@@ -41,7 +48,7 @@ def tcp(
         [site.pick((FIN, FIN, FIN, FIN, RST, FIN | RST, 0)), FIN, 0, RST], count, site.wide(3, 300)
     )
     # A long connection is often older than the recording, and outlasts it.
-    opened = ~((rows["duration"] > 60) & site.chance(0.35))
+    opened = opens & ~((rows["duration"] > 60) & site.chance(0.35) | site.chance(0.03))
     for side, other, handshake in (("src", "dst", 2), ("dst", "src", 1)):
         acknowledgements = np.floor(
             data[other] * site.rng.uniform(0.2, 1) + site.rng.random(count) * site.wide(0.05, 1.5)
@@ -57,6 +64,19 @@ def tcp(
         closing = ending if side == "src" else ending & site.pick((FIN, FIN, FIN, FIN | RST))
         rows[f"{side}_flags"] = ACK | PSH * (payload[side] > 0) | opened * (SYN | closing)
     return rows
+
+
+def with_key_exchange(site: Site, rows: np.ndarray) -> None:
+    """SSH opens with a long list of algorithms each way, which is then its largest packet."""
+    for side in ("src", "dst"):
+        packets, size = rows[f"{side}_packets"], rows[f"{side}_bytes"]
+        largest = np.fmax(
+            rows[f"{side}_size_max"], np.minimum(site.wide(650, 1500), size - 52 * (packets - 1))
+        )
+        rows[f"{side}_size_max"] = largest
+        rows[f"{side}_size_std"] = np.fmax(
+            rows[f"{side}_size_std"], (largest - 52) * site.wide(1, 1.5) / np.sqrt(packets + 3)
+        )
 
 
 def probes(
@@ -107,6 +127,13 @@ def datagrams(
         _record(site, rows, side, count, count * size, largest, paced)
     if protocol != UDP:
         rows["src_port"], rows["dst_port"] = ECHO_REQUEST * (protocol == ICMP), 0
+    return rows
+
+
+def errors(site: Site, rows: np.ndarray, size: float, packets: int) -> np.ndarray:
+    """ICMP's "unreachable" or "time exceeded" messages."""
+    datagrams(site, rows, size, 0, site.wide(0.001, 30), packets, 0, protocol=ICMP)
+    rows["src_port"], rows["dst_port"] = site.pick((3, 3, 11)), site.pick((0, 1, 3, 4))
     return rows
 
 

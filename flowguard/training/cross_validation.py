@@ -1,11 +1,9 @@
-"""Fit the general recipe once per fold and seed, and score each fold with the network that never saw it.
+"""Fit the general recipe once per fold and seed, and score each fold with the network that never saw it."""
 
-Every job leaves its result in a folder, so jobs run in parallel and a stopped run goes on.
-"""
-
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +11,33 @@ import numpy as np
 import pandas as pd
 import torch
 from joblib import Parallel, delayed
-from scipy.special import expit
 
 from flowguard.addresses import Network
 from flowguard.classes import LABELS
 from flowguard.evaluation import figures, recall
-from flowguard.evaluation.baselines import tree_odds
 from flowguard.evaluation.folds import RecordedFlows, scored_folds
 from flowguard.evaluation.trials import PLAIN, trial_flows, trials_of
-from flowguard.model.calibration import Calibration
+from flowguard.evaluation.whole_scans import WholeScan, whole_scan_figures
 from flowguard.model.folder import Model
 from flowguard.pipeline.watcher import Watcher
 from flowguard.runtime.files import writing
-from flowguard.simulation.rows import BENIGN, to_table
+from flowguard.simulation.rows import to_table
 from flowguard.simulation.scenes import CLASSED, SceneSources
 from flowguard.training import stages
 from flowguard.training.as_recorded import examples_as_recorded
-from flowguard.training.calibration import EMPHASIS, FALSE_ALARMS, UNFITTED, fit_thresholds, judge_out_of_fold
+from flowguard.training.calibration import (
+    FALSE_ALARMS,
+    fit_thresholds,
+    judge_out_of_fold,
+    without_fold,
+)
 from flowguard.training.examples import Examples
+from flowguard.training.fold_jobs import SIMULATED_POOLS, FoldJobs
 from flowguard.training.recipe import Recipe
-from flowguard.training.resuming import cached_array, cached_model, fingerprint, load_examples, save_examples
-from flowguard.training.scenes import sample_scenes, sources_of
+from flowguard.training.resuming import fingerprint, save_examples
+from flowguard.training.scenes import sources_of
+from flowguard.training.screening import with_screen
 
-SIMULATED_POOLS = 4  # parts, so that they are made in parallel
-BRIEF_ATTACK_SHARE = 0.45  # there, ordinary flows are all look-alikes
-NEAR_MISS = 2.0  # log-odds below even, from where a flow begins to count as a mistake
 PACKAGE = Path(__file__).parents[1]
 # The code that cached features, and cached networks, depend on.
 FEATURE_CODE = (
@@ -53,101 +53,9 @@ FEATURE_CODE = (
 )
 NETWORK_CODE = (
     *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
-    *(f"training/{name}.py" for name in ("batches", "cross_validation", "loop", "loss", "stages", "trainer")),
+    *(f"training/{name}.py" for name in ("batches", "fold_jobs", "loop", "loss", "stages", "trainer")),
+    "training/screening.py",
 )
-
-
-@dataclass(frozen=True)
-class FoldJobs:
-    """The jobs of one seed. It holds only paths and settings, so it is cheap to send to another process."""
-
-    features: Path  # scenes and trials: they outlive a change to the training code or settings
-    networks: Path
-    folds: tuple[int, ...]
-    classes: tuple[str, ...]
-    recipe: Recipe
-    device: torch.device
-
-    def make_scenes(self, pool: str, sources: SceneSources, count: int) -> None:
-        seed = [self.recipe.training.seed, *pool.encode()]
-        if not self._pool(pool).exists():
-            save_examples(self._pool(pool), sample_scenes(sources, seed, count, self.recipe.network.window))
-
-    def fit_simulated(self) -> Model:
-        return cached_model(
-            self.networks / "simulated",
-            lambda: stages.fit_on_simulation(self.recipe, self._simulated(), self.classes, self.device),
-        )
-
-    def fit(self, held_out: int | None) -> Model:
-        return cached_model(
-            self.networks / f"without-{held_out}",
-            lambda: stages.fit_on_recordings(
-                self.recipe, self.fit_simulated(), self.scenes(held_out), self.device
-            ),
-        )
-
-    def score(self, fold: int) -> np.ndarray:
-        return cached_array(
-            self.networks / f"logits-{fold}",
-            lambda: self.recorded("trials", fold).logits(self.fit(fold), self.device),
-        )
-
-    def encoder_alone(self, fold: int) -> np.ndarray:
-        def odds() -> np.ndarray:
-            scenes = self.scenes(fold)
-            model = stages.fit_on_recordings(
-                self.recipe, self.fit_simulated(), scenes, self.device, branches=False
-            )
-            return stages.single_flow_odds(model, self.recorded("plain", fold), UNFITTED)
-
-        return cached_array(self.networks / f"encoder-{fold}", odds)
-
-    def trees(self, fold: int) -> np.ndarray:
-        def odds() -> np.ndarray:
-            seen, own = self.scenes(fold), self.recorded("plain", fold)
-            weights = seen.weights * np.exp([EMPHASIS.get(name, 0) for name in self.classes])[seen.labels]
-            seed, shares = self.recipe.training.seed, weights / weights.sum()
-            drawn = np.random.default_rng(seed).choice(len(seen), self.recipe.spent.tree_rows, p=shares)
-            codes, judged = seen.features.values[seen.rows[drawn]], own.features.values[own.rows]
-            return tree_odds(codes, seen.labels[drawn] != BENIGN, judged, seed)
-
-        return cached_array(self.networks / f"trees-{fold}", odds)
-
-    def scenes(self, held_out: int | None) -> Examples:
-        """The simulated ones, those made from the other folds' recordings, and those as they are."""
-        folds, general = [fold for fold in self.folds if fold != held_out], self.recipe.general
-        varied = Examples.concat([load_examples(self._pool(f"fold{fold}")) for fold in folds])
-        plain = Examples.concat([self._with_mistakes_stressed(fold) for fold in folds])
-        shares = general.recorded_share, general.plain_share
-        real = (part.with_attack_share(general.attack_share) for part in (varied, plain))
-        return Examples.concat([self._simulated(), *real], [1 - sum(shares), *shares])
-
-    def recorded(self, which: str, fold: int) -> Examples:
-        """A fold's scored flows, in all the `trials` or only `plain`; or all that it has for `training`."""
-        return load_examples(self.features / f"{which}-{fold}.safetensors")
-
-    def _with_mistakes_stressed(self, fold: int) -> Examples:
-        """One false alarm spoils a recording, so ordinary flows that look like attacks matter most."""
-        examples = self.recorded("training", fold)
-        odds = cached_array(
-            self.networks / f"mistakes-{fold}",
-            lambda: stages.single_flow_odds(self.fit_simulated(), examples, Calibration()),
-        )
-        stress = self.recipe.general.mistake_weight * expit(odds + NEAR_MISS) * (examples.labels == BENIGN)
-        return replace(examples, weights=examples.weights * (1 + stress))
-
-    def _simulated(self) -> Examples:
-        general = self.recipe.general
-        whole, brief = (
-            Examples.concat([load_examples(self._pool(f"{kind}{at}")) for at in range(SIMULATED_POOLS)])
-            for kind in ("simulated", "brief")
-        )
-        parts = whole.with_attack_share(general.attack_share), brief.with_attack_share(BRIEF_ATTACK_SHARE)
-        return Examples.concat(parts, [1 - general.brief_share, general.brief_share])
-
-    def _pool(self, name: str) -> Path:
-        return self.features / f"{self.recipe.training.seed}-{name}.safetensors"
 
 
 class CrossValidation:
@@ -222,6 +130,7 @@ class CrossValidation:
                 [figures.beside_suricata(flows, self.corpus) for flows in judged]
             ),
             "recordings_by_sensitivity": {name: self._at_sensitivity(name) for name in FALSE_ALARMS},
+            **figures.averaged([whole_scan_figures(self._whole_scans())]),
             "wrong": figures.wrong_recordings(judged[0], self.corpus),
         }
 
@@ -242,14 +151,29 @@ class CrossValidation:
         self.watcher.stage("Training on every fold")
         jobs, steps = self.jobs[0], 2 * self.recipe.spent.autoencoder_steps
         model = stages.with_decoder(self.recipe, jobs.fit(None), jobs.scenes(None), steps)
-        return replace(model, calibration=calibration)
+        model, seed = replace(model, calibration=calibration), self.recipe.training.seed
+        return with_screen(model, jobs.scenes(None), seed, jobs.device, self.watcher)
+
+    def _whole_scans(self) -> Iterator[WholeScan]:
+        """By the first seed's networks, each with a screen of its own."""
+        jobs = self.jobs[0]
+        calibrations = {fold: without_fold(self.flows, self.logits[0], fold) for fold in self.folds}
+        logits, clears = self._by_fold(
+            "Screening each fold", [jobs.score_every_flow, partial(jobs.screen_every_flow, calibrations)]
+        )
+        end = 0
+        for one in sorted(self.corpus, key=attrgetter("fold")):
+            own, end = slice(end, end + len(one.rows)), end + len(one.rows)
+            if len(one.rows):
+                yield WholeScan(one, logits[own], clears[own], calibrations[one.fold])
 
     def _describe(self, fold: int, folder: Path) -> pd.DataFrame:
         """The table of a fold's scored flows. Their features go to the cache, if they are not there."""
         flows, path = trial_flows(self.corpus, fold, self.home), folder / f"trials-{fold}.safetensors"
         if not path.exists():
+            window = self.recipe.network.window
             parts = [
-                Examples.of_flows(to_table(rows), rows["label"], self.home, self.recipe.network.window)
+                Examples.of_flows(to_table(rows), rows["label"], self.home, window)
                 for _, _, rows in trials_of(self.corpus, fold, self.home)
             ]
             examples = replace(Examples.concat(parts), weights=flows["weight"].to_numpy())
@@ -257,8 +181,14 @@ class CrossValidation:
                 folder / f"plain-{fold}.safetensors", examples.take((flows["trial"] == PLAIN).to_numpy())
             )
             own = [recorded for recorded in self.corpus if recorded.fold == fold]
-            training = examples_as_recorded(own, self.home, self.recipe.network.window)
+            training = examples_as_recorded(own, self.home, window)
             save_examples(folder / f"training-{fold}.safetensors", training)
+            whole = [
+                Examples.of_flows(to_table(one.rows), np.zeros(len(one.rows)), self.home, window)
+                for one in own
+                if len(one.rows)
+            ]
+            save_examples(folder / f"whole-{fold}.safetensors", Examples.concat(whole))
             save_examples(path, examples)
         return flows
 

@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE, MARGIN, describe
+from flowguard.features.calls import DayOfCalls
 from flowguard.features.windows import PADDING
 from flowguard.protocols.name_shapes import NAME_MEASURES, measure_names
 from flowguard.simulation import variation
@@ -144,3 +147,47 @@ def test_a_name_is_measured_by_its_first_48_characters_in_any_case():
     assert names[0] == names[1] != names[2] and names[5] == names[6]
     assert domains[0] == domains[2] != domains[3] != domains[4]
     assert domains[5] == domains[7]  # both are cut, so neither counts as a domain of its own
+
+
+def calling(seconds, client="10.0.0.1", server="192.0.2.1", **columns):
+    return table(seconds, client, server, 443, (6, 6), (900, 2000), **columns)
+
+
+def test_a_slow_caller_is_followed_for_a_day():
+    features = described(calling(np.arange(80) * 1800.0))
+    assert features["calls_count_day"][[0, 10, 79]] == pytest.approx([1, 11, 49], rel=0.06)
+    assert features["calls_gap_day"][79] == pytest.approx(1800, rel=0.06)
+    assert features["calls_steadiness_day"][79] == features["calls_likeness_day"][79] == 1
+
+
+def test_connections_that_open_together_are_one_call_and_a_name_outlasts_its_address():
+    seconds = np.repeat(np.arange(10) * 900.0, 3) + np.tile([0, 0.1, 5], 10)
+    servers = np.repeat([f"192.0.2.{n}" for n in range(10)], 3)
+    counts = described(calling(seconds, server=servers, hostname="k3.example-sync.org"))["calls_count_day"]
+    assert counts == pytest.approx(np.repeat(np.arange(1, 11), 3), rel=0.06)
+
+
+@pytest.mark.parametrize("columns", [{"hostname": "www.google.com"}, {"connection_age": 900.0}])
+def test_neither_a_popular_name_nor_a_long_connections_pieces_make_calls(columns):
+    assert np.isnan(described(calling(np.arange(9) * 900.0, **columns))["calls_count_day"]).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slices_remember_the_calls_that_the_whole_shows(seed):
+    random = np.random.default_rng(seed)
+    seconds = np.sort(random.integers(60 * 360, size=2500)) * 10.0
+    ends = (random.choice([f"{net}.{n}" for n in range(3)], len(seconds)) for net in ("10.0.0", "192.0.2"))
+    flows = table(seconds, *ends, 443, (6, 6), (random.integers(500, 900, len(seconds)), 2000))
+    whole, day = windowed(flows), DayOfCalls()
+    for low, high in pairwise(np.arange(0, 66, 6) * 3600):
+        kept = (seconds >= low - MARGIN) & (seconds < high + MARGIN)
+        judged = np.flatnonzero((seconds[kept] >= low) & (seconds[kept] < high))
+        piece = day.added_to(flows.filter(kept), judged[0], len(judged), PRIVATE_NETWORKS)
+        assert np.array_equal(windowed(piece, judged), whole[kept][judged])
+    assert np.ptp(day.calls["start"]) < 25 * 3600e6
+
+
+def test_a_ping_whose_reply_is_no_copy_of_it_is_marked():
+    sizes = ([840, 840, 840], [840, 2000, 1680])
+    pings = table([0, 1, 2], "10.0.0.1", "192.0.2.1", 0, (10, [10, 10, 20]), sizes, 9.0, 1, src_port=8)
+    assert described(pings)["false_echo"].tolist() == [0, 1, 1]
