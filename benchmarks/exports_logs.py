@@ -10,6 +10,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +47,19 @@ def made_up_flows(count: int) -> Iterator[pa.Table]:
         yield pa.table(flows)[: count - done]
 
 
-def _row(name: str, spelling: Spelling, flows: int, runs: int, folder: Path) -> list[str]:
-    path, output = folder / "log", folder / "flows.parquet"
+def _write(path: Path, spelling: Spelling, flows: int) -> int:
+    """How many records it wrote."""
     with path.open("w") as file:
         file.writelines(spelled(spelling, made_up_flows(flows)))
-    records = flows * (2 if spelling.between_lists else 1)
     if spelling.one_way:
-        records += sum(int(np.sum(numbers(each, "dst_packets", 0) > 0)) for each in made_up_flows(flows))
+        return flows + sum(int(np.sum(numbers(each, "dst_packets", 0) > 0)) for each in made_up_flows(flows))
+    return flows * (2 if spelling.between_lists else 1)  # Azure logs a flow's beginning and its end
+
+
+def _row(name: str, spelling: Spelling, flows: int, runs: int, folder: Path) -> list[str]:
+    path, output = folder / "log", folder / "flows.parquet"
+    with ProcessPoolExecutor(1) as writer:  # the timed processes would inherit this one's peak memory
+        records = writer.submit(_write, path, spelling, flows).result()
     parse = f"import sys, pandas; path = sys.argv[1]; pandas.{spelling.peer}"
     commands = {
         "ours": (*FLOWGUARD, "convert", path, "-o", output),

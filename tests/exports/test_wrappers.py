@@ -170,8 +170,9 @@ def test_a_wrapped_table_that_lacks_columns_names_its_own(convert, write):
     assert result.status == 3 and "missing columns: protocol. Columns found: source.ip" in result.stderr
 
 
+@pytest.mark.parametrize("wrapper", ["BSD syslog", "Splunk"])
 @pytest.mark.parametrize("second", ["fortigate", "zeek json"])
-def test_a_second_tools_lines_are_not_passed_over_in_silence(convert, write, second):
+def test_a_second_tools_lines_are_not_passed_over_in_silence(convert, write, second, wrapper):
     records = [line for name in ("pan-os, syslog", second) for line in DIALECTS[name][0].splitlines()]
-    result = convert(write(OF_TEXT["BSD syslog"](records)))
+    result = convert(write(OF_TEXT[wrapper](records)))
     assert (result.status, len(result.flows)) == (4, 1) and "in another file" in result.stderr

@@ -6,6 +6,7 @@ from itertools import islice
 
 from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX
+from flowguard.readers.exports.any_table import ANY_TABLE
 from flowguard.readers.exports.block import Export
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.mapping import UserMapping
@@ -70,7 +71,7 @@ def _warn_of_second_format(table: TextFile, start: str, mapping: UserMapping) ->
     others = other_lines(table, start)
     found = islice(readings(table.source, others, mapping), _MOST_READINGS) if others else ()
     for other in filter(_is_complete, found):
-        if other.dialect.name != table.dialect.name and not other.dialect.is_generic:
+        if other.dialect.name not in (table.dialect.name, ANY_TABLE.name):
             report, advice = table.source.report, f"give its {other.dialect.name} lines in another file"
             report.partial = True
             report.notice(f"read only in part, as {table.dialect.name}: {advice}")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from flowguard.readers.exports.dialects import WRAPPER
 from flowguard.readers.exports.mapping import UserMapping
 from flowguard.readers.exports.parsing import documents, prefixes, ragged
-from flowguard.readers.exports.parsing.blocks import MAX_COLUMNS, TextFile, as_lines
+from flowguard.readers.exports.parsing.blocks import MAX_COLUMNS, TextFile, as_lines, split_lines
 from flowguard.readers.exports.parsing.documents import ITEM, Document
 from flowguard.readers.exports.parsing.header import open_delimited, open_wrapper
 from flowguard.readers.exports.parsing.json_records import is_json, open_json
@@ -31,10 +31,12 @@ def readings(source: Source, start: str, mapping: UserMapping) -> Iterator[TextF
 
 
 def other_lines(reading: TextFile, start: str) -> str:
-    """Of a log of several programs' lines, those that the reading sets aside."""
+    """Of the lines in a wrapper, those that the reading sets aside as other programs'."""
     others = []
-    while isinstance(reading, Wrapped) and isinstance(reading.outer, Prefixed) and start:
-        lines = reading.outer.parse(start.encode(), [MESSAGE]).table[MESSAGE].combine_chunks()
+    while isinstance(reading, Wrapped) and (
+        texts := _samples(reading.outer, start, [reading.column]).get(reading.column)
+    ):
+        lines = split_lines(texts.encode())
         own = reading.inner.owns(lines)
         others += lines.filter(~own).to_pylist()
         reading, start = reading.inner, "\n".join(lines.filter(own).to_pylist())
