@@ -9,7 +9,7 @@ import pytest
 from flowguard.incidents.collector import Collector
 from flowguard.protocols.exchanges import Speech
 from flowguard.protocols.http_columns import Sign
-from flowguard.protocols.ip import UDP
+from flowguard.protocols.ip import ACK, UDP
 from flowguard.protocols.rpc_tables import Operation
 from flowguard.protocols.smb_messages import SmbSign
 from tests.reports import scored
@@ -113,6 +113,18 @@ def test_a_second_victim_that_fetches_from_the_attacker_and_calls_it_is_no_attac
     ]
     assert [one.host.ip for one in case.infected] == [DESK]
     assert not any("exploit" in step.text for step in case.steps)
+
+
+def test_whoever_hands_over_code_is_the_attacker_though_the_other_seems_to_begin():
+    midstream = flows(1, "lateral", SERVER, DESK, 49158, src_flags=ACK)
+    (case,) = cases_of(midstream, flows(1, "lateral", DESK, SERVER, 445, at=1, **COPY))
+    assert case.summary.startswith(f"{DESK} reached {SERVER}") and not case.infected
+
+
+def test_a_program_fetched_from_the_attacker_on_a_bare_connection_is_a_call_back():
+    stage = flows(1, "benign", SERVER, DESK, 4000, at=9, file_type="windows_executable", dst_bytes=200_000)
+    (case,) = cases_of(flows(3, "exploit", DESK, SERVER, 445), stage)
+    assert {step.outcome for step in case.steps} == {None, "program", "callback"}
 
 
 def test_the_pieces_of_long_connections_are_counted_as_connections():

@@ -73,15 +73,15 @@ def _logins(conversations: list[Conversation], plot: Plot) -> Iterator[Happening
         # Malware that logs in to its owner's server has broken into nothing.
         if client not in plot.actors or (server in plot.actors and (client, server) not in plot.attacks):
             continue
-        refused = {one.service: one.start for one in reversed(own) if one.refusals}  # the first time
+        refused = {one.port: one.start for one in reversed(own) if one.refusals}  # the first time
         accepted = [one for one in own if one.deeds & Deed.LOGIN]
         # An account that worked before any refusal was not guessed.
         before = {
-            (one.service, one.user) for one in accepted if one.start < refused.get(one.service, one.start + 1)
+            (one.port, one.user) for one in accepted if one.start < refused.get(one.port, one.start + 1)
         }
-        if guessed := [one for one in accepted if (one.service, one.user) not in before]:
-            services = {one.service for one in guessed}
-            refusals = sum(one.refusals for one in own if one.service in services)
+        if guessed := [one for one in accepted if (one.port, one.user) not in before]:
+            ports = {one.port for one in guessed}
+            refusals = sum(one.refusals for one in own if one.port in ports)
             text = (
                 f"{client} tried logins at {server} {on_services(guessed)}, "
                 f"and one was accepted{_as_user(guessed)} after refusals ({refusals:,} in all)"
@@ -167,7 +167,9 @@ def _callbacks(plot: Plot, found: list[Happening]) -> Iterator[Happening]:
         spans = windows.get((one.src_ip, one.dst_ip))
         if not spans or one.service >> 16 != TCP or not one.opened or not one.talked:
             return False
-        if one.deeds & (Deed.FTP_DATA | Deed.DOWNLOAD) or one.port in CHATTER_PORTS:
+        # A program on a bare connection is the second stage of a shell that has called back.
+        is_fetch = one.deeds & Deed.FTP_DATA or (one.deeds & Deed.DOWNLOAD and one.app_protocol)
+        if is_fetch or one.port in CHATTER_PORTS:
             return False
         is_telling = one.incident >= 0 or one.deeds & Deed.CLIENT_SHELL
         return any(start <= one.start <= end and (is_telling or not mild) for start, end, mild in spans)
@@ -198,14 +200,14 @@ def _first_calls(plot: Plot, found: list[Happening]) -> Iterator[Happening]:
         if one.outcome in ("program", "upload") and one.subject in plot.callers:
             given.setdefault(one.subject, one.conversations[0].start)
     told = {one for happening in found for one in happening.conversations}
-    for ip, since in given.items():
-        later = (one for one in plot.conversations if one.src_ip == ip and one.start > since)
-        calls = (one for one in later if one.incident >= 0 and one.dst_ip in plot.controllers)
-        call = next((one for one in calls if not one.deeds & Deed.DOWNLOAD), None)
-        # One that opens its incident has that step already.
-        if call and call not in told and all(call.start != role.start for role in plot.roles):
-            silence = ", which sent nothing back" * (not call.talked)
-            yield Happening([call], f"{ip} then called {server_of([call])} {on_services([call])}{silence}")
+    openings = {role.start for role in plot.roles}  # a call that opens its incident has that step already
+    for one in plot.conversations:
+        is_call = one.incident >= 0 and one.dst_ip in plot.controllers and not one.deeds & Deed.DOWNLOAD
+        if is_call and one.start > given.get(one.src_ip, one.start):
+            del given[one.src_ip]
+            if one not in told and one.start not in openings:
+                text = f"{one.src_ip} then called {server_of([one])} {on_services([one])}"
+                yield Happening([one], text + ", which sent nothing back" * (not one.talked))
 
 
 def _other_talk(plot: Plot, told: set[Conversation]) -> Iterator[Happening]:

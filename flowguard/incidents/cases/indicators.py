@@ -1,5 +1,6 @@
 """What to block or search for, of a case. It must never be something that others use too."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from flowguard.classes import SUSPICIOUS
@@ -30,7 +31,8 @@ def find_indicators(roles: list[Role], hosts: list[Host], site: Site, ordinary: 
     # A list gets passed on, and malware often puts its victim's name in the path.
     names = [name.lower() for host in hosts for name in ((host.name or "").split(".")[0], *host.users)]
     private = [name for name in names if len(name) >= SHORTEST_NAME]
-    found["url"] = {url: None for url in found["url"] if not any(name in url.lower() for name in private)}
+    urls = list(found["url"])[:MAX_INDICATORS]
+    found["url"] = {url: None for url in urls if not any(name in url.lower() for name in private)}
     return [Indicator(kind, value) for kind in KINDS for value in list(found[kind])[:MAX_INDICATORS]]
 
 
@@ -43,14 +45,12 @@ def own_domain(one: Conversation, site: Site) -> str | None:
 
 
 def _of_role(role: Role, site: Site) -> Iterator[tuple[str, str]]:
-    # Where neither end is known to be local, a turned or plain attack still tells who is hostile.
     yield from (("address", ip) for ip in role.attackers if ip not in site.local and ip not in site.shared)
     calls = [one for one in role.flagged if one.src_ip in role.callers or one.dst_ip in role.attackers]
-    silent = [one.service for one in calls if not one.talked]
-    sprayed = {service for service in set(silent) if silent.count(service) > SPRAY}
+    silent = Counter(one.service for one in calls if not one.talked)
     controllers = set(role.controllers)
     for one in calls:
-        if not one.talked and one.service in sprayed:
+        if not one.talked and silent[one.service] > SPRAY:
             continue
         domain = own_domain(one, site)
         is_hostile = one.dst_ip in controllers or one.dst_ip in role.attackers

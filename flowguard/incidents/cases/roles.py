@@ -3,9 +3,10 @@
 from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 
 from flowguard.classes import INDICATOR, attack_class
-from flowguard.incidents.cases.surroundings import Site
+from flowguard.incidents.cases.surroundings import HANDING_OVER, Site
 from flowguard.incidents.conversations import Conversation
 from flowguard.incidents.deeds import Deed
 from flowguard.incidents.hosts import DAY, HOUR
@@ -97,9 +98,7 @@ def _cast_attack(
     profile = role.incident.profile
     sources, targets = _few(profile.sources), _few(profile.targets)
     if both := set(profile.sources.top) & set(profile.targets.top):
-        # Flows run both ways. Whoever began is the attacker, and if the first flow was a probe, the busier.
-        began = role.flagged and role.flagged[0].start == role.start
-        first = role.flagged[0].src_ip if began else profile.sources.first
+        first = _aggressor(role)
         sources = [ip for ip in sources if ip not in both or ip == first]
         targets = [ip for ip in targets if ip != first]
     if len(sources) == len(targets) == 1 and role.kind not in ("scan", "dos"):
@@ -111,6 +110,14 @@ def _cast_attack(
     role.attackers, role.victims = (targets, sources) if role.turned else (sources, targets)
     for attacker in role.attackers:
         attacked.setdefault(attacker, set()).update(role.victims)
+
+
+def _aggressor(role: Role) -> str:
+    """Of hosts whose flows run both ways: the one that hands over code, or else began, or else is busier."""
+    handing = (one for one in role.flagged if one.deeds & (HANDING_OVER | Deed.SQL | Deed.INJECTION))
+    # A connection whose beginning is missing may be the wrong way round.
+    beginning = (one for one in role.flagged[:1] if one.start == role.start and one.opened)
+    return next((one.src_ip for one in chain(handing, beginning)), role.incident.profile.sources.first)
 
 
 def _few(hosts: Tally) -> list[str]:
