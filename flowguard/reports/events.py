@@ -123,7 +123,7 @@ def siem_format(line: Callable[[Events], list[Piece]]) -> Format:
         verdicts = sorted({verdict for one in result.incidents for verdict in one.verdicts})
         techniques = _ids([one.technique_of(verdict) for one in result.incidents for verdict in verdicts])
 
-        identities = Identities(result.incidents)
+        identities = Identities(result)
 
         def flow_line(records: pa.Table) -> list[Piece]:
             incident = pc.index_in(records["incident"], ids)
@@ -155,7 +155,7 @@ def _incident_events(result: Result) -> Events:
     event_ids = {record["id"]: record["event_id"] for record in records}
     rows = [_as_flow(one, event_ids[one.id], firsts[one.id]) for one in result.incidents]
     techniques = _ids([one.technique for one in result.incidents])
-    flows = Identities(result.incidents).added_to(pa.Table.from_pylist(rows, FLOW_RECORD))
+    flows = Identities(result).added_to(pa.Table.from_pylist(rows, FLOW_RECORD))
     return Events(flows, _severities(result), techniques, records)
 
 

@@ -5,13 +5,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.flows import SIDES
-from flowguard.incidents.incidents import Incident
+from flowguard.reports.result import Result
 
-COLUMNS = ("case", *(f"{side}_{fact}" for side in SIDES for fact in ("mac", "user")))
+COLUMNS = ("case", "case_severity", *(f"{side}_{fact}" for side in SIDES for fact in ("mac", "user")))
 
 
 class Identities:
-    def __init__(self, incidents: list[Incident]) -> None:
+    def __init__(self, result: Result) -> None:
+        incidents, severities = result.incidents, {case.id: case.severity for case in result.cases}
+        self._severities = pa.array([severities[one.case] for one in incidents], pa.string())
         self._ids = pa.array([one.id for one in incidents], pa.string())
         self._cases = pa.array([one.case for one in incidents], pa.string())
         known = [
@@ -33,6 +35,7 @@ class Identities:
         """The records with COLUMNS. A name that the flow itself lacks is filled in too."""
         incident = pc.index_in(records["incident"], self._ids)
         records = records.append_column("case", self._cases.take(incident))
+        records = records.append_column("case_severity", self._severities.take(incident))
         for side in SIDES:
             if len(self._ips):
                 place = pc.index_in(

@@ -228,6 +228,8 @@ def test_much_data_sent_out_raises_the_severity():
     (little,), (much,) = cases_of(beacon()), cases_of(beacon(src_bytes=5_000_000))
     assert (little.severity, much.severity) == ("high", "critical")
     assert much.outcomes == [f"{DESK} sent about 50 MB to {CONTROLLER}"]
+    (event,) = scored.records(result_of(beacon(src_bytes=5_000_000)), "ecs", incidents=True)
+    assert (event["labels"]["severity"], event["labels"]["case_severity"]) == ("high", "critical")
     assert cases_of(beacon(**UNANSWERED))[0].outcomes == []
 
 

@@ -33,7 +33,7 @@ class Reading(torch.nn.Module):
         return torch.stack([torch.zeros_like(odds), odds], dim=1)
 
 
-def explained(table, features, windows, **weights):
+def findings_of(table, features, windows, **weights):
     preprocessing = Preprocessing.fit(features)
     network = Reading([weights.pop(name, 0) for name in preprocessing.sources])
     assert not weights
@@ -41,7 +41,11 @@ def explained(table, features, windows, **weights):
     model = Model("test", network, preprocessing, ("benign", "scan"), inputs, "client", Calibration())
     collector = Collector()
     collector.add(table, ModelInputs(model, features, windows))
-    return collector.finish().incidents
+    return collector.finish()
+
+
+def explained(*inputs, **weights):
+    return findings_of(*inputs, **weights).incidents
 
 
 def stats_of(attack):
@@ -59,6 +63,16 @@ def test_the_same_flows_get_different_reasons_from_models_that_use_different_inp
     assert reasons(port_scan(), pair_ports_minute=1) == [ports]
     assert reasons(port_scan(), empty=1) == [refused]
     assert reasons(port_scan(), pair_ports_minute=1, empty=2) == [refused, ports]
+
+
+def test_each_lead_has_the_reasons_of_its_own_best_flow():
+    larger = flows(1, "benign", "10.0.0.7", "198.51.100.1", 443, score=0.2, src_bytes=90_000)
+    smaller = flows(1, "benign", "10.0.0.8", "198.51.100.2", 443, at=5, score=0.3, src_bytes=40_000)
+    table = together(BACKGROUND, larger, smaller)
+    leads = findings_of(table, *describe(table, PRIVATE_NETWORKS), src_bytes=1).leads
+    assert [lead.reasons for lead in leads] == [
+        [f"{size} kB in 12 packets from the client"] for size in (40, 90)
+    ]
 
 
 def test_an_input_that_argues_for_benign_is_no_reason():

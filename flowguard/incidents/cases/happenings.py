@@ -196,9 +196,9 @@ def _shells(conversations: list[Conversation]) -> Iterator[Happening]:
 def _first_calls(plot: Plot, found: list[Happening]) -> Iterator[Happening]:
     """Whom each caller called first after it was given a program: that suggests that the program ran."""
     given: dict[str, int] = {}
-    for one in sorted(found, key=lambda one: one.conversations[0].start):
-        if one.outcome in ("program", "upload") and one.subject in plot.callers:
-            given.setdefault(one.subject, one.conversations[0].start)
+    for delivery in sorted(found, key=lambda one: one.conversations[0].start):
+        if delivery.outcome in ("program", "upload") and delivery.subject in plot.callers:
+            given.setdefault(delivery.subject, delivery.conversations[0].start)
     told = {one for happening in found for one in happening.conversations}
     openings = {role.start for role in plot.roles}  # a call that opens its incident has that step already
     for one in plot.conversations:
