@@ -12,7 +12,7 @@ from benchmarks.speed.measure import at_least, table
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import describe
 from flowguard.features.windows import compact
-from flowguard.inference.folded import has_bfloat16
+from flowguard.inference.devices import has_bfloat16
 from flowguard.inference.scorer import fast_network
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import Model
@@ -78,12 +78,12 @@ def main() -> None:
     work = Workload.of(sys.argv[1], FLOWS)
     slow, expected = work.run(plain(work.model.network), PLAIN_BATCH, time.process_time)
     rows = [["plain module, float32", f"{slow:,.0f}", "", ""]]
-    paths = {"folded, float32": (fast_network(work.model.network, precision="float32"), 3.5)}
+    paths = {"in blocks, float32": fast_network(work.model.network, precision="float32")}
     if has_bfloat16():
-        paths["folded, bfloat16"] = (fast_network(work.model.network), 5)
-    for name, (network, target) in paths.items():
+        paths["in blocks, bfloat16"] = fast_network(work.model.network)
+    for name, network in paths.items():
         rate, verdicts = work.run(network, network.batch, time.process_time)
-        rows.append([name, f"{rate:,.0f}", at_least(rate / slow, target), agreement(verdicts, expected)])
+        rows.append([name, f"{rate:,.0f}", at_least(rate / slow), agreement(verdicts, expected)])
     print(f"{len(expected):,} flows of the ordinary capture on one core, identical windows included.\n")
     print(table(["Network", "Flows per CPU second", "Times the plain module", "Same verdict"], rows))
 

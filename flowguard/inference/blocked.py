@@ -1,4 +1,4 @@
-"""The trained modules themselves, run in blocks of one fixed shape: on a GPU, or for any network on the CPU.
+"""The trained modules, run in blocks of one fixed shape.
 
 The fixed shape keeps a window's logits independent of the others, and lets CUDA replay a recorded graph.
 """
@@ -72,7 +72,7 @@ class BlockedNetwork:
         encode, classify = self._steps or self._record()
         latent = torch.cat([encode(block) for block in self._blocks(rows)])
         sequences = gather_windows(latent, windows)
-        return torch.cat([classify(block) for block in self._blocks(sequences)])[: len(windows)].float()
+        return torch.cat([classify(block) for block in self._blocks(sequences)])[: len(windows)]
 
     def _blocks(self, values: Tensor) -> list[Tensor]:
         *whole, last = values.split(self.block)
@@ -91,11 +91,16 @@ class BlockedNetwork:
 
 
 def placed(network: FusionNet, device: torch.device, dtype: torch.dtype) -> FusionNet:
-    """A copy for inference. Batch normalisation stays in float32, as its variances can underflow a half."""
+    """A copy for inference, in 16 bits if `dtype` is, but for two parts.
+
+    Batch normalisation's variances can underflow a half, and rounding the logits would show in the scores.
+    """
     network = copy.deepcopy(network).eval().requires_grad_(False).to(device)
+    output = network.head.output
     for module in network.modules():
-        if isinstance(module, nn.Linear | nn.Conv1d | nn.LayerNorm):
+        if isinstance(module, nn.Linear | nn.Conv1d | nn.LayerNorm) and module is not output:
             module.to(dtype)
+    output.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     return network
 
 

@@ -29,6 +29,15 @@ class DeviceUse:
         return "+".join(sorted(self.devices)) or "cpu"
 
 
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulating it is slower than float32.
+
+    oneDNN's own setting ONEDNN_MAX_CPU_ISA=AVX2 switches it off.
+    """
+    has_instructions = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return has_instructions and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def choose_device(name: str) -> torch.device:
     """`auto` takes CUDA if there is one, else the CPU."""
     available: dict[str, Callable[[], bool]] = {

@@ -12,8 +12,7 @@ import torch
 from flowguard.features.table import Features
 from flowguard.features.windows import PADDING, compact
 from flowguard.inference.blocked import GPU_BATCH, BlockedNetwork
-from flowguard.inference.devices import DeviceUse
-from flowguard.inference.folded import FoldedNetwork, can_fold, has_bfloat16
+from flowguard.inference.devices import DeviceUse, has_bfloat16
 from flowguard.inference.guarded import GuardedNetwork, Network, Way
 from flowguard.inference.repeats import distinct_windows, first_copies_of
 from flowguard.inference.screening import Screener
@@ -23,6 +22,7 @@ from flowguard.runtime.parallel import in_threads, single_threaded_torch, usable
 
 Precision = Literal["auto", "float32"]
 CPU = torch.device("cpu")
+LARGE_LATENT = 64
 
 
 def fast_network(network: FusionNet, device: torch.device = CPU, precision: Precision = "auto") -> Network:
@@ -30,9 +30,10 @@ def fast_network(network: FusionNet, device: torch.device = CPU, precision: Prec
     if device.type != "cpu":
         reference = partial(fast_network, network, CPU, "float32")
         return GuardedNetwork(_ways(network, device, precision), reference, GPU_BATCH)
-    if not can_fold(network.config):
-        return BlockedNetwork(network, CPU, torch.float32)
-    return FoldedNetwork(network, torch.bfloat16 if precision == "auto" and has_bfloat16() else torch.float32)
+    # A small network, or one of single flows, is quick enough without the rounding.
+    is_large = network.config.window > 1 and network.config.latent >= LARGE_LATENT
+    dtype = torch.bfloat16 if precision == "auto" and is_large and has_bfloat16() else torch.float32
+    return BlockedNetwork(network, CPU, dtype)
 
 
 def _ways(network: FusionNet, device: torch.device, precision: Precision) -> list[Way]:

@@ -130,7 +130,7 @@ def load_model(folder: Path) -> Model:
         card = folder / CARD
         model = _build(config, card.read_text("utf-8", "replace") if card.is_file() else "")
         _modules(model).eval().load_state_dict(load(weights))
-        # The fast path's ReLU turns NaN into 0, so such a weight might never show in the logits.
+        # A ReLU, or the screen, might keep such a weight from ever showing in the logits.
         if not all(np.isfinite(values.numpy()).all() for values in _modules(model).state_dict().values()):
             raise ValueError("its weights hold NaN or infinity")
     except OSError as error:

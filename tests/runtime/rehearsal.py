@@ -13,8 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-import torch
-
 import flowguard
 from examples.packets import ethernet, udp
 from flowguard.cli.main import run
@@ -35,7 +33,6 @@ from tests.training import tables
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CAPTURE, EXPORT = EXAMPLES / "office.pcap", EXAMPLES / "office-netflow.csv"
-BY_PRECISION = '["flowguard.inference.'  # these differ on a processor with bfloat16
 
 
 def write_binary_exports(folder):
@@ -72,10 +69,7 @@ def run_commands(folder):
             command("convert", folder / "firewall.log", suffix="parquet")
     with patch.object(meter, "SPARE_FLOWS", 256):  # as in a capture of many flows
         command("convert", CAPTURE, suffix="parquet")
-    with (
-        patch.object(grouping, "_WORTH_COMPILING", 0),  # as for an export of many records
-        patch.object(torch.cpu, "_is_avx512_bf16_supported", lambda: False),
-    ):
+    with patch.object(grouping, "_WORTH_COMPILING", 0):  # as for an export of many records
         command("scan", EXPORT, "--all", "--device", "cpu")
 
 
@@ -105,9 +99,6 @@ def kernels_not_reached():
 
 def main(output=CALLS):
     calls = calls_made()
-    if not torch.cpu._is_avx512_bf16_supported():
-        listed = CALLS.read_text("ascii").splitlines()
-        calls += [line for line in listed if line.startswith(BY_PRECISION) and line not in calls]
     Path(output).write_text("".join(f"{line}\n" for line in calls), "ascii")
     if missed := kernels_not_reached():
         sys.exit(f"no command in {__file__} reaches {', '.join(missed)}")

@@ -31,6 +31,8 @@ def pretended_cuda(monkeypatch):
 
     def build(network, device, dtype, graphs=False):
         on_cpu, way = BlockedNetwork(network, CPU, dtype), "graphs" if graphs else "plain"
+        if device == CPU:
+            return on_cpu
         return lambda rows, windows: faults.get(way, np.asarray)(on_cpu(rows, windows))
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)

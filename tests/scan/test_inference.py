@@ -1,5 +1,8 @@
-"""The fast paths against the trained modules."""
+"""Inference against the trained modules."""
 
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -9,9 +12,8 @@ import torch
 from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.features.windows import input_order_windows
-from flowguard.inference import folded
 from flowguard.inference.blocked import BlockedNetwork
-from flowguard.inference.folded import FoldedNetwork
+from flowguard.inference.devices import has_bfloat16
 from flowguard.inference.scorer import CPU, Scorer, fast_network
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
@@ -21,7 +23,7 @@ WIDTH, CLASSES = 24, ("benign", "scan", "dos")
 
 
 def trained_network(seed=0, **shape):
-    """Every norm and bias is moved off its initial value, or folding it wrongly would not show."""
+    """Every norm and bias is moved off its initial value, as in a trained network."""
     torch.manual_seed(seed)
     network = FusionNet(NetworkConfig(WIDTH, len(CLASSES), **shape))
     with torch.no_grad():
@@ -50,17 +52,7 @@ def model_and_features(rows, **shape):
     return Model("test", network, fitted, CLASSES, "fields", "input", Calibration()), features
 
 
-@pytest.mark.parametrize("onednn", [True, False])
-@pytest.mark.parametrize("shape", [{}, {"encoder": (64, 128), "feed_forward": 96, "gate": 16}])
-def test_folding_changes_no_logit(shape, onednn, monkeypatch):
-    monkeypatch.setattr(folded, "_ONEDNN", folded._ONEDNN and onednn)
-    network, (rows, windows) = trained_network(**shape), random_inputs(1, 300, 700)
-    fast = fast_network(network, precision="float32")
-    assert isinstance(fast, FoldedNetwork)
-    np.testing.assert_allclose(fast(rows, windows), plain(network, rows, windows), atol=2e-4)
-
-
-@pytest.mark.skipif(not folded.has_bfloat16(), reason="this processor has no bfloat16")
+@pytest.mark.skipif(not has_bfloat16(), reason="this processor has no bfloat16")
 def test_bfloat16_stays_close_to_float32():
     network, (rows, windows) = trained_network(), random_inputs(2, 300, 700)
     expected = plain(network, rows, windows)
@@ -68,12 +60,18 @@ def test_bfloat16_stays_close_to_float32():
 
 
 @pytest.mark.parametrize(
-    "shape", [{"readout": "average"}, {"window": 1}, {"window": 5}, {"branches": "cnn"}, {"layers": 1}]
+    "shape", [{}, {"readout": "average"}, {"window": 1}, {"window": 5}, {"branches": "cnn"}, {"layers": 1}]
 )
-def test_other_architectures_run_as_trained(shape):
+def test_every_architecture_runs_as_trained(shape):
     network = trained_network(**shape)
     rows, windows = random_inputs(3, 300, 600, network.config.window)
-    np.testing.assert_allclose(fast_network(network)(rows, windows), plain(network, rows, windows), atol=1e-4)
+    fast = fast_network(network, precision="float32")
+    np.testing.assert_allclose(fast(rows, windows), plain(network, rows, windows), atol=1e-4)
+
+
+def test_the_environment_can_switch_bfloat16_off():
+    code = "from flowguard.inference.devices import has_bfloat16; assert not has_bfloat16()"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True)
 
 
 def test_the_half_precision_of_a_gpu_stays_close_to_float32():
