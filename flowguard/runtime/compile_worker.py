@@ -1,11 +1,15 @@
 """A program that compiles the calls on its stdin, which are lines of kernels.jsonl, and answers each."""
 
+import functools
 import gc
 import importlib
 import json
 import os
 import sys
 from contextlib import suppress
+from typing import Any
+
+from numba import types
 
 from flowguard.runtime.compile_ahead import leave_kernels_to_this_process
 from flowguard.runtime.compiling import KERNELS
@@ -20,9 +24,24 @@ def compile_call(line: str) -> None:
         dispatcher.compile(signature)
 
 
+def remember_operators() -> None:
+    """numba works out anew, many thousand times, what adding or comparing two numbers gives."""
+    work_out = types.BaseFunction.get_call_type
+    remembered = functools.cache(lambda function, context, kinds: work_out(function, context, kinds, {}))
+
+    def call_type(function: Any, context: Any, kinds: Any, keywords: Any) -> Any:
+        is_operator = getattr(function.typing_key, "__module__", None) == "_operator"
+        if is_operator and all(isinstance(kind, types.Number | types.Boolean) for kind in kinds):
+            return remembered(function, context, tuple(kinds))
+        return work_out(function, context, kinds, keywords)
+
+    types.BaseFunction.get_call_type = call_type
+
+
 def main() -> None:
     gc.disable()  # the process is short-lived, and the compiler's objects are many
     leave_kernels_to_this_process()
+    remember_operators()
     answers = os.dup(1)
     os.dup2(2, 1)  # so that nothing that a library prints is taken for one
     for line in sys.stdin:

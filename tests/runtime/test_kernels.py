@@ -1,13 +1,17 @@
+import contextlib
 import itertools
 import json
+import os
+import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
-from flowguard.runtime import compile_ahead
 from flowguard.runtime.compile_ahead import CALLS
 from flowguard.runtime.compiling import checked_kernel, checked_view, kernel
 from flowguard.runtime.fingerprints import Fingerprint
@@ -82,11 +86,21 @@ def test_a_fingerprint_changes_with_whatever_is_compiled_in_and_with_nothing_els
     assert fingerprint(first) == fingerprint("UNUSED = 3\n\n" + first)
 
 
-def test_a_signal_ends_the_wait_for_the_workers(monkeypatch):
-    monkeypatch.setattr(compile_ahead.STOPPING, "is_set", lambda: True)
-    progress = []
-    observer = compile_ahead.Observer()
-    observer.compiled = lambda *counts: progress.append(counts)
-    with compile_ahead.observing_compiler(observer), pytest.raises(KeyboardInterrupt):
-        compile_ahead._compile(CALLS.read_bytes().splitlines(keepends=True))
-    assert len(progress) == 1  # which only takes the bar away
+def test_the_first_run_shows_a_bar_and_can_be_stopped(command, examples, tmp_path):
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "NUMBA_CACHE_DIR": str(tmp_path)}
+    arguments = [*command, "scan", examples / "office.pcap"]
+    with psutil.Popen(arguments, stdout=subprocess.DEVNULL, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        shown = b""
+        while not re.search(rb"Compiling [^\n]*\d%", shown):
+            shown += os.read(screen, 1 << 16)
+        workers = [child for child in process.children() if "compile_worker" in child.cmdline()[-1]]
+        process.terminate()
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while part := os.read(screen, 1 << 16):
+                shown += part
+    os.close(screen)
+    assert process.returncode == 143 and b"Traceback" not in shown
+    assert workers and not any(worker.is_running() for worker in workers)
+    assert not list(tmp_path.rglob("compiled-*"))
