@@ -25,6 +25,7 @@ from flowguard.incidents.hosts import HostLog
 from flowguard.incidents.hourly import SOURCE, HourlyGroups, concatenate_groups, group_by_hour
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
 from flowguard.incidents.indicator_list import IndicatorList
+from flowguard.incidents.judged import Judged
 from flowguard.incidents.kept_flows import KEPT_COLUMNS, KEY_COLUMNS, KeptFlows
 from flowguard.incidents.keys import flow_keys, ranks, repeats
 from flowguard.incidents.leads import LeadLog, nominate
@@ -44,8 +45,13 @@ class Collector:
     """Give it whole hours at a time, in order, and the findings do not depend on how they were batched."""
 
     def __init__(
-        self, allow: AllowList | None = None, keep_all: bool = False, indicators: IndicatorList | None = None
+        self,
+        allow: AllowList | None = None,
+        keep_all: bool = False,
+        indicators: IndicatorList | None = None,
+        on_judged: Callable[[Judged], None] | None = None,
     ) -> None:
+        self._on_judged = on_judged
         self._indicators = indicators
         self._allow = allow or AllowList(())
         self._homes: dict[int, Sequence[Network]] = {}  # by timeline
@@ -91,6 +97,8 @@ class Collector:
             self._groups.append(groups)
             self._group_count += len(groups.votes)
         self._kept.add(flows, hourly)
+        if self._on_judged and inputs:
+            self._on_judged(Judged(scored, flows, hourly, inputs, home, self._allow, self._indicators))
         eligible = self._lead_scores(flows, flagged, inputs)
         self._leads.add(flows, nominate(flows, flagged, eligible), inputs, timeline)
         # An unanswered call home is worth telling. The probes of a scan and the flows of a flood are not.

@@ -101,6 +101,12 @@ class HostLog:
         histories = self._histories({one.ip for one in sought}) if sought else {}
         return [histories.get(one[:2], _History()).holder(*one[1:]) for one in sought]
 
+    def holders(self, sought: Sought) -> list[tuple[int, Host]]:
+        """Each machine that had the address during the period, and from when."""
+        history = self._histories({sought.ip}).get(sought[:2], _History())
+        starts = [sought.start, *(time for time in history.handovers if sought.start < time <= sought.end)]
+        return [(start, history.holder(sought.ip, start, sought.end)) for start in starts]
+
     def _histories(self, ips: set[str]) -> dict[tuple[int, str], "_History"]:
         histories: dict[tuple[int, str], _History] = defaultdict(_History)
         for seen in self._sightings:
@@ -122,7 +128,7 @@ class _History:
         self.seen: dict[int, list[Sighting]] = defaultdict(list)
 
     @cached_property
-    def _handovers(self) -> list[int]:
+    def handovers(self) -> list[int]:
         """When another machine took the address."""
         telling = self.seen[MAC] or self.seen[NAME] or self.seen[COMPUTER]
         machines = [(time, value.upper() if self.seen[MAC] else _short(value)) for time, value in telling]
@@ -132,8 +138,8 @@ class _History:
         """The machine that had the address at `start`, from what it showed around the period."""
         if not self.seen:
             return Host(ip, None, None, [])
-        turn = bisect_right(self._handovers, start)
-        taken, given_up = self._handovers[:turn][-1:], self._handovers[turn : turn + 1]
+        turn = bisect_right(self.handovers, start)
+        taken, given_up = self.handovers[:turn][-1:], self.handovers[turn : turn + 1]
         mac, name, computer, logins, alias = (
             self._between(kind, max([start - reach, *taken]), min([end + reach, *given_up]))
             for kind, reach in REACH.items()

@@ -25,6 +25,7 @@ from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.notices import Notice
+from flowguard.pipeline.onlooker import Batches, Onlooker
 from flowguard.pipeline.routing import RoutedFlows, Router
 from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
@@ -37,17 +38,21 @@ from flowguard.runtime.parallel import single_threaded_torch
 
 SHOWN_ERRORS, SHOWN_RANGES = 5, 8
 
-Batches = Iterable[tuple[InputSet, pa.Table]]
-
 
 def analyse(
-    input_sets: list[InputSet], batches: Batches, model: Model | None, settings: Settings, watcher: Watcher
+    input_sets: list[InputSet],
+    batches: Batches,
+    model: Model | None,
+    settings: Settings,
+    watcher: Watcher,
+    onlooker: Onlooker | None = None,
 ) -> Result:
     """`batches` holds one set's flows after another's. Without a model, each input gets its own."""
     sources = sorted((source for one in input_sets for source in one.sources), key=attrgetter("index"))
     reports = [source.report for source in sources]
     indicators = load_indicators(settings.indicators) if settings.indicators else None
-    collector = Collector(_allow_list(settings.allow, model), settings.keep_all, indicators)
+    batches, on_judged = (onlooker.read(batches), onlooker.judged) if onlooker else (batches, None)
+    collector = Collector(_allow_list(settings.allow, model), settings.keep_all, indicators, on_judged)
     # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
     scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
     slices = _slices(batches, Router(model, sources, settings.home), scoring_watcher)

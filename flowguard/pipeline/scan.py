@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from flowguard.pipeline.input_set import InputSet
+from flowguard.pipeline.onlooker import Onlooker
 from flowguard.pipeline.overwriting import refuse_to_replace, refuse_to_replace_evidence
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Watcher
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 BATCHES_AHEAD = 8
 
 
-def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = None) -> "Result":
+def scan(
+    paths: Sequence[str], settings: Settings, watcher: Watcher | None = None, onlooker: Onlooker | None = None
+) -> "Result":
     """Raises InputError if no input gives a flow. Otherwise each input's report tells of its own trouble."""
     watch = watcher or Watcher()
     model = None
@@ -52,7 +55,7 @@ def scan(paths: Sequence[str], settings: Settings, watcher: Watcher | None = Non
         )
         from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
-        result = analyse(input_sets, batches, model, settings, watch)
+        result = analyse(input_sets, batches, model, settings, watch, onlooker)
         return replace(result, notices=[*notices, *result.notices])
 
 
