@@ -193,8 +193,11 @@ def split_lines(block: bytes) -> pa.Array:
 
 def as_lines(texts: pa.Array) -> bytes:
     """One line for each text, whatever line breaks it holds."""
-    padded = pc.binary_join_element_wise(texts, "", " ")
-    ends = np.frombuffer(padded.buffers()[1], np.int32)[1 : len(texts) + 1]
-    block = bytearray(padded.buffers()[2][: ends[-1]]).replace(b"\n", b" ").replace(b"\r", b" ")
-    np.frombuffer(block, np.uint8)[ends - 1] = ord("\n")
-    return bytes(block)
+    ended = pc.binary_join_element_wise(texts, "", "\n")
+    ends = np.frombuffer(ended.buffers()[1], np.int32)[1 : len(texts) + 1]
+    block: bytes = ended.buffers()[2][: ends[-1]].to_pybytes()
+    if b"\r" not in block and count_lines(block) == len(texts):
+        return block
+    flat = bytearray(block).replace(b"\n", b" ").replace(b"\r", b" ")
+    np.frombuffer(flat, np.uint8)[ends - 1] = ord("\n")
+    return bytes(flat)

@@ -1,6 +1,7 @@
 """The items of a JSON document of any size: its top-level objects, or those of every list under one key."""
 
 import io
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,9 +29,11 @@ from flowguard.readers.inputs import Progress
 
 ITEM = "item"  # the one column: an object's JSON, or a string's text
 _MOST_KEYS = 8
+_USUAL_ITEM = 4096  # characters
 _LONGEST_OPENING = 200  # characters from a list's key to its bracket
 _LIST = re.compile(r'"([\w@.-]{1,40})"\s*:\s*\[\s*(?:\{|"[^"]{30})')
 _BETWEEN = re.compile(r"[\s,\[\ufeff]*")
+_BETWEEN_LISTS = re.compile(r"[\s,\[\]\ufeff]*")
 _PLAIN_TEXTS = re.compile(r'(?:"[^"\\]*+"\s*+(?:,\s*+|(?=\])))++')
 _FIRST_KEY = re.compile(r'\{\s*"[^"]*"')
 _NEXT_OBJECT, _NEXT_TEXT = r"\n[ \t]*(?=\{)|\}\s*,\s*(?=\{)", r'"\s*,\s*(?=")'
@@ -60,11 +63,9 @@ def is_document(start: str) -> bool:
     """As opposed to one object on each line."""
     if re.match(r'\s*\[|\s*\{[^}\n]*\n\s+"', start):
         return True
-    try:
-        end = DECODER.raw_decode(start, len(start) - len(start.lstrip()))[1]
-    except (ValueError, RecursionError):
-        return False
-    return bool(re.match(r"[ ,]*\{", start[end : end + 10]))
+    start = start.lstrip()
+    end = _decoded(start, 0)[1]
+    return end > 0 and bool(re.match(r"[ ,]*\{", start[end : end + 10]))
 
 
 def list_keys(start: str) -> list[str]:
@@ -109,12 +110,12 @@ class _Reader:
 
     def _list(self) -> Iterator[_Run]:
         while self._has_text():
-            between = _BETWEEN.match(self._text, self._at)
+            between = (_BETWEEN if self._opening else _BETWEEN_LISTS).match(self._text, self._at)
             if between and between.end() > self._at:
                 self._at = between.end()
             elif self._text[self._at] == "]":
                 self._at += 1
-                if self._opening and not self._is_lost:
+                if not self._is_lost:
                     return
             else:
                 yield self._texts() or self._objects() or self._one_item()
@@ -168,10 +169,8 @@ class _Reader:
 
     def _one_item(self) -> _Run:
         begin, line = self._at, self._line_here()
-        try:
-            item, self._at = DECODER.raw_decode(self._text, begin)
-        except (ValueError, RecursionError):
-            item = None
+        item, length = _decoded(self._text, begin)
+        self._at += length
         if isinstance(item, dict):
             return [self._text[begin : self._at]], [line]
         if isinstance(item, str) and self._opening and not self._is_lost:
@@ -187,6 +186,22 @@ class _Reader:
         following = re.compile(pattern).search(self._text, self._at + 1)
         self._at = following.end() if following else len(self._text)
         self._is_lost = not following or not (is_text or following.lastgroup)
+
+
+def _decoded(text: str, at: int) -> tuple[object, int]:
+    """The value that starts there and its length, or None and 0.
+
+    An error takes as long as the text before it, so the decoder is shown little more than it needs.
+    """
+    for size in (_USUAL_ITEM, 16 * _USUAL_ITEM, MAX_LINE):
+        try:
+            return DECODER.raw_decode(text[at : at + size])
+        except json.JSONDecodeError as error:
+            if error.pos < size // 2 and not error.msg.startswith("Unterminated"):
+                break
+        except RecursionError:
+            break
+    return None, 0
 
 
 def _piece(items: list[str | bytes | None], lines: list[int]) -> ParsedRows:
