@@ -176,3 +176,8 @@ def test_a_second_tools_lines_are_not_passed_over_in_silence(convert, write, sec
     records = [line for name in ("pan-os, syslog", second) for line in DIALECTS[name][0].splitlines()]
     result = convert(write(OF_TEXT[wrapper](records)))
     assert (result.status, len(result.flows)) == (4, 1) and "in another file" in result.stderr
+
+
+def test_a_line_copied_from_a_web_page_is_read(write):
+    first, *others = DIALECTS["aws"][0].splitlines()
+    assert_is_the_sample(*read(write, as_csv([first.replace(" ", "\N{NO-BREAK SPACE}"), *others])))

@@ -74,6 +74,8 @@ class Wrapped(TextFile):
 
     def _records(self, piece: pa.RecordBatch, wanted: Sequence[str]) -> ParsedRows:
         texts = pc.ascii_trim(piece[self.column].cast(pa.string()), " \r\n")
+        if not pc.all(pc.string_is_ascii(texts)).as_py():  # as when copied from a web console
+            texts = pc.replace_substring(texts, "\N{NO-BREAK SPACE}", " ")
         is_blank, texts = mask(pc.equal(texts, "")), texts.fill_null("")
         own = (self.inner.owns(texts) | mask(pc.equal(texts, UNREADABLE))) & ~is_blank
         rows = no_rows()
