@@ -61,6 +61,7 @@ def _once(words: Command) -> Cost:
             _bring_into_page_cache(word)
     command = [str(word) for word in words]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    environment.pop("OMP_NUM_THREADS", None)  # Arrow heeds it too, and only some of the peers do
     with tempfile.TemporaryDirectory(prefix="flowguard-speed-") as folder, tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=environment)

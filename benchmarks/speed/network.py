@@ -13,6 +13,7 @@ from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import describe
 from flowguard.features.windows import compact
 from flowguard.inference.devices import has_bfloat16
+from flowguard.inference.repeats import distinct_windows, first_copies_of
 from flowguard.inference.scorer import fast_network
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import Model
@@ -84,8 +85,13 @@ def main() -> None:
     for name, network in paths.items():
         rate, verdicts = work.run(network, network.batch, time.process_time)
         rows.append([name, f"{rate:,.0f}", at_least(rate / slow), agreement(verdicts, expected)])
-    print(f"{len(expected):,} flows of the ordinary capture on one core, identical windows included.\n")
+    print(f"{len(expected):,} flows of the ordinary capture on one core, with no screen, repeats included.\n")
     print(table(["Network", "Flows per CPU second", "Times the plain module", "Same verdict"], rows))
+    hours = Workload.of(sys.argv[1], sys.maxsize)
+    distinct, copies = distinct_windows(first_copies_of(hours.rows), hours.windows)
+    print(
+        f"\nOf the capture's first {len(copies):,} windows, {len(distinct) / len(copies):.1%} are distinct."
+    )
 
 
 if __name__ == "__main__":

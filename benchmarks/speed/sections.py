@@ -30,7 +30,7 @@ def nfdump(material: Material) -> str:
 
 
 def network(material: Material) -> str:
-    capture = material.ordinary(PACKETS // 10)
+    capture = material.ordinary(TEN_GIGABYTES // 10)  # several hours, between which windows could repeat
     return measure(sys.executable, "-m", "benchmarks.speed.network", capture).output.strip()
 
 
