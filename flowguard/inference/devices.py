@@ -7,8 +7,8 @@ import torch
 
 from flowguard.errors import ModelError, UsageError
 
-# With fewer flows for the whole network, the CPU is done before CUDA has started: see docs/gpu.md.
-FLOWS_WORTH_CUDA = 1_000_000
+# Eight cores judge so many in the few seconds that CUDA is likely to need to start: see docs/gpu.md.
+FLOWS_WORTH_CUDA = 300_000
 SCREENED_SHARE = 0.1  # of ordinary flows, about so many get past a screen
 
 

@@ -1,6 +1,7 @@
 """What a model finds in the traffic that a user calls normal. Only its doubtful alarms may be unlearnt."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,8 @@ from flowguard.incidents.incidents import Incident
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
 
-SURE_ODDS = 4  # times those of the model's threshold, for an incident's score
+SURE_ODDS = 4  # times those of the model's threshold, for a flow's score
+SURE_SHARE = 0.1  # of an incident's flows. Their mean would hide a long infection among its weaker calls.
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Review:
     doubtful: list[Incident]
     flagged: np.ndarray  # by flow, whatever the allow-list says
     left_out: np.ndarray  # by flow: those of the sure incidents, and the others between their hosts
+    suspect: np.ndarray  # by flow: all from the sure incidents' clients, which may hide more of the attack
 
 
 def review_baseline(
@@ -33,18 +36,31 @@ def review_baseline(
     collector = Collector(named_normal, keep_all=True)
     collector.add(flows.append_column("verdict", verdicts).append_column("score", pa.array(scores)))
     findings = collector.finish()
-    threshold = model.calibration.thresholds.get("normal", 0.5)
-    least = SURE_ODDS * threshold / (SURE_ODDS * threshold + 1 - threshold)
-    sure = [incident for incident in findings.incidents if incident.score >= least]
     reported = pa.concat_tables(findings.reported())
-    in_sure = np.asarray(pc.is_in(reported["incident"], pa.array([one.id for one in sure], pa.string())))
-    # An attack's first and last flows often stay just under the threshold.
+    ids = pa.array([incident.id for incident in findings.incidents], pa.string())
+    incident_of = np.asarray(pc.index_in(reported["incident"], ids).fill_null(len(ids)))  # past them if none
     hosts = Timeline.of(flows)
-    pairs = joint_ids(hosts.clients, hosts.servers)
-    left_out = np.isin(pairs, pairs[in_sure]) & np.asarray(reported["allowed_by"].is_null())
+    is_sure = _sure_incidents(model, incident_of, scores, len(ids))
+    suspect = np.isin(hosts.clients, hosts.clients[is_sure[incident_of]])
+    is_sure[incident_of[suspect & (incident_of < len(ids))]] = True  # an infected host's weaker incidents too
+
+    # An attack's first and last flows often stay just under the threshold.
+    pairs, allowed = joint_ids(hosts.clients, hosts.servers), np.asarray(reported["allowed_by"].is_valid())
+    left_out = np.isin(pairs, pairs[is_sure[incident_of]]) & ~allowed
     return Review(
-        sure,
-        [incident for incident in findings.incidents if incident.score < least],
+        list(compress(findings.incidents, is_sure)),
+        list(compress(findings.incidents, ~is_sure)),
         flagged=np.asarray(pc.not_equal(verdicts, BENIGN)),
         left_out=left_out,
+        suspect=left_out | (suspect & ~np.isin(pairs, pairs[allowed])),
     )
+
+
+def _sure_incidents(model: Model, incident_of: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """By incident, and then a no for the flows that are in none."""
+    threshold = model.calibration.thresholds.get("normal", 0.5)
+    least = SURE_ODDS * threshold / (SURE_ODDS * threshold + 1 - threshold)
+    sure_flows = np.bincount(incident_of, scores >= least, count + 1)
+    is_sure = sure_flows >= SURE_SHARE * np.bincount(incident_of, minlength=count + 1)
+    is_sure[count] = False
+    return is_sure

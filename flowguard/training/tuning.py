@@ -72,7 +72,7 @@ def tune(
     before = every.logits(model, device)
     review = review_baseline(model, flows, before, named_normal)
     _tell(review, watcher)
-    normal, before = every.take(~review.left_out), before[~review.left_out]
+    normal = every.take(~review.left_out)
     if len(normal) < LEAST_FLOWS:
         raise InputError(
             f"without those attacks, only {len(normal)} flows are left, and tuning needs {LEAST_FLOWS}"
@@ -80,21 +80,23 @@ def tune(
 
     watcher.stage("Simulating attacks to replay")
     replay = sample_scenes(SceneSources(), [seed], scenes, window)
-    mistaken = attack_odds(before, model.classes, model.calibration) > _threshold_odds(model) - BELOW
+    is_near = attack_odds(before, model.classes, model.calibration) > _threshold_odds(model) - BELOW
+    mistaken = is_near & ~review.suspect
     # Each part: its examples, its share of the batches, and whether the frozen model is corrected on it.
-    parts = [(replay, 0.4, False), (normal, 0.08, True), (normal.take(mistaken), 0.08, True)]
-    parts.append((every.take(review.left_out), 0.08, False))
+    parts = [(replay, 0.4, False), (every.take(review.suspect), 0.08, False)]
+    parts += [(every.take(~review.suspect), 0.08, True), (every.take(mistaken), 0.08, True)]
     parts.append((sample_scenes(SceneSources(brief=True), [seed, 3], 2 * scenes, window), 0.2, False))
     # The attacks that the user's traffic was taken for are the ones most easily forgotten.
     if resembled := tuple(np.unique(before[mistaken, 1:].argmax(axis=1) + 1).tolist()):
         alike = sample_scenes(SceneSources(simulated=resembled), [seed, 2], 2 * scenes, window)
         parts.append((alike.take(alike.labels != BENIGN), 0.7, False))
-    # The user's traffic varied as another day would vary it, and simulated attacks among its hosts.
-    rows = from_table(flows.select(SCHEMA.names), np.where(review.left_out, UNKNOWN, BENIGN))
-    own = sample_scenes(
-        SceneSources([(rows, 1)], home=(*PRIVATE_NETWORKS, *home)), [seed, 1], scenes // 5, window
-    )
-    parts += [(own.take(own.labels == BENIGN), 0.05, True), (own.take(own.labels != BENIGN), 0.1, False)]
+    if not review.suspect.all():
+        # The user's traffic varied as another day would vary it, and simulated attacks among its hosts.
+        rows = from_table(flows.select(SCHEMA.names), np.where(review.suspect, UNKNOWN, BENIGN))
+        own = sample_scenes(
+            SceneSources([(rows, 1)], home=(*PRIVATE_NETWORKS, *home)), [seed, 1], scenes // 5, window
+        )
+        parts += [(own.take(own.labels == BENIGN), 0.05, True), (own.take(own.labels != BENIGN), 0.1, False)]
     parts += [(Examples.of_flows(*attack, home, window), 0.1 / len(attacks), True) for attack in attacks]
     parts = [part for part in parts if len(part[0])]
     examples = Examples.concat(
@@ -109,7 +111,8 @@ def tune(
     Trainer(recipe, model.preprocessing, device, watcher).run(stage, copier, copier)
     watcher.stage("Recalibrating")
     after = normal.logits(tuned, device)
-    tuned = _recalibrated(tuned, after, replay.take(replay.labels != BENIGN).logits(tuned, device))
+    trusted = after[~review.suspect[~review.left_out]]
+    tuned = _recalibrated(tuned, trusted, replay.take(replay.labels != BENIGN).logits(tuned, device))
     tuned = with_decoder(recipe, tuned, examples, 2 * steps)
     tuned = with_screen(tuned, examples, seed, device, watcher)
     scores = judge(after, model.classes, tuned.calibration)[1]
@@ -174,7 +177,7 @@ def _recalibrated(model: Model, normal: np.ndarray, attacks: np.ndarray) -> Mode
     for sensitivity, limit in calibration.thresholds.items():
         affordable = np.quantile(np.append(hostile[hostile > limit], 1), RECALL_SPENT)
         raised[sensitivity] = float(
-            np.clip(np.quantile(ordinary, 1 - FALSE_ALARMS[sensitivity]), limit, affordable)
+            np.clip(np.quantile(np.append(ordinary, 0), 1 - FALSE_ALARMS[sensitivity]), limit, affordable)
         )
     return replace(model, calibration=replace(calibration, thresholds=raised))
 
@@ -186,6 +189,7 @@ def _tell(review: Review, watcher: Watcher) -> None:
         if len(incidents) > LISTED_INCIDENTS:
             watcher.notice(f"warning: {what}: {len(incidents) - LISTED_INCIDENTS:,} more, which `scan` lists")
     if review.sure:
+        watcher.notice("nothing from the sources of those left out is learnt as normal")
         watcher.notice("if any that was left out is normal, name it in a file for --allow, and tune again")
     if review.doubtful:
         watcher.notice("if any that is being learnt is a real attack, tune again on traffic without it")
