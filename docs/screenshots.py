@@ -17,8 +17,9 @@ from rich.terminal_theme import TerminalTheme
 
 import flowguard
 from flowguard.reports.formats import render
-from flowguard.reports.formats.table import WIDTH, draw
+from flowguard.reports.formats.table import draw
 from flowguard.reports.result import Result
+from flowguard.reports.terminal.lines import WIDTH
 
 DOCS = Path(__file__).resolve().parent
 EXAMPLE = "examples/office.pcap"

@@ -10,6 +10,7 @@ import typer
 
 from flowguard.cli.convert import convert
 from flowguard.cli.evaluate import evaluate
+from flowguard.cli.explain import explain
 from flowguard.cli.help_text import Command, Group
 from flowguard.cli.models import models
 from flowguard.cli.progress import fail
@@ -77,7 +78,7 @@ def _with_statuses(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _command in (scan, convert, train, evaluate, tune, models):
+for _command in (scan, explain, convert, train, evaluate, tune, models):
     app.command(cls=Command)(_with_statuses(_command))
 
 

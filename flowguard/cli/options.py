@@ -23,6 +23,12 @@ class Device(StrEnum):
     mps = "mps"
 
 
+class Sensitivity(StrEnum):
+    low = "low"
+    normal = "normal"
+    high = "high"
+
+
 Inputs = Annotated[
     list[str],
     typer.Argument(
@@ -51,6 +57,27 @@ MappingOption = Annotated[
         metavar="FILE",
         help="Says which column is which, in a table of unknown layout.",
         rich_help_panel=READING,
+    ),
+]
+ModelOption = Annotated[
+    str,
+    typer.Option(
+        "--model", metavar="NAME|DIR", help="A shipped model or a model's folder. auto suits each input."
+    ),
+]
+SensitivityOption = Annotated[
+    Sensitivity, typer.Option("--sensitivity", help="high finds more attacks, and raises more false alarms.")
+]
+AllowOption = Annotated[
+    Path | None,
+    typer.Option("--allow", metavar="FILE", help="Rules for traffic that is never to be flagged."),
+]
+IndicatorsOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--indicators",
+        metavar="FILE",
+        help="Addresses, ranges, domains, JA3 and JA4 to flag wherever they appear. Repeatable.",
     ),
 ]
 HomeNetOption = Annotated[

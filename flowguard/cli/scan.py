@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 import typer
 
 from flowguard.cli import options
-from flowguard.cli.options import Device, Meter
-from flowguard.cli.progress import progress_display, say, warn
-from flowguard.cli.status import Status, reading_status, show_trouble
+from flowguard.cli.options import Device, Meter, Sensitivity
+from flowguard.cli.progress import progress_display, say
+from flowguard.cli.status import Status, reading_status, show_result_trouble
 from flowguard.errors import UsageError
 from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
 from flowguard.runtime.files import atomic_output, writing
@@ -23,12 +22,6 @@ if TYPE_CHECKING:
 
 output_option = partial(typer.Option, rich_help_panel="Output")
 speed_option = partial(typer.Option, rich_help_panel="Speed")
-
-
-class Sensitivity(StrEnum):
-    low = "low"
-    normal = "normal"
-    high = "high"
 
 
 def scan(
@@ -67,23 +60,10 @@ def scan(
     meter: options.MeterOption = Meter.builtin,
     timezone: options.TimezoneOption = None,
     mapping: options.MappingOption = None,
-    model: Annotated[
-        str,
-        typer.Option(metavar="NAME|DIR", help="A shipped model or a model's folder. auto suits each input."),
-    ] = "auto",
-    sensitivity: Annotated[
-        Sensitivity, typer.Option(help="high finds more attacks, and raises more false alarms.")
-    ] = Sensitivity.normal,
-    allow: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Rules for traffic that is never to be flagged.")
-    ] = None,
-    indicators: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE",
-            help="Addresses, ranges, domains, JA3 and JA4 to flag wherever they appear. Repeatable.",
-        ),
-    ] = None,
+    model: options.ModelOption = "auto",
+    sensitivity: options.SensitivityOption = Sensitivity.normal,
+    allow: options.AllowOption = None,
+    indicators: options.IndicatorsOption = None,
     home_net: options.HomeNetOption = None,
     device: options.DeviceOption = Device.auto,
     jobs: Annotated[
@@ -152,11 +132,8 @@ def _destination(output: Path | None) -> AbstractContextManager[BinaryIO]:
 
 
 def _sum_up(result: "Result", shown: bool) -> None:
-    """Trouble and the closing count, on stderr. A table on the terminal has already `shown` the trouble."""
+    """Trouble and the closing count, on stderr."""
     from flowguard.reports.overview import closing_line
 
-    if not (shown and sys.stderr.isatty()):
-        show_trouble(result.inputs)
-        for notice in result.notices:
-            warn(notice)
+    show_result_trouble(result, shown)
     say(closing_line(result))

@@ -1,10 +1,15 @@
 """How a command ends: what went wrong with its inputs, and its exit status."""
 
+import sys
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from flowguard.cli.progress import fail, warn
 from flowguard.readers.inputs import InputReport
+
+if TYPE_CHECKING:
+    from flowguard.reports.result import Result
 
 
 class Status(IntEnum):
@@ -23,6 +28,14 @@ def show_trouble(reports: Sequence[InputReport]) -> None:
             fail(f"{report.path}: {report.error}")
         for notice in report.notices:
             warn(f"{report.path}: {notice}")
+
+
+def show_result_trouble(result: "Result", shown: bool) -> None:
+    """A table on the terminal has already `shown` it."""
+    if not (shown and sys.stderr.isatty()):
+        show_trouble(result.inputs)
+        for notice in result.notices:
+            warn(notice)
 
 
 def reading_status(reports: Sequence[InputReport]) -> Status:

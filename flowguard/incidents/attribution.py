@@ -34,13 +34,22 @@ class ModelInputs:
 
 @dataclass(frozen=True)
 class Influence:
-    """One feature's push toward an attack verdict."""
+    """One feature's push toward an attack verdict, or away from one."""
 
     feature: str
     weight: float  # log-odds
     value: float  # in the explained flows, in the feature's own unit
     level: str | None  # the value's name, if the feature is a category
     is_field: bool = False  # an export's own column, not one of the behaviour features
+
+
+@dataclass(frozen=True)
+class Balance:
+    """What pushed a flow's score each way, strongest first."""
+
+    toward: list[Influence]  # an attack
+    away: list[Influence]
+    earlier: float  # the log-odds that the earlier flows of its window added
 
 
 class Explainer:
@@ -72,6 +81,19 @@ class Explainer:
 
         Groups whose incident is -1 are left out.
         """
+        for incident, (own, earlier), values in self._attributed(incident_of, flows):
+            yield incident, self._influences(own + earlier, values)
+
+    def weigh(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, Balance]]:
+        """As `explain`, but both ways, and with a flow's own inputs apart from the rest of its window."""
+        for incident, (own, earlier), values in self._attributed(incident_of, flows):
+            toward, away = self._influences(own, values), self._influences(-own, values)
+            yield incident, Balance(toward, away, float(earlier.sum()))
+
+    def _attributed(
+        self, incident_of: np.ndarray, flows: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Incidents with their flows' mean weights, as `_attribute` gives them, and those flows' values."""
         incident = incident_of[np.concatenate(self._groups)]
         thorough = among_largest(flows, THOROUGH_INCIDENTS)[incident]
         wanted = ranks(incident + 1, np.concatenate(self._sizes)) < np.where(thorough, EXPLAINED_FLOWS, 1)
@@ -81,7 +103,7 @@ class Explainer:
         values, present = self._load(wanted)
         incident, thorough = incident[wanted], thorough[wanted]
 
-        weights = np.empty((len(values), len(self._layout.names)))
+        weights = np.empty((len(values), 2, len(self._layout.names)))
         for rows, steps in ((np.flatnonzero(thorough), STEPS), (np.flatnonzero(~thorough), 1)):
             for offset in range(0, len(rows), BLOCK):
                 block = rows[offset : offset + BLOCK]
@@ -90,7 +112,7 @@ class Explainer:
         own_values = replace(self._layout, values=values[:, -1]).decoded()
         order = np.argsort(incident, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(incident[order])) + 1):
-            yield int(incident[rows[0]]), self._influences(weights[rows].mean(axis=0), own_values[rows])
+            yield int(incident[rows[0]]), weights[rows].mean(axis=0), own_values[rows]
 
     def _load(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts, offset = [], 0
@@ -105,8 +127,9 @@ class Explainer:
         return values.reshape(*present.shape, -1), present
 
     def _attribute(self, values: np.ndarray, present: np.ndarray, steps: int) -> np.ndarray:
-        """Each feature's share of the log-odds of attack, summed over the window: [windows, features].
+        """Each feature's share of the log-odds of attack: [windows, 2, features].
 
+        The judged flow's comes first, and then the sum for the earlier flows of its window.
         Inputs are z-scores, so the path starts at zero, the average training flow.
         """
         import torch
@@ -126,7 +149,8 @@ class Explainer:
             odds = logits[:, attacks].logsumexp(dim=1) - logits[:, benign]
             (gradient,) = torch.autograd.grad(odds.sum(), rows)
         per_row = gradient.cpu().numpy().reshape(steps, *inputs.shape).mean(axis=0) * inputs
-        per_window = (per_row[index] * present[..., None]).sum(axis=1)
+        per_place = per_row[index] * present[..., None]
+        per_window = np.stack([per_place[:, -1], per_place[:, :-1].sum(axis=1)], axis=1)
         return per_window @ (np.array(model.preprocessing.sources)[:, None] == np.array(self._layout.names))
 
     def _influences(self, weights: np.ndarray, own_values: np.ndarray) -> list[Influence]:

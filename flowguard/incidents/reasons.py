@@ -84,13 +84,16 @@ def listed_reason(entries: list[str]) -> Reason:
     return Reason(f"on the indicator list{named}", None, None)
 
 
+def topic_of(influence: Influence) -> tuple[str, ...]:
+    statistic = phrases.statistic_of(influence.feature)
+    return (influence.feature,) if influence.is_field else _TOPIC_OF.get(statistic, (statistic,))
+
+
 def explain(stats: IncidentStats, influences: list[Influence]) -> list[Reason]:
     """`influences` come strongest first, and so do the reasons."""
     topics: dict[tuple[str, ...], list[Influence]] = {}
     for influence in influences:
-        statistic = phrases.statistic_of(influence.feature)
-        topic = (influence.feature,) if influence.is_field else _TOPIC_OF.get(statistic, (statistic,))
-        topics.setdefault(topic, []).append(influence)
+        topics.setdefault(topic_of(influence), []).append(influence)
     weights = {topic: sum(one.weight for one in members) for topic, members in topics.items()}
     whole = sum(weights.values())
 

@@ -33,11 +33,11 @@ def closing_line(result: Result) -> str:
     return printable(f"{result.headline}. {extent(result)}. Model: {models or 'none'}.")
 
 
-def first_few(names: Sequence[str], shown: int, count: int | None = None) -> str:
+def first_few(names: Sequence[str], shown: int, count: int | None = None, separator: str = ", ") -> str:
     """`a, b and 7 more`. `count` is how many there are, if `names` lacks some."""
     listed = names[:shown]
     more = (len(names) if count is None else count) - len(listed)
-    return ", ".join(listed) + (f" and {more:,} more" if more > 0 else "")
+    return separator.join(listed) + (f" and {more:,} more" if more > 0 else "")
 
 
 def who(host: Host) -> str:

@@ -95,8 +95,8 @@ def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
         "verdict": incident.verdict,
         "severity": incident.severity,
         "score": incident.score,
-        "start": _timestamp(incident.start),
-        "end": _timestamp(incident.end),
+        "start": timestamp(incident.start),
+        "end": timestamp(incident.end),
         "flows": incident.flows,
         "packets": total(profile, "packets"),
         "bytes": total(profile, "bytes"),
@@ -130,21 +130,21 @@ def case_record(case: Case) -> dict[str, Any]:
         "id": case.id,
         "severity": case.severity,
         "summary": case.summary,
-        "start": _timestamp(case.start),
-        "end": _timestamp(case.end),
+        "start": timestamp(case.start),
+        "end": timestamp(case.end),
         "hosts": case.hosts,
-        "infected": [host_record(one.host) | {"since": _timestamp(one.since)} for one in case.infected],
+        "infected": [host_record(one.host) | {"since": timestamp(one.since)} for one in case.infected],
         "outcomes": case.outcomes,
         "incidents": case.incidents,
-        "steps": [vars(step) | {"start": _timestamp(step.start)} for step in case.steps],
+        "steps": [vars(step) | {"start": timestamp(step.start)} for step in case.steps],
         "indicators": case.indicators,
     }
 
 
 def lead_record(lead: Lead, paths: list[str]) -> dict[str, Any]:
     return vars(lead) | {
-        "start": _timestamp(lead.start),
-        "end": _timestamp(lead.end),
+        "start": timestamp(lead.start),
+        "end": timestamp(lead.end),
         "hosts": list(map(host_record, lead.hosts)),
         "input": paths[lead.input],
     }
@@ -154,5 +154,5 @@ def host_record(host: Host) -> dict[str, Any]:
     return {"ip": host.ip, "mac": host.mac, "name": host.name, "users": host.users}
 
 
-def _timestamp(moment: datetime | None) -> str | None:
+def timestamp(moment: datetime | None) -> str | None:
     return moment.isoformat(timespec="microseconds").replace("+00:00", "Z") if moment else None

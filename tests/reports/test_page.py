@@ -134,7 +134,10 @@ def test_without_incidents_the_leads_come_first(show, width):
     assert "2 leads worth a look" in page.inner_text("header") and is_in_view(page, "#leads h2")
     assert "a name that few look up" in page.inner_text(".lead ul")
     page.fill("#search", "198.51.100.1")
-    assert page.locator(".lead code").all_text_contents() == ["ip.addr == 198.51.100.1"]
+    assert page.locator(".lead code").all_text_contents() == [
+        "flowguard explain INPUT... --host 10.0.0.9 --peer 198.51.100.1 --model general",
+        "ip.addr == 198.51.100.1",
+    ]
 
 
 @at_both_widths

@@ -58,6 +58,12 @@ function leadItem(lead) {
     element("p", "summary", element("span", "tag", `score ${lead.score.toFixed(2)}`), " ", linked(lead.summary)),
     element("ul", "", lead.reasons.map((reason) => element("li", "", reason))));
   const filter = element("details", "", element("summary", "", "Filter"), filterBox(lead.filter));
-  const about = facts({ When: period(lead), "Local host": lines(lead.who.map(linked)), Input: lead.input, Wireshark: filter });
+  const about = facts({
+    When: period(lead),
+    "Local host": lines(lead.who.map(linked)),
+    Input: lead.input,
+    "For and against": filterBox(lead.command),
+    Wireshark: filter,
+  });
   return element("article", "lead pair", why, about);
 }

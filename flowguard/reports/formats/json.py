@@ -24,7 +24,14 @@ def write_without_flows(result: Result, stream: BinaryIO) -> None:
 
 def _head(result: Result) -> bytes:
     """The document as far as the opening of its `flows`."""
-    head = {
+    head = opening_members(result) | {"incidents": result.incident_records()}
+    members = "".join(f'"{name}":{compact_json(value)},\n' for name, value in head.items())
+    return f'{{{members}"flows":['.encode()
+
+
+def opening_members(result: Result) -> dict[str, Any]:
+    """What made the document, and from what."""
+    return {
         "schema_version": SCHEMA_VERSION,
         "tool": {"name": "flowguard", "version": __version__},
         "settings": dict(result.settings),
@@ -36,10 +43,7 @@ def _head(result: Result) -> bytes:
         "inputs": [
             _input(report, path) for report, path in zip(result.inputs, result.paths.to_pylist(), strict=True)
         ],
-        "incidents": result.incident_records(),
     }
-    members = "".join(f'"{name}":{compact_json(value)},\n' for name, value in head.items())
-    return f'{{{members}"flows":['.encode()
 
 
 def _input(report: InputReport, path: str) -> dict[str, Any]:

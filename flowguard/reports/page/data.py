@@ -14,6 +14,7 @@ from flowguard.incidents.wording import volume
 from flowguard.protocols.ip import PROTOCOL_NAMES
 from flowguard.reports import overview
 from flowguard.reports.answer import case_outcomes, case_title
+from flowguard.reports.commands import explain_command
 from flowguard.reports.page import flows
 from flowguard.reports.result import Result
 
@@ -40,7 +41,7 @@ def page_data(result: Result) -> dict[str, Any]:
             {name: record[name] for name in RECORD_FIELDS} | _incident(one) | {"sample": samples[one.id]}
             for one, record in zip(result.incidents, result.incident_records(), strict=True)
         ],
-        "leads": [_lead(lead, result.paths[lead.input].as_py()) for lead in result.leads],
+        "leads": [_lead(lead, result) for lead in result.leads],
         "columns": flows.COLUMNS,
         "benign": flows.benign_flows(result),
     }
@@ -149,7 +150,7 @@ def _lanes(incident: Incident) -> list[str]:
     return list(dict.fromkeys(lanes)) or [side.first for side in sides if side.first][:1]
 
 
-def _lead(lead: Lead, path: str) -> dict[str, Any]:
+def _lead(lead: Lead, result: Result) -> dict[str, Any]:
     return _times(lead) | {
         "hosts": [lead.src_ip, lead.dst_ip],
         "port": lead.dst_port,
@@ -159,5 +160,6 @@ def _lead(lead: Lead, path: str) -> dict[str, Any]:
         "reasons": lead.reasons,
         "who": overview.known_hosts(lead.hosts),
         "filter": lead.filter,
-        "input": path,
+        "input": result.paths[lead.input].as_py(),
+        "command": " ".join(explain_command(result, lead.src_ip, lead.dst_ip, lead.input)),
     }

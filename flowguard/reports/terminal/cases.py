@@ -6,12 +6,14 @@ from datetime import datetime
 
 from flowguard.incidents.cases.case import Case, Step
 from flowguard.incidents.incidents import Incident
+from flowguard.incidents.leads import Lead
 from flowguard.incidents.wording import counted
 from flowguard.reports import overview
 from flowguard.reports.answer import case_outcomes, case_title
+from flowguard.reports.commands import explain_command
 from flowguard.reports.result import Result
 from flowguard.reports.terminal.incidents import incident_lines, reason_lines, shortened
-from flowguard.reports.terminal.lines import BULLET, STYLES, Line, labelled, more
+from flowguard.reports.terminal.lines import BULLET, STYLES, Line, command_lines, labelled, more
 
 TOLD_CASES, LISTED_CASES = 3, 8
 STEPS_IN_ALL = 20  # after so many, no further case is begun
@@ -39,6 +41,17 @@ def case_lines(result: Result, in_full: bool) -> Iterator[Line]:
         yield from more(len(rest) - LISTED_CASES, "cases")
 
 
+def cases_in_part(cases: list[Case], result: Result, explained: list[Incident]) -> Iterator[Line]:
+    """Cases that hold only some of their steps, without what came of them as a whole."""
+    ids = {one.id for one in explained[:EXPLAINED_INCIDENTS]}
+    teller = _Teller({one.id: one for one in result.incidents}, ids, in_full=False)
+    for case in cases[:TOLD_CASES]:
+        yield Line()
+        yield from teller.heading(case)
+        yield from teller.steps(case)
+    yield from more(len(cases) - TOLD_CASES, "cases")
+
+
 @dataclass(frozen=True)
 class _Teller:
     incidents: dict[str, Incident]  # by id
@@ -50,13 +63,16 @@ class _Teller:
         name = case.incidents[0] if len(case.incidents) == 1 else case.id
         yield Line("", ", ".join(filter(None, [name, overview.period(case.start, case.start)])), style="dim")
 
-    def tell(self, case: Case) -> Iterator[Line]:
+    def heading(self, case: Case) -> Iterator[Line]:
         yield Line(case.severity.upper(), case_title(case, self.incidents), STYLES[case.severity], "bold")
         yield Line("", ", ".join(filter(None, [case.id, overview.period(case.start, case.end)])), style="dim")
+
+    def tell(self, case: Case) -> Iterator[Line]:
+        yield from self.heading(case)
         yield from self._listed("host", overview.known_hosts(case.local_hosts), SHOWN_HOSTS)
         outcomes = [BULLET + outcome for outcome in case_outcomes(case)]
         yield from self._listed("outcome", outcomes, SHOWN_OUTCOMES, "red" if case.outcomes else "")
-        yield from self._steps(case)
+        yield from self.steps(case)
         if names := list(map(_defanged, case.indicators)):
             shown = names if self.in_full else list(map(shortened, names[:SHOWN_INDICATORS]))
             yield Line("  IOCs", overview.first_few(shown, len(shown), len(names)))
@@ -66,7 +82,7 @@ class _Teller:
         yield from labelled(f"  {noun}", shown, style=style)
         yield from more(len(texts) - len(shown))
 
-    def _steps(self, case: Case) -> Iterator[Line]:
+    def steps(self, case: Case) -> Iterator[Line]:
         untold = dict.fromkeys(case.incidents)
         day, next_place = _day(case.start), 0
         for place in range(len(case.steps)) if self.in_full else overview.key_steps(case):
@@ -119,12 +135,26 @@ def lead_lines(result: Result, in_full: bool) -> Iterator[Line]:
     yield Line()
     yield Line("Leads", f"{counted(len(result.leads), 'conversation')} not flagged, but worth a look", "bold")
     for lead in shown:
-        yield Line(f"  {lead.score:.2f}", lead.summary, "yellow", "" if brief else "bold")
-        yield from reason_lines(lead.reasons if in_full else lead.reasons[: 1 if brief else LEAD_REASONS])
-        if not brief:
-            yield from labelled("  host", overview.known_hosts(lead.hosts))
-            if lead.start:
-                yield Line("  when", overview.period(lead.start, lead.end))
+        if brief:
+            yield from lead_in_brief(lead)
+            continue
+        yield Line(f"  {lead.score:.2f}", lead.summary, "yellow", "bold")
+        yield from reason_lines(lead.reasons if in_full else lead.reasons[:LEAD_REASONS])
+        yield from labelled("  host", overview.known_hosts(lead.hosts))
+        if lead.start:
+            yield Line("  when", overview.period(lead.start, lead.end))
         if in_full:
             yield Line("  filter", lead.filter, style="dim", whole=True)
+            yield from _command(result, lead)
     yield from more(len(result.leads) - len(shown), "leads")
+    if not in_full:
+        yield from _command(result, shown[0])
+
+
+def lead_in_brief(lead: Lead) -> Iterator[Line]:
+    yield Line(f"  {lead.score:.2f}", lead.summary, "yellow")
+    yield from reason_lines(lead.reasons[:1])
+
+
+def _command(result: Result, lead: Lead) -> Iterator[Line]:
+    return command_lines("  next", explain_command(result, lead.src_ip, lead.dst_ip, lead.input))

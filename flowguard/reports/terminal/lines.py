@@ -3,8 +3,9 @@
 Everything is drawn as `Text`, never as markup, and colour only repeats what the words say.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import io
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -14,6 +15,8 @@ from flowguard.classes import SEVERITIES
 from flowguard.reports.text import printable
 
 GUTTER = 10
+WIDTH, LEAST_WIDTH, MAX_WIDTH = 80, 40, 120
+SCREEN_LINES = 50
 BULLET = "- "
 STYLES = dict(zip(SEVERITIES, ("bold cyan", "bold yellow", "bold red", "bold magenta"), strict=True))
 
@@ -32,9 +35,37 @@ def labelled(label: str, texts: Iterable[str], label_style: str = "dim", style: 
         yield Line("" if number else label, text, label_style, style)
 
 
+def command_lines(label: str, pieces: list[str]) -> Iterator[Line]:
+    """A command, broken where a shell lets it go on, so that it can be pasted."""
+    rows = pieces[:1]
+    for piece in pieces[1:]:
+        if cell_len(f"{rows[-1]} {piece} \\") > WIDTH - GUTTER:
+            rows[-1] += " \\"
+            rows.append(f"  {piece}")
+        else:
+            rows[-1] += f" {piece}"
+    return (line._replace(whole=True) for line in labelled(label, rows, style="dim"))
+
+
 def more(count: int, what: str = "") -> Iterator[Line]:
     if count > 0:
         yield Line("", f"and {count:,} more {what}", style="dim")
+
+
+def write_drawn(stream: BinaryIO, draw: Callable[[Console], None]) -> None:
+    """Lets `draw` print to a console that suits the stream: a terminal, or else a file."""
+    terminal, text, screen = stream.isatty(), io.StringIO(), Console(stderr=True)
+    width, height = (min(screen.width, MAX_WIDTH), screen.height) if terminal else (WIDTH, SCREEN_LINES)
+    draw(Console(file=text, force_terminal=terminal, width=max(width, LEAST_WIDTH), height=height))
+    stream.write(text.getvalue().encode())
+
+
+def draw_lines(console: Console, lines: Iterable[Line], answer: Iterable[Line]) -> None:
+    """The `answer`, with which the lines begin, is repeated if it scrolls out of sight."""
+    page = as_text(lines, console)
+    if page.plain.count("\n") >= console.height:
+        page += as_text([Line(), *answer], console)
+    console.print(page, soft_wrap=True, end="")
 
 
 def as_text(lines: Iterable[Line], console: Console) -> Text:

@@ -1,0 +1,1 @@
+"""What `explain` writes: a view for the terminal, and a JSON document."""
