@@ -32,12 +32,26 @@ def at_rows(values: pa.Array, rows: np.ndarray) -> pa.Array:
 
 def from_parts(parts: Sequence[Part], count: int) -> pa.Array:
     """A column of `count` rows. Each takes the first value that a part gives it, other than null."""
+    if len(parts) == 1 and _is_number(parts[0].values.type):
+        return _spread(*parts[0], count)
     places, end = np.full(count, -1, np.int32), sum(len(part.rows) for part in parts)
     for rows, values in reversed(parts):
         end -= len(rows)
         known = np.flatnonzero(np.asarray(values.is_valid()))
         places[rows[known]] = end + known
     return at_rows(pa.concat_arrays([part.values for part in parts]), places)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def _spread(rows: np.ndarray, values: pa.Array, count: int) -> pa.Array:
+    """Arrow's `take` is slow where about half the rows are null."""
+    numbers = np.frombuffer(values.buffers()[1], values.type.to_pandas_dtype(), values.offset + len(values))
+    spread, known = np.zeros(count, numbers.dtype), np.zeros(count, bool)
+    spread[rows], known[rows] = numbers[values.offset :], np.asarray(values.is_valid())
+    return nullable(spread, known)
 
 
 def first_known(*columns: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
