@@ -31,7 +31,7 @@ _COLUMNS = [
 class Deed:
     """Bits, as plain integers: an IntFlag is slow to test. Each is the client's doing, unless it says not."""
 
-    LOGIN = 1 << 0  # an accepted one, and not a machine's own
+    LOGIN = 1 << 0  # an accepted one, and neither a machine's own nor a null session
     REFUSED_LOGIN = 1 << 1
     DOWNLOAD = 1 << 2  # a program, from the server to the client
     PUSH = 1 << 3  # a program from the client to the server, as all that the connection carries
@@ -83,7 +83,7 @@ def file_names(flows: pa.Table) -> pa.ChunkedArray:
 
 def _logins(flows: pa.Table) -> dict[int, np.ndarray]:
     accepted = np.asarray(flows["login_accepted"].fill_null(False))
-    accepted = accepted & ~_any_bit(flows, "logon_signs", LogonSign.MACHINE)
+    accepted = accepted & ~_any_bit(flows, "logon_signs", LogonSign.MACHINE | LogonSign.ANONYMOUS)
     return {
         Deed.LOGIN: accepted | _any_bit(flows, "http_signs", Sign.LOGIN_AFTER_REFUSAL),
         Deed.REFUSED_LOGIN: _any_bit(flows, "logins_refused", -1)

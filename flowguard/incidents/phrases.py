@@ -223,6 +223,10 @@ def name(influence: Influence, stats: IncidentStats) -> str | None:
     return f"{kind} ({names.first})" if kind and names.distinct == 1 else kind
 
 
+def agent(influence: Influence, stats: IncidentStats) -> str | None:
+    return "a request with no User-Agent" if influence.level == "no program" else as_seen(influence)
+
+
 def unnamed(influence: Influence, stats: IncidentStats) -> str | None:
     """Nobody looks up a resolver."""
     return None if (stats.profile.services.first or 0) & 0xFFFF == 53 else as_seen(influence)

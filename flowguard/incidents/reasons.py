@@ -23,6 +23,8 @@ UNTOLD = re.compile(
     r"(src|dst)_(syn|fin|psh|urg|inside|size_max|size_spread)|src_(ack|rst)|packet_share|pause_share|gap_spread"
     r"|twoway_(clients|ports)_\w+|\w+_(neighbours|burstiness|overlap)_\w+"
 )
+# An HTTP header and the kind of a name can show the same thing.
+BARE_ADDRESS = re.compile(r"^a bare address|an address, not a name")
 # True of much ordinary traffic too. They are told only when there is little else to tell.
 COMMONPLACE = {
     "service",
@@ -58,6 +60,7 @@ TOPICS: dict[tuple[str, ...], Phrase] = {
     ("crafted",): phrases.crafted,
     PROGRAMS: phrases.program,
     ("name_kind",): phrases.name,
+    ("http_agent",): phrases.agent,
     ("unnamed",): phrases.unnamed,
     # A count over a host's flows adds nothing to the same sign in the incident's own.
     ("executions", "rpc_service_made", "rpc_service_started", "rpc_services"): phrases.as_seen,
@@ -135,6 +138,8 @@ def _worded(
 
 def _repeats(text: str, topic: tuple[str, ...], told: list[Reason]) -> bool:
     """`1,000 flows` adds nothing to `1,000 ports`."""
+    if BARE_ADDRESS.search(text) and any(BARE_ADDRESS.search(one.text) for one in told):
+        return True
     return any(
         one.text == text or (topic[0] == "flows" and one.text.split()[0] == text.split()[0]) for one in told
     )

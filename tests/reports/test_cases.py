@@ -1,5 +1,6 @@
 """Cases, on made-up flows with chosen verdicts."""
 
+import ipaddress
 import json
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from flowguard.incidents.collector import Collector
 from flowguard.protocols.exchanges import Speech
 from flowguard.protocols.http_columns import Sign
-from flowguard.protocols.ip import ACK, UDP
+from flowguard.protocols.ip import ACK, RST, UDP
+from flowguard.protocols.logons import LogonSign
 from flowguard.protocols.rpc_tables import Operation
 from flowguard.protocols.smb_messages import SmbSign
 from tests.reports import scored
@@ -327,3 +329,109 @@ def test_siem_events_have_the_case_and_who_the_host_was(incidents):
     assert {f"flowguardCase={case}", "shost=Desk-1", "suser=ann"} < set(
         rendered(result, "cef", incidents).split()
     )
+
+
+@pytest.mark.parametrize(
+    ("server", "port"),
+    [("239.255.255.250", 1900), ("ff02::fb", 5353), ("8.8.8.8", 443), ("10.0.0.255", 7000)],
+)
+def test_an_address_that_is_everyones_is_no_indicator_and_joins_nothing(server, port):
+    cases = cases_of(*(beacon(one, server, port, **UNANSWERED) for one in (DESK, "10.7.0.1")))
+    assert [case.indicators for case in cases] == [[], []]
+
+
+def test_a_private_address_outside_the_home_network_is_no_indicator():
+    collector = Collector()
+    collector.add(flows(3, "exploit", "192.168.7.7", SERVER, 80), home=[ipaddress.ip_network("10.0.0.0/24")])
+    assert collector.finish().cases[0].indicators == []
+
+
+def test_a_victim_with_a_public_address_is_no_indicator_when_it_attacks_in_turn():
+    victim = "192.0.2.80"
+    onward = port_scan(50, source=victim, target=CONTROLLER, at=600)
+    (case,) = cases_of(flows(3, "exploit", OUTSIDER, victim, 80), onward)
+    assert case.indicators == [OUTSIDER]
+
+
+def test_a_popular_server_is_no_indicator_where_one_flow_lacks_its_name():
+    (case,) = cases_of(flows(1, "benign", DESK, CONTROLLER, 443, at=-9, hostname="www.google.com"), beacon())
+    assert case.indicators == []
+
+
+def test_the_sites_own_domain_is_no_indicator_and_joins_nothing():
+    cases = cases_of(
+        flows(1, "benign", "10.0.0.77", SERVER, 445, hostname="files.firm-4711.com"),
+        *(lookups(one, "tunnel", hostname="a.firm-4711.com") for one in (DESK, OTHER_DESK)),
+    )
+    assert [case.indicators for case in cases] == [[], []]
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "listed"),
+    [
+        ("c2-4711.com", f"/{DESK}/a", ["c2-4711.com"]),
+        ("c2-4711.com", "/02-00-00-00-0A-01", ["c2-4711.com"]),
+        ("c2-4711.com", "/Desk%2D1", ["c2-4711.com"]),
+        ("desk-1.c2-4711.com", "/a", []),
+        ("mydesk-1.com", "/a", ["mydesk-1.com", "http://mydesk-1.com/a"]),
+        ("no name.c2-4711.com", "/a", []),
+        ("www.duckdns.org", "/a", None),
+    ],
+)
+def test_a_name_or_path_is_listed_only_if_it_is_fit_to_pass_on(name, path, listed):
+    known = {"src_name": "Desk-1", "src_mac": "02:00:00:00:0a:01"}
+    (case,) = cases_of(beacon(port=80, hostname=name, http_path=path, **known, **WEB))
+    assert case.indicators == ([] if listed is None else [CONTROLLER, *listed])
+
+
+def test_a_proxy_that_passes_calls_on_is_not_infected_and_joins_only_its_client():
+    proxied = WEB | {"http_signs": int(Sign.VIA_PROXY)}
+    (case,) = cases_of(
+        flows(1, "benign", OTHER_DESK, SERVER, 3128, **proxied),
+        beacon(DESK, SERVER, 3128, hostname="c2-4711.com", **proxied),
+        beacon(SERVER, CONTROLLER, 80, at=0.1, hostname="c2-4711.com", **WEB),
+    )
+    assert [one.host.ip for one in case.infected] == [DESK]
+    assert not any(f"{SERVER} (c2" in step.text for step in case.steps)
+
+
+def test_a_resolver_is_not_named_after_a_question():
+    (case,) = cases_of(lookups(DESK, "tunnel", hostname="a.one-4711.com"))
+    assert f"through {RESOLVER} on 53/udp for a.one-4711.com" in case.summary
+
+
+def test_a_servers_late_packets_do_not_make_it_the_caller():
+    late = {"src_flags": RST | ACK, "src_port": 7000, "at": -5, "every": 60} | UNANSWERED
+    (case,) = cases_of(beacon(port=7000), flows(12, "botnet", CONTROLLER, DESK, 1100 + np.arange(12), **late))
+    assert f"{DESK} called {CONTROLLER} on 7000/tcp" in case.summary
+    assert "connected back" not in case.summary
+
+
+def test_an_attacks_ports_and_connections_leave_out_its_calls_back():
+    back = flows(2, "exploit", SERVER, OUTSIDER, np.array([4000, 4001]), at=5)
+    (case,) = cases_of(flows(3, "exploit", OUTSIDER, SERVER, 80), back)
+    assert (
+        case.steps[0].text == f"{OUTSIDER} sent {SERVER} a likely exploit on 80/tcp: 3 connections in 2.5 s."
+    )
+
+
+def test_a_null_session_after_refusals_is_no_login():
+    guesses = flows(30, "bruteforce", DESK, SERVER, 445, logins_refused=1, login_accepted=False)
+    null = flows(
+        1, "benign", DESK, SERVER, 445, at=40, login_accepted=True, logon_signs=int(LogonSign.ANONYMOUS)
+    )
+    assert cases_of(guesses, null)[0].outcomes == []
+
+
+@pytest.mark.parametrize(
+    ("attack", "ending"),
+    [
+        (flows(200, "dos", OUTSIDER, SERVER, 80), "Whether the flood did harm is not known."),
+        (flows(9, "web", OUTSIDER, SERVER, 80, **WEB), "not every success shows in traffic."),
+        (flows(9, "bruteforce", OUTSIDER, SERVER, 21), "not every success shows in traffic."),
+        (flows(9, "bruteforce", OUTSIDER, SERVER, 21, logins_refused=1), "No success was seen."),
+        (flows(9, "bruteforce", OUTSIDER, SERVER, 22, app_protocol="ssh"), "encryption could hide one."),
+    ],
+)
+def test_no_success_is_qualified_where_one_might_not_show(attack, ending):
+    assert cases_of(attack)[0].summary.endswith(ending)

@@ -155,3 +155,17 @@ def test_the_pieces_of_one_long_connection_are_no_beacon():
     )
     told = worded(pieces, channel_gap_hour=180_000, channel_flows_hour=30)
     assert told == ["a connection held open for 3 h or more"]
+
+
+def test_a_missing_user_agent_and_a_bare_address_are_said_plainly_and_once():
+    stats = stats_of(flows(3, "botnet", "10.0.0.7", "198.51.100.1", 80, hostname="198.51.100.1"))
+    bare = next(level for level in CATALOGUE["name_kind"].levels if "bare" in level)
+    influences = [
+        Influence("http_agent", 3, 1, "no program"),
+        Influence("http_bare_host", 2, 1, None),
+        Influence("name_kind", 1, 1, bare),
+    ]
+    assert [reason.text for reason in explain(stats, influences)] == [
+        "a request with no User-Agent",
+        "a request to an address, not a name",
+    ]

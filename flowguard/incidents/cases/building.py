@@ -151,7 +151,7 @@ def _summary(plot: Plot, clauses: list[str], infected: list[Infection], outcomes
         sentences.append(f"{some(hosts, 'host', 3)} look{'s' * (len(hosts) == 1)} infected")
     firsts: dict[tuple[str, str], str] = {}  # one incident for each kind of thing that a host did
     for role, words in zip(plot.roles, clauses, strict=True):
-        firsts.setdefault((role.kind, role.incident.profile.sources.first), words)
+        firsts.setdefault((role.kind, next(iter(role.clients), role.incident.profile.sources.first)), words)
     told = list(firsts.values())[:TOLD_CLAUSES]
     sentences += told
     if rest := len(plot.roles) - len(told):
@@ -162,7 +162,14 @@ def _summary(plot: Plot, clauses: list[str], infected: list[Infection], outcomes
 
 
 def _no_success(plot: Plot) -> str:
-    attacks = [one for role in plot.roles if role.kind != "scan" for one in role.flagged if one.talked]
-    if any(one.app_protocol in SEALED for one in attacks):
+    """It must not read as a failure where the traffic could not have shown a success."""
+    roles = [role for role in plot.roles if role.kind != "scan"]
+    if roles and all(role.kind == "dos" for role in roles):
+        return "Whether the flood did harm is not known"
+    answered = [one for role in roles for one in role.flagged if one.talked]
+    if any(one.app_protocol in SEALED for one in answered):
         return "No success was seen, but encryption could hide one"
+    turned_down = sum(one.flows for one in answered if one.refusals or one.misses)
+    if 2 * turned_down < sum(one.flows for one in answered):
+        return "No success was seen, but the server answered, and not every success shows in traffic"
     return "No success was seen"

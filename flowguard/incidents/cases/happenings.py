@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from flowguard.incidents.cases.plot import CHATTER_PORTS, Plot
-from flowguard.incidents.cases.sentences import amounts, extent, on_services, server_of, with_name
+from flowguard.incidents.cases.sentences import amounts, extent, on_services, server_of
 from flowguard.incidents.conversations import Conversation
 from flowguard.incidents.deeds import Deed
 from flowguard.incidents.hosts import HOUR, MINUTE
@@ -94,7 +94,7 @@ def _logins(conversations: list[Conversation], plot: Plot) -> Iterator[Happening
 
 def _as_user(accepted: list[Conversation]) -> str:
     users = list(dict.fromkeys(one.user for one in accepted if one.user))
-    return f" as {some(users, 'user', 3)}" if users else ""
+    return f" as {'user ' * (len(users) == 1)}{some(users, 'user', 3)}" if users else ""
 
 
 def _files(conversations: list[Conversation], plot: Plot) -> Iterator[Happening]:
@@ -112,6 +112,8 @@ def _files(conversations: list[Conversation], plot: Plot) -> Iterator[Happening]
             text, giver, taker = f"{client} uploaded {program} to {server} {how}", client, server
         elif deeds & Deed.PUSH:
             text, giver, taker = f"{server} received {program} from {client} {how}", client, server
+        elif deeds & Deed.DOWNLOAD and deeds & Deed.FTP_DATA:  # either end can open a data connection
+            text, giver, taker = f"{client} received {program} from {server} {how}", server, client
         elif deeds & Deed.DOWNLOAD:
             text, giver, taker = f"{client} downloaded {program} from {named} {how}", server, client
         else:
@@ -127,13 +129,13 @@ def _sending(own: list[Conversation], plot: Plot) -> Happening:
     first = own[0]
     giver, taker = first.src_ip, first.dst_ip
     if first.deeds & Deed.MAIL:
-        text = f"{giver} sent mail through {with_name(taker, first.hostname)} {on_services(own)}"
+        text = f"{giver} sent mail through {server_of(own)} {on_services(own)}"
     elif first.deeds & Deed.FTP_DATA:
         # In FTP's active mode the server opens the data connection.
         giver, taker = (taker, giver) if first.received > first.sent else (giver, taker)
         text = f"{giver} uploaded to {taker} by FTP{_file_names(own)}"
     else:
-        text = f"{giver} uploaded to {with_name(taker, first.hostname)} {on_services(own)}{_file_names(own)}"
+        text = f"{giver} uploaded to {server_of(own)} {on_services(own)}{_file_names(own)}"
     return Happening(own, text, "file" if giver in plot.callers else None, giver, taker)
 
 

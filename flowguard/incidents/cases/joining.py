@@ -52,7 +52,8 @@ def join(roles: list[Role], site: Site) -> list[list[Role]]:
 def _mentions(place: int, role: Role, site: Site) -> Iterator[tuple[str, Mention]]:
     macs = {host.ip: host.mac for host in role.incident.hosts}
     for ip in role.actors:
-        yield ip, Mention(role.start, role.end, place, True, mac=macs.get(ip))
+        if ip not in role.relays:
+            yield ip, Mention(role.start, role.end, place, True, mac=macs.get(ip))
     # The whole Internet probes any public address, so that ties nothing together.
     if role.kind not in PROBES or role.incident.direction in ("internal", "outbound"):
         for ip in role.victims:
@@ -60,11 +61,11 @@ def _mentions(place: int, role: Role, site: Site) -> Iterator[tuple[str, Mention
     for one in role.flagged + role.unflagged:
         if one.deeds & HANDING_OVER and one.src_ip in role.actors and one.dst_ip in site.local:
             yield one.dst_ip, Mention(one.start, one.end, place, False, 2)
-    # A resolver or proxy repeats the names of all its clients.
-    if role.callers and site.shared.isdisjoint(role.callers):
-        for domain in {own_domain(one, site) for one in role.flagged}:
-            if domain:
-                yield domain, Mention(role.start, role.end, place, True)
+    domains = set(filter(None, (own_domain(one, site) for one in role.flagged))) if role.callers else set()
+    # A resolver or proxy repeats the names of all its clients, so several of them tie nothing together.
+    if len(domains) == 1 or site.shared.isdisjoint(role.callers):
+        for domain in domains:
+            yield domain, Mention(role.start, role.end, place, True)
 
 
 def _chain(mentions: list[Mention], gap: int) -> Iterator[tuple[int, int]]:

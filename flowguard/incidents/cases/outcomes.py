@@ -56,6 +56,7 @@ def _sent_out(plot: Plot, senders: set[str], told: set[str]) -> Iterator[Outcome
     """Only what was answered counts: the rest may never have arrived."""
     sent: dict[str, int] = defaultdict(int)
     servers: dict[str, dict[str, None]] = defaultdict(dict)
+    ways: dict[str, set[str]] = defaultdict(set)
     tunnels = {role.incident.number for role in plot.roles if role.kind == "tunnel"}
     for one in plot.conversations if senders else ():
         goes_out = one.dst_ip in plot.controllers or one.incident in tunnels
@@ -64,9 +65,10 @@ def _sent_out(plot: Plot, senders: set[str], told: set[str]) -> Iterator[Outcome
         if one.src_ip in senders and one.talked and goes_out:
             sent[one.src_ip] += one.sent
             servers[one.src_ip][one.dst_ip] = None
+            ways[one.src_ip].add("through" if one.incident in tunnels else "to")
     for ip, size in sent.items():
         others = some(list(servers[ip]), "server")
-        way = "through" if tunnels else "to"
+        way = " or ".join(sorted(ways[ip], reverse=True))
         if size >= LITTLE_DATA:
             yield Outcome(
                 RAISING if size >= MUCH_DATA else NOTED, f"{ip} sent about {volume(size)} {way} {others}"

@@ -42,10 +42,9 @@ class Plot:
             if role.kind not in INFECTIONS:
                 continue
             for ip in role.callers:
-                own = [one for one in role.flagged if one.src_ip == ip]
-                relays = ip in self.site.shared and all(one.port == 53 for one in own)  # for its clients
-                if not relays:
-                    since.setdefault(ip, own[0].start if own else role.start)
+                if ip not in role.relays:
+                    starts = (one.start for one in role.flagged if one.src_ip == ip)
+                    since.setdefault(ip, next(starts, role.start))
         for one in self.unflagged:
             if one.dst_ip in self.controllers and one.start < since.get(one.src_ip, 0) - MINUTE:
                 since[one.src_ip] = one.start

@@ -16,6 +16,7 @@ from flowguard.incidents.profiles import Tally
 FEW = 4  # hosts. An incident with more is a sweep or a crowd, and is about none of them.
 INFECTIONS = ("botnet", "tunnel")
 RELAY_PORTS = (25, 53, 123)  # whoever answers there is seldom whom malware means to reach
+WEB_PORTS = (80, 443)
 WINDOWS_PORTS = (88, 135, 137, 138, 139, 389, 445, 3268)
 
 
@@ -30,12 +31,18 @@ class Role:
     victims: list[str] = field(default_factory=list)
     callers: list[str] = field(default_factory=list)  # hosts that call out, as infected ones do
     controllers: list[str] = field(default_factory=list)  # whom they call, shared services aside
+    relays: list[str] = field(default_factory=list)  # callers that only pass on what their clients ask for
     turned: bool = False  # its flows run from the victim to the attacker
     unflagged: list[Conversation] = field(default_factory=list)  # of its actors, from about its start
 
     @property
     def actors(self) -> list[str]:
         return self.attackers + self.callers + self.controllers
+
+    @property
+    def clients(self) -> list[str]:
+        """Whose doing it is. An incident can hold flows that run the other way, too."""
+        return self.callers or (self.victims if self.turned else self.attackers)
 
 
 def assign_roles(incidents: list[Incident], conversations: list[Conversation], site: Site) -> list[Role]:
@@ -56,7 +63,7 @@ def assign_roles(incidents: list[Incident], conversations: list[Conversation], s
     fetched = {(one.src_ip, one.dst_ip) for one in conversations if one.deeds & Deed.DOWNLOAD}
     attacked: dict[str, set[str]] = {}  # by attacker
     for role in roles:
-        if role.kind in (*INFECTIONS, INDICATOR) and role.incident.direction != "inbound":
+        if role.kind in (*INFECTIONS, INDICATOR) and _calls_out(role, site):
             _cast_call(role, site)
         else:
             _cast_attack(role, attacked, fetched, site)
@@ -70,14 +77,24 @@ def is_shared_service(one: Conversation, site: Site) -> bool:
         one.dst_ip in site.shared
         or one.port in RELAY_PORTS
         or bool(one.deeds & Deed.PROXIED)
+        or (one.dst_ip in site.local and one.dst_ip.endswith(".255") and not one.talked)  # a broadcast
         # A local server that answers to a popular name is an impostor.
         or (one.port in WINDOWS_PORTS if one.dst_ip in site.local else site.is_popular(one.hostname))
     )
 
 
+def _calls_out(role: Role, site: Site) -> bool:
+    """A server's late packets can make flows of their own, so who opens the connections decides."""
+    if role.incident.direction != "inbound":
+        return True
+    outward = sum(one.opened for one in role.flagged if one.src_ip in site.local)
+    return 2 * outward > sum(one.opened for one in role.flagged)
+
+
 def _cast_call(role: Role, site: Site) -> None:
     profile = role.incident.profile
-    first_client = role.flagged[0].src_ip if role.flagged else profile.sources.first
+    openers = (one for one in role.flagged if one.opened)
+    first_client = next((one.src_ip for one in chain(openers, role.flagged)), profile.sources.first)
     # A controller may connect in as well, and that does not make it a caller.
     role.callers = [
         ip
@@ -90,6 +107,10 @@ def _cast_call(role: Role, site: Site) -> None:
     inside = role.incident.direction == "internal"
     servers = (one.dst_ip for one in calls if inside or one.dst_ip not in site.local)
     role.controllers = [ip for ip in dict.fromkeys(servers) if ip not in shared]
+    for ip in filter(site.shared.__contains__, role.callers):
+        relayed = (53, *WEB_PORTS) if ip in site.proxies else (53,)
+        if all(one.port in relayed for one in calls if one.src_ip == ip):
+            role.relays.append(ip)
 
 
 def _cast_attack(

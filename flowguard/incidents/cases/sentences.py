@@ -1,11 +1,13 @@
 """Incidents and conversations, put into plain sentences."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from flowguard.classes import INDICATOR, SUSPICIOUS, attack_class
 from flowguard.flows import MICROSECONDS
 from flowguard.incidents.cases.case import Step
 from flowguard.incidents.cases.roles import Role
+from flowguard.incidents.cases.surroundings import server_name
 from flowguard.incidents.conversations import Conversation
 from flowguard.incidents.incidents import hosts_of, services_of
 from flowguard.incidents.phrases import failures
@@ -42,10 +44,16 @@ def clause(role: Role) -> str:
     if not profile.sources.top.keys().isdisjoint(profile.targets.top):  # flows ran both ways
         source = some(sources or role.callers, "host") or source
         target = some(targets or role.controllers, "host") if profile.targets.distinct <= 2 else target
-    if role.callers and profile.targets.distinct == profile.hostnames.distinct == 1:
-        target = with_name(target, profile.hostnames.first)
     where = services_of(profile)
     where = f" {'on' if profile.services.distinct else 'over'} {where}" if where else ""
+    own = _own_way(role)
+    if 0 < len(own) < len(role.flagged):
+        where = f" {on_services(own)}"
+    if role.callers and profile.targets.distinct == profile.hostnames.distinct == 1:
+        if all(map(server_name, filter(attrgetter("hostname"), role.flagged))):
+            target = with_name(target, profile.hostnames.first)
+        else:
+            where += f" for {profile.hostnames.first}"
     # Another model's class may only resemble one of ours.
     pattern = TURNED if role.turned else CLAUSES.get(incident.verdict, OTHER)
     return pattern.format(source=source, target=target or hosts_of(profile.targets), where=where, title=title)
@@ -54,24 +62,36 @@ def clause(role: Role) -> str:
 def incident_step(role: Role, words: str) -> Step:
     """`words` are its `clause`."""
     incident, profile = role.incident, role.incident.profile
-    is_whole = sum(one.flows for one in role.flagged) == profile.flows
-    facts = [extent(role.flagged) if is_whole else _flows_in(profile.flows, role.end - role.start)]
-    if role.callers and role.flagged and profile.targets.distinct > 2:
-        facts.append(f"the first to {server_of(role.flagged[:1])}")
-    if failed := failures(profile):
+    own_way = _own_way(role)
+    calls = [one for one in role.flagged if one.src_ip in role.callers]
+    facts = [extent(own_way) if own_way else _flows_in(profile.flows, role.end - role.start)]
+    if calls and profile.targets.distinct > 2:
+        facts.append(f"the first to {server_of(calls[:1])}")
+    if len(own_way) in (0, len(role.flagged)) and (failed := failures(profile)):
         facts.append(failed)
     if opened := incident.open_ports:
         facts.append(f"finding {some(opened, 'port', 6, profile.answered.distinct)} open")
     # Where flows ran both ways, the busiest source need not be the one that the sentence begins with.
-    sources = role.callers or (role.victims if role.turned else role.attackers) or profile.sources.top
-    source = next(iter(sources), None)
+    source = next(iter(role.clients or profile.sources.top), None)
     target = next((ip for ip in profile.targets.top if ip != source), profile.targets.first)
     own = next((one for one in role.flagged if (one.src_ip, one.dst_ip) == (source, target)), None)
-    service = own.service if own and source != profile.sources.first else profile.services.first
-    if role.callers and role.flagged:  # so that it fits the time
-        source, target, service = role.flagged[0].channel
+    service = (
+        own.service
+        if own and (source != profile.sources.first or 0 < len(own_way) < len(role.flagged))
+        else profile.services.first
+    )
+    if calls:  # so that it fits the time
+        source, target, service = calls[0].channel
     text = f"{words}: {', '.join(facts)}."
     return Step(incident.start, source, target, port_of(service), text, incident.id)
+
+
+def _own_way(role: Role) -> list[Conversation]:
+    """Its conversations, less those that run back to its clients. Empty unless all of them are known."""
+    if sum(one.flows for one in role.flagged) != role.incident.profile.flows:
+        return []
+    clients = role.clients
+    return [one for one in role.flagged if one.src_ip in clients or one.dst_ip not in clients] or role.flagged
 
 
 def extent(conversations: Sequence[Conversation]) -> str:
@@ -85,7 +105,7 @@ def extent(conversations: Sequence[Conversation]) -> str:
     is_cut = any(one.began < one.start or one.longest >= LONG for one in conversations)
     if not (is_tcp and opened and all_seen and (opened == flows or is_cut)):
         text = _flows_in(flows, end - start)
-        return f"{text}, of a connection held for {_span(longest)}" if is_tcp and longest >= LONG else text
+        return f"{text}, with a connection held for {_span(longest)}" if is_tcp and longest >= LONG else text
     text = _flows_in(opened, end - start, "connection")
     return f"{text}, the longest held for {_span(longest)}" if opened > 1 and longest >= LONG else text
 
@@ -113,7 +133,7 @@ def with_name(ip: str, name: str | None) -> str:
 
 def server_of(conversations: Sequence[Conversation]) -> str:
     """With its name, if they agree on one."""
-    names = {one.hostname for one in conversations if one.hostname}
+    names = set(filter(None, map(server_name, conversations)))
     return with_name(conversations[0].dst_ip, names.pop() if len(names) == 1 else None)
 
 
