@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from flowguard.classes import attack_class
 from flowguard.flows import MICROSECONDS
 from flowguard.incidents.cases.case import Case
 from flowguard.incidents.hosts import Host
-from flowguard.incidents.incidents import Incident
 from flowguard.incidents.times import to_datetime
 from flowguard.incidents.wording import counted, span
 from flowguard.reports.result import Result
@@ -50,11 +48,6 @@ def who(host: Host) -> str:
 def known_hosts(hosts: Sequence[Host]) -> list[str]:
     """Those of which more is known than the address."""
     return [who(host) for host in hosts if host.name or host.mac or host.users]
-
-
-def found_open(incident: Incident) -> list[str]:
-    """What a scan found. To any other incident, a port that answered is no discovery."""
-    return incident.open_ports if attack_class(incident.verdict).probes else []
 
 
 def key_steps(case: Case) -> list[int]:

@@ -214,6 +214,15 @@ def test_an_unread_input_is_never_taken_for_an_absent_host(cli, office, tmp_path
     assert partly.status == 4 and "1 input unusable" in partly.json()["why"][-1]
 
 
+@pytest.mark.parametrize("peer", [[], ["--peer", "10.0.0.9"]])
+def test_flows_without_times_or_counts_are_explained(cli, saved, peer):
+    unknown = dict.fromkeys(("start", "duration", "src_bytes", "dst_bytes", "dst_packets"), pa.nulls(3))
+    path = saved(made(3, "10.0.0.5", "10.0.0.9", 80, row=[1, 2, 3], **unknown))
+    asked = ("explain", path, "--host", "10.0.0.5", *peer)
+    assert cli(*asked).json()["start"] is None
+    assert "on 80/tcp: 3 flows" in words(cli(*asked, "--format", "table"))
+
+
 def test_it_reads_a_pipe(cli, office):
     piped = cli("explain", "-", "--host", DESK, "--peer", "mail.example.org", stdin=office.read_bytes())
     assert piped.json()["flow_count"] == 4

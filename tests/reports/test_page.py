@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from flowguard.incidents import members
+from flowguard.incidents.reasons import Reason, listed_reason
 from flowguard.readers.inputs import InputReport
 from flowguard.reports.page import flows as page_flows
 from flowguard.reports.text import printable
@@ -422,3 +423,25 @@ def test_a_million_flagged_flows_make_a_small_page(show, tmp_path):
     assert "of 998,000 flows" in page.inner_text(".detail")
     page.fill("#search", "12.0.7.207")
     assert column(page, 4) == ["13.7.207.0"]
+
+
+def test_a_reason_has_its_own_bar_after_the_indicator_list_s(show):
+    result = result_of(port_scan(50))
+    reasons = [listed_reason(["10.0.0.5"]), Reason("strong", "a", 0.8), Reason("weak", "b", 0.2)]
+    incident = replace(result.incidents[0], explanation=reasons)
+    page = show(told.with_findings(result, incidents=[incident]), address=f"#{incident.id}")
+    titles = page.locator(".reasons tr").evaluate_all("(rows) => rows.map((row) => row.title.slice(0, 3))")
+    assert titles == ["", "80%", "20%"]
+    assert page.locator(".reasons a").all_text_contents() == ["10.0.0.5"]
+
+
+def test_a_url_is_found_as_the_terminal_writes_it(show):
+    page = show(told.takeover("http://bad.example/a.exe"), address="#?q=hxxp://bad.example/a.exe")
+    assert page.inner_text("#status").startswith("Matching: 1 of 1 case")
+
+
+def test_a_case_counts_the_local_hosts_that_it_leaves_out(show):
+    result = told.takeover()
+    crowd = [replace(told.HOST, ip=f"10.0.1.{number}") for number in range(11)]
+    page = show(told.with_findings(result, cases=[replace(result.cases[0], local_hosts=crowd)]))
+    assert "and 3 more" in page.inner_text(".case dl")

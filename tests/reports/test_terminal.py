@@ -203,3 +203,22 @@ def test_a_case_without_outcomes_says_how_far_the_traffic_could_show_one():
 
 def test_an_indicator_s_url_cannot_be_clicked():
     assert "IOCs 203.0.113.7, hxxp://bad.example/a.exe" in words(told.takeover("http://bad.example/a.exe"))
+
+
+def test_a_long_url_keeps_its_server():
+    assert "hxxp://bad.example/aaa" in words(told.takeover("http://bad.example/" + "a" * 100))
+
+
+def test_many_notices_are_counted():
+    result = replace(told.only_leads(6), notices=[f"day {day} has gaps" for day in range(300)])
+    assert words(result).count("has gaps") == 5 and "and 295 more notes" in words(result)
+    assert "and 1 more lead " in words(result)
+    assert words(result, incidents=True).count("has gaps") == 300
+
+
+def test_a_number_stays_with_its_unit():
+    for length in range(30, 50):
+        result = told.with_findings(
+            told.only_leads(1), leads=[told.lead(1, "x" * length + " in 113 s, or so")]
+        )
+        assert "113\n" not in rendered(result, "table")

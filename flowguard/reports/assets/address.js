@@ -43,8 +43,12 @@ const ADDRESS_LIKE = /(?<![\w./:-])(\d{1,3}(?:\.\d{1,3}){3}(?![\w-]|\.\w)|[\da-f
 // An address in one spelling, as IPv6 has many. Anything else gives null.
 function canonical(text) {
   if (IPV4.test(text)) return text;
-  if (!/^[\da-f.]*:[\da-f:.]+$/i.test(text) || !URL.canParse(`http://[${text}]`)) return null;
-  return new URL(`http://[${text}]`).hostname.slice(1, -1);
+  if (!/^[\da-f.]*:[\da-f:.]+$/i.test(text)) return null;
+  try {
+    return new URL(`http://[${text}]`).hostname.slice(1, -1);
+  } catch {
+    return null; // `URL.canParse` would stop the whole page in a browser from before 2024
+  }
 }
 
 // A text whose addresses are links.

@@ -38,8 +38,9 @@ function indicatorList(indicators) {
 
 function caseCard(one) {
   const inputs = [...new Set(data.incidents.filter((incident) => incident.case === one.id).flatMap((incident) => incident.inputs))];
+  const unnamed = one.who.length > LISTED ? [`and ${number(one.who.length - LISTED)} more`] : [];
   const about = facts({
-    "Local hosts": lines(one.who.slice(0, LISTED).map(linked)),
+    "Local hosts": lines([...one.who.slice(0, LISTED).map(linked), ...unnamed]),
     Hosts: some(one.hosts, one.hosts.length, hostLink),
     Input: some(inputs, inputs.length, (path) => path),
   });
@@ -56,14 +57,9 @@ function caseCard(one) {
 function leadItem(lead) {
   const why = element("div", "",
     element("p", "summary", element("span", "tag", `score ${lead.score.toFixed(2)}`), " ", linked(lead.summary)),
-    element("ul", "", lead.reasons.map((reason) => element("li", "", reason))));
+    element("ul", "", lead.reasons.map((reason) => element("li", "", linked(reason)))),
+    element("h3", "", "To see the evidence for and against"), filterBox(lead.command));
   const filter = element("details", "", element("summary", "", "Filter"), filterBox(lead.filter));
-  const about = facts({
-    When: period(lead),
-    "Local host": lines(lead.who.map(linked)),
-    Input: lead.input,
-    "For and against": filterBox(lead.command),
-    Wireshark: filter,
-  });
+  const about = facts({ When: period(lead), "Local host": lines(lead.who.map(linked)), Input: lead.input, Wireshark: filter });
   return element("article", "lead pair", why, about);
 }

@@ -23,10 +23,10 @@ const INCIDENT_COLUMNS = [
 
 function reasonTable(incident) {
   const strongest = incident.attribution[0]?.weight;
-  const rows = incident.reasons.map((text, at) => {
-    const source = incident.attribution[at];
+  const rows = incident.reasons.map((text) => {
+    const source = incident.attribution.find((one) => one.text === text); // the indicator list's reason has none
     const bar = source ? styled(element("span", ""), { width: `${(100 * source.weight) / strongest}%` }) : null;
-    const row = element("tr", "", element("td", "meter", bar), element("td", "", text));
+    const row = element("tr", "", element("td", "meter", bar), element("td", "", linked(text)));
     if (source) row.title = `${Math.round(100 * source.weight)}% of the attribution, led by the input ${source.feature}`;
     return row;
   });

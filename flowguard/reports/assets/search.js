@@ -78,7 +78,7 @@ function wordTest(word, partly) {
 }
 
 function matching({ q, severity }, partly) {
-  const words = q.toLowerCase().replaceAll("[.]", ".").split(/\s+/).filter(Boolean);
+  const words = q.toLowerCase().replaceAll("[.]", ".").replace(/\bhxxp(?=s?:)/g, "http").split(/\s+/).filter(Boolean);
   const tests = words.map((word) => wordTest(word, partly));
   const kept = (items, terms) =>
     items.filter((item) => (!severity || item.severity === severity) && tests.every((test) => test(terms(item))));

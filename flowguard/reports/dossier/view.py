@@ -17,7 +17,7 @@ from flowguard.reports.result import Result
 from flowguard.reports.terminal import head
 from flowguard.reports.terminal.cases import cases_in_part, lead_in_brief
 from flowguard.reports.terminal.flows import time_of
-from flowguard.reports.terminal.incidents import shortened
+from flowguard.reports.terminal.incidents import cut_at_end, shortened
 from flowguard.reports.terminal.lines import (
     BULLET,
     Line,
@@ -51,10 +51,10 @@ def _lines(dossier: Dossier, result: Result) -> Iterator[Line]:
     yield Line()
     yield from labelled("Host", _who(dossier.host), "bold")
     yield from labelled("Peer", [text for one in dossier.peers[:SHOWN_HOLDERS] for text in _who(one)], "bold")
-    yield from more(len(dossier.peers) - SHOWN_HOLDERS, "addresses")
+    yield from more(len(dossier.peers) - SHOWN_HOLDERS)
     when = overview.period(to_datetime(dossier.standing.start), to_datetime(dossier.standing.end))
     yield Line("Flows", ", ".join(filter(None, [f"{dossier.standing.flows:,}", when])), "bold")
-    yield from head.input_lines(result, in_full=False)
+    yield from head.input_lines(result, in_full=False, hint=": --format json lists them all")
     yield from _parts(dossier, result)
     yield from cases_in_part(dossier.cases, result, [] if dossier.peer else dossier.incidents)
     if dossier.activity:
@@ -124,9 +124,7 @@ def _opening(part: Part) -> Iterator[str]:
 
 
 def _cut(field: str, value: str) -> str:
-    if field == "hostname":
-        return shortened(value)
-    return value if len(value) <= VALUE_LENGTH else f"{value[: VALUE_LENGTH - 1]}…"
+    return shortened(value) if field == "hostname" else cut_at_end(value, VALUE_LENGTH)
 
 
 def _flow(flow: dict, dated: bool) -> str:

@@ -25,7 +25,7 @@ FEW_HOSTS = 4  # an incident is drawn in each one's lane
 RECORD_FIELDS = (
     *("id", "verdict", "severity", "score", "flows", "summary", "reasons", "attribution", "verdicts"),
     *("direction", "sources", "source_count", "targets", "target_count", "ports", "port_count"),
-    *("applications", "hostnames", "inputs", "filter", "filter_exact", "details"),
+    *("open_ports", "applications", "hostnames", "inputs", "filter", "filter_exact", "details"),
 )
 
 
@@ -135,7 +135,6 @@ def _incident(incident: Incident) -> dict[str, Any]:
         "volume": ", ".join(f"{volume(size)} {verb}" for verb, size in sizes.items() if size is not None),
         "who": overview.known_hosts(incident.hosts),
         "lanes": _lanes(incident),
-        "open_ports": overview.found_open(incident),
         "open_count": profile.answered.distinct,
         "hostname_count": profile.hostnames.distinct,
         "attack": technique and f"{technique.id} {technique.name} ({technique.tactic})",

@@ -12,7 +12,7 @@ from flowguard.reports import overview
 from flowguard.reports.answer import case_outcomes, case_title
 from flowguard.reports.commands import explain_command
 from flowguard.reports.result import Result
-from flowguard.reports.terminal.incidents import incident_lines, reason_lines, shortened
+from flowguard.reports.terminal.incidents import cut_at_end, incident_lines, reason_lines, shortened
 from flowguard.reports.terminal.lines import BULLET, STYLES, Line, command_lines, labelled, more
 
 TOLD_CASES, LISTED_CASES = 3, 8
@@ -38,7 +38,7 @@ def case_lines(result: Result, in_full: bool) -> Iterator[Line]:
         yield Line()
         for case in rest[:LISTED_CASES]:
             yield from teller.in_brief(case)
-        yield from more(len(rest) - LISTED_CASES, "cases")
+        yield from more(len(rest) - LISTED_CASES, "case")
 
 
 def cases_in_part(cases: list[Case], result: Result, explained: list[Incident]) -> Iterator[Line]:
@@ -49,7 +49,7 @@ def cases_in_part(cases: list[Case], result: Result, explained: list[Incident]) 
         yield Line()
         yield from teller.heading(case)
         yield from teller.steps(case)
-    yield from more(len(cases) - TOLD_CASES, "cases")
+    yield from more(len(cases) - TOLD_CASES, "case")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Teller:
         yield from self._listed("outcome", outcomes, SHOWN_OUTCOMES, "red" if case.outcomes else "")
         yield from self.steps(case)
         if names := list(map(_defanged, case.indicators)):
-            shown = names if self.in_full else list(map(shortened, names[:SHOWN_INDICATORS]))
+            shown = names if self.in_full else list(map(_cut, names[:SHOWN_INDICATORS]))
             yield Line("  IOCs", overview.first_few(shown, len(shown), len(names)))
 
     def _listed(self, noun: str, texts: list[str], limit: int, style: str = "") -> Iterator[Line]:
@@ -109,6 +109,11 @@ class _Teller:
 def _defanged(indicator: str) -> str:
     """A terminal makes a link of a URL, and one click would fetch the malware."""
     return indicator.replace("http://", "hxxp://").replace("https://", "hxxps://")
+
+
+def _cut(indicator: str) -> str:
+    """A URL's server is at its start."""
+    return cut_at_end(indicator) if "://" in indicator else shortened(indicator)
 
 
 def _left_out(count: int) -> Iterator[Line]:
@@ -146,7 +151,7 @@ def lead_lines(result: Result, in_full: bool) -> Iterator[Line]:
         if in_full:
             yield Line("  filter", lead.filter, style="dim", whole=True)
             yield from _command(result, lead)
-    yield from more(len(result.leads) - len(shown), "leads")
+    yield from more(len(result.leads) - len(shown), "lead")
     if not in_full:
         yield from _command(result, shown[0])
 

@@ -14,6 +14,7 @@ from flowguard.reports.result import Result
 from flowguard.reports.terminal.lines import BULLET, Line, labelled, more
 
 SHOWN_TROUBLES, SHOWN_NOTES, SHOWN_RULES = 5, 5, 5
+ALL_LISTED = ": --incidents lists them all"
 BARS = " ▁▂▃▄▅▆▇█"
 
 
@@ -35,7 +36,7 @@ def answer_lines(result: Result) -> Iterator[Line]:
     yield Line("", overview.extent(result))
 
 
-def input_lines(result: Result, in_full: bool) -> Iterator[Line]:
+def input_lines(result: Result, in_full: bool, hint: str = ALL_LISTED) -> Iterator[Line]:
     """All the inputs together. One has a line of its own only for its trouble."""
     reports = result.inputs
     if not all(map(reading.is_unusable, reports)):
@@ -47,15 +48,17 @@ def input_lines(result: Result, in_full: bool) -> Iterator[Line]:
     notes = _notes(reports)
     shown_notes = notes if in_full else notes[:SHOWN_NOTES]
     yield from (Line("  note", note, "yellow") for note in shown_notes)
-    yield from more(len(notes) - len(shown_notes), "notes: --incidents lists them all")
+    yield from more(len(notes) - len(shown_notes), "note", hint)
 
     incomplete = list(filter(reading.is_incomplete, reports))
     shown = incomplete if in_full else incomplete[:SHOWN_TROUBLES]
     for report in shown:
         label = "Unusable" if reading.is_unusable(report) else "Partial"
         yield Line(label, f"{report.path}: {reading.trouble(report)}", "bold red")
-    yield from more(len(incomplete) - len(shown), "unusable or partial: --incidents lists them all")
-    yield from (Line("Note", notice, "yellow") for notice in result.notices)
+    yield from more(len(incomplete) - len(shown), hint=f" unusable or partial{hint}")
+    notices = result.notices if in_full else result.notices[:SHOWN_NOTES]
+    yield from (Line("Note", notice, "yellow") for notice in notices)
+    yield from more(len(result.notices) - len(notices), "note", hint)
 
 
 def _notes(reports: Sequence[InputReport]) -> list[str]:
@@ -78,7 +81,7 @@ def allowed_lines(result: Result, in_full: bool) -> Iterator[Line]:
     shown = sorted(rules, key=lambda entry: -entry[1])[:SHOWN_RULES] if brief else rules
     texts = [f"{counted(hits, 'flow')} by line {rule.line}: {rule.text}" for rule, hits in shown]
     yield from labelled("Allowed", texts, "bold")
-    yield from more(len(rules) - len(shown), "rules: --incidents lists them all")
+    yield from more(len(rules) - len(shown), "rule", ALL_LISTED)
 
 
 def timeline_lines(result: Result, room: int) -> Iterator[Line]:

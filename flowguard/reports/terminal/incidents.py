@@ -28,7 +28,7 @@ def _particulars(incident: Incident) -> Iterator[Line]:
     ):
         if count > named_above:
             yield _names(label, names, count)
-    if ports := overview.found_open(incident):
+    if ports := incident.open_ports:
         yield Line("  open", overview.first_few(ports, SHOWN_PORTS, profile.answered.distinct))
     if incident.start:
         yield Line("  when", overview.period(incident.start, incident.end))
@@ -47,3 +47,7 @@ def _names(label: str, names: list[str], count: int) -> Line:
 def shortened(name: str) -> str:
     """A tunnel's names fill lines. Their end, the domain, says the most."""
     return name if len(name) <= NAME_LENGTH else f"…{name[1 - NAME_LENGTH :]}"
+
+
+def cut_at_end(text: str, length: int = NAME_LENGTH) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"

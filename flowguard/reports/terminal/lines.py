@@ -4,6 +4,7 @@ Everything is drawn as `Text`, never as markup, and colour only repeats what the
 """
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -12,12 +13,15 @@ from rich.console import Console
 from rich.text import Text
 
 from flowguard.classes import SEVERITIES
+from flowguard.incidents.wording import counted
 from flowguard.reports.text import printable
 
 GUTTER = 10
 WIDTH, LEAST_WIDTH, MAX_WIDTH = 80, 40, 120
 SCREEN_LINES = 50
 BULLET = "- "
+# A number stays on its unit's line. Rich breaks at a no-break space too, and `printable` leaves no GLUE.
+BEFORE_UNIT, GLUE = re.compile(r"(?<=\d) (?=(ms|s|min|h|days|bytes|[kMGT]B|UTC)\b)"), "\ue000"
 STYLES = dict(zip(SEVERITIES, ("bold cyan", "bold yellow", "bold red", "bold magenta"), strict=True))
 
 
@@ -47,9 +51,10 @@ def command_lines(label: str, pieces: list[str]) -> Iterator[Line]:
     return (line._replace(whole=True) for line in labelled(label, rows, style="dim"))
 
 
-def more(count: int, what: str = "") -> Iterator[Line]:
+def more(count: int, noun: str = "", hint: str = "") -> Iterator[Line]:
     if count > 0:
-        yield Line("", f"and {count:,} more {what}", style="dim")
+        text = counted(count, f"more {noun}") if noun else f"{count:,} more"
+        yield Line("", f"and {text}{hint}", style="dim")
 
 
 def write_drawn(stream: BinaryIO, draw: Callable[[Console], None]) -> None:
@@ -85,5 +90,6 @@ def _wrapped(line: Line, console: Console, room: int) -> list[str]:
     if line.whole or cell_len(text) <= room:
         return [text]
     bullet = BULLET if text.startswith(BULLET) else ""
-    first, *rest = Text(text.removeprefix(bullet)).wrap(console, room - len(bullet))
-    return [bullet + first.plain, *(" " * len(bullet) + part.plain for part in rest)]
+    glued = BEFORE_UNIT.sub(GLUE, text.removeprefix(bullet))
+    first, *rest = (part.plain.replace(GLUE, " ") for part in Text(glued).wrap(console, room - len(bullet)))
+    return [bullet + first, *(" " * len(bullet) + part for part in rest)]
