@@ -83,7 +83,7 @@ class Scorer:
         if not self._screens:
             return self._judged(features, windows, first_copies, in_batches, progress)
         logits, cleared = self._screened(features, first_copies[windows[:, -1]], in_batches)
-        progress(np.count_nonzero(cleared))
+        progress(int(np.count_nonzero(cleared)))
         if len(rest := np.flatnonzero(~cleared)):
             logits[rest] = self._judged(features, windows[rest], first_copies, in_batches, progress)
         return logits

@@ -26,7 +26,9 @@ from flowguard.training.loop import CPU, optimise
 from flowguard.training.recipe import TrainingConfig
 
 LEAST_STEPS, MOST_STEPS, BATCH = 300, 9000, 1024
-LEARNING_RATE, REFITTING_RATE = 0.015, 0.004
+LEARNING_RATE = 0.015
+# A screen that is refitted must not forget the real attacks, and has none to be checked on.
+REFITTING_RATE, REFITTING_CAUTION = 0.0007, 0.5
 FLOWS_PER_STEP = 45  # the network scores so many real flows, and as many blends, for each step of training
 SWITCHES = (0.008, 0.03, 0.2)  # a blend's chance, at each feature, of switching to its other flow
 PATTERNS = 4096  # of switches
@@ -72,7 +74,7 @@ def with_screen(
     lessons = Examples.concat([_judged_flows(real), _judged_flows(blends)])
     rate = LEARNING_RATE if earlier is None else REFITTING_RATE
     _fit(screened, lessons, steps, rate, random, device, watcher)
-    _add_caution(screened, held_out)
+    _add_caution(screened, held_out, 0.0 if earlier is None else REFITTING_CAUTION)
     benign = held_out.take(_past_lead(model, held_out.labels) < 0)
     return screened if cleared(screened, benign).mean() >= LEAST_CLEARED else model
 
@@ -189,12 +191,12 @@ def _fit(
     screen.cpu()
 
 
-def _add_caution(model: Model, held_out: Examples) -> None:
+def _add_caution(model: Model, held_out: Examples, least: float) -> None:
     """As much as it takes to send on nearly all the held-out flows that the network flags."""
     assert model.screen is not None
     verdicts, _ = judge(held_out.labels, model.classes, model.calibration, "high")
     flagged = held_out.rows[np.asarray(pc.not_equal(verdicts, BENIGN))]
     logits, doubts, _ = Screener(model, held_out.features).estimate(held_out.features.values, flagged)
     shortfalls = np.append(-_past_lead(model, logits) - doubts, 0)
-    caution = max(float(np.quantile(shortfalls, 1 - MISSED)), 0)
+    caution = max(float(np.quantile(shortfalls, 1 - MISSED)), least)
     model.screen.config = replace(model.screen.config, caution=caution)

@@ -114,7 +114,8 @@ def tune(
     trusted = after[~review.suspect[~review.left_out]]
     tuned = _recalibrated(tuned, trusted, replay.take(replay.labels != BENIGN).logits(tuned, device))
     tuned = with_decoder(recipe, tuned, examples, 2 * steps)
-    tuned = with_screen(tuned, examples, seed, device, watcher)
+    if model.screen is not None:  # a new one would have seen no real attack
+        tuned = with_screen(tuned, examples, seed, device, watcher)
     scores = judge(after, model.classes, tuned.calibration)[1]
     flagged_after = int(np.count_nonzero(scores > tuned.calibration.thresholds["normal"]))
     return tuned, {

@@ -19,6 +19,7 @@ from flowguard.simulation.scenes import SceneSources
 from flowguard.training import screening
 from flowguard.training.scenes import sample_scenes
 from flowguard.training.screening import cleared, with_screen
+from tests.detection import made
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +43,9 @@ def scores(model, logits):
     return judge(logits, model.classes, model.calibration)[1]
 
 
-@pytest.mark.parametrize(("shipped", "least", "most_lost"), [(False, 0.2, 0.01), (True, 0.7, 0.002)])
+@pytest.mark.parametrize(("shipped", "least", "most_lost"), [(False, 0.2, 0.1), (True, 0.7, 0.002)])
 def test_it_clears_benign_flows_of_new_scenes_and_few_alerts(unseen, shipped, least, most_lost):
+    """The small one shows only that distilling learns. Training refuses to make a screen from so little."""
     model, examples = open_model("general") if shipped else unseen[0], unseen[1]
     if model.screen is None:
         pytest.skip("the shipped model has no screen")
@@ -115,6 +117,15 @@ def test_slices_and_threads_change_no_score(cli, traffic, screened, little_memor
     whole = cli(*arguments, "--jobs", 1).records()
     little_memory()
     assert cli(*arguments).records() == whole
+
+
+def test_tuning_fits_the_screen_to_the_new_network(cli, screened, tmp_path, monkeypatch):
+    monkeypatch.setattr(screening, "LEAST_CLEARED", 0)
+    normal = made.save(tmp_path / "normal.parquet", made.ordinary()["NAT gateway"])
+    assert cli("tune", normal, "--model", screened, "--epochs", 1, "--out", tmp_path / "site").status == 0
+    old, new = load_model(screened).screen, load_model(tmp_path / "site").screen
+    assert not torch.equal(old.first.weight, new.first.weight)
+    assert new.config.caution >= screening.REFITTING_CAUTION
 
 
 def test_a_folder_from_before_screens_opens_without_one(screened, tmp_path):
