@@ -259,6 +259,37 @@ DIALECTS = {
         "PanOSPacketsSent=6 PanOSPacketsReceived=4 reason=tcp-fin",
         (None, None),
     ),
+    "pan-os, the firewall's CEF": (
+        "".join(
+            f"CEF:0|Palo Alto Networks|PAN-OS|10.1.0|end|TRAFFIC|1|src={CLIENT} dst={SERVER} cn1=7 "
+            f"spt=49996 dpt=80 proto=tcp in={sent} out=1005 PanOSPacketsReceived=4 PanOSPacketsSent=6 "
+            f"start=Mar 15 2024 09:00:0{second} GMT cn3={elapsed} reason={reason}\n"
+            for sent, second, elapsed, reason in [(900, 0, 0, "n/a"), (1575, 3, 2, "tcp-fin")]
+        ),
+        (None, None),
+    ),
+    "pan-os, LEEF": (
+        f"LEEF:1.0|Palo Alto Networks|PAN-OS|8.1|allow|src={CLIENT}|dst={SERVER}|srcPort=49996|dstPort=80|"
+        "Flags=0x19|proto=tcp|dstBytes=1005|srcBytes=1575|StartTime=2024/03/15 09:00:01|ElapsedTime=2|"
+        "dstPackets=4|srcPackets=6|SessionEndReason=tcp-fin",
+        (None, None),
+    ),
+    "pan-os, Splunk's fields": (
+        "src_ip,src_port,dest_ip,dest_port,transport,start_time,duration,bytes_in,bytes_out,packets_in,"
+        "packets_out,session_end_reason\n"
+        f"{CLIENT},49996,{SERVER},80,tcp,2024/03/15 09:00:01,2,1005,1575,4,6,tcp-fin\n",
+        (None, None),
+    ),
+    "kibana": (
+        "@timestamp,source.ip,source.port,destination.ip,destination.port,network.transport,event.duration,"
+        "source.packets,source.bytes,destination.packets,destination.bytes\n"
+        f'"Mar 15, 2024 @ 09:00:01.000",{CLIENT},"49,996",{SERVER},80,tcp,"2,000,000,000",6,"1,491",4,949\n',
+        (None, None),
+    ),
+    "fortigate, with a transaction": (
+        fortigate(subtype='"http-transaction"', sentpkt=None, rcvdpkt=None) + fortigate(),
+        (None, None),
+    ),
     "fortigate": (fortigate(type='"utm"', sentbyte=7) + fortigate(), (None, None)),
     "fortigate, commas": (fortigate(eventtime=EPOCH + 2).replace(" ", ","), (None, None)),
     "fortigate, without eventtime": (fortigate(eventtime=None).replace('"', ""), (None, None)),

@@ -29,6 +29,12 @@ def nsg(after, rest):
     return f"{EPOCH + after},{AZURE_ENDS},T,{rest}"
 
 
+def gcp_firewall(disposition):
+    connection = {"src_ip": CLIENT, "src_port": 49996, "dest_ip": SERVER, "dest_port": 80, "protocol": 6}
+    payload = {"connection": connection, "disposition": disposition}
+    return lines({"jsonPayload": payload, "timestamp": START.isoformat()})
+
+
 def test_azures_periods_add_up_across_files(convert, write):
     first = write(azure([nsg(300, "O,A,C,10,1140,20,2280"), nsg(0, "O,A,B,,,,")]))
     second = write(azure([nsg(600, "O,A,C,0,0,0,0"), nsg(700, "O,A,E,1,114,2,228")]))
@@ -52,11 +58,13 @@ def test_azure_counts_a_flow_between_two_machines_once(convert, write):
         (azure([f"{EPOCH}000,{AZURE_ENDS},6,I,D,NX,0,0,0,0"], vnet=True), ONE_PACKET),
         (fortigate(action='"deny"', duration=2, sentbyte=0, rcvdbyte=0, sentpkt=0, rcvdpkt=None), ONE_PACKET),
         (samples.pan_os("TRAFFIC,drop", "0,0,0,1").replace(",6,4,", ",1,0,"), ONE_PACKET),
+        (gcp_firewall("DENIED"), ONE_PACKET),
+        (gcp_firewall("ALLOWED"), UNKNOWN),
         (azure([nsg(0, "I,A")]), UNKNOWN),
         (azure([nsg(0, "I,A,B,,,,")]), UNKNOWN),
         (fortigate(logid='"0000000015"', sentbyte=0, rcvdbyte=0, sentpkt=0, rcvdpkt=0), UNKNOWN),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_denial_is_one_packet_and_a_mere_start_is_uncounted(convert, write, text, counts):
     result = convert(write(text))
@@ -66,6 +74,54 @@ def test_a_denial_is_one_packet_and_a_mere_start_is_uncounted(convert, write, te
 
 def test_a_quiet_hour_of_azures_is_no_error(convert, write):
     assert convert(write(azure([], [])), write(azure([nsg(0, "I,D")]))).status == 0
+
+
+def aws(status):
+    return f"2 123456789010 eni-1 - - - - - - - {EPOCH} {EPOCH + 60} - {status}\n"
+
+
+def test_an_idle_interface_of_awss_is_no_error_unless_it_is_all(convert, write):
+    idle, busy = write(aws("NODATA")), samples.DIALECTS["aws"][0]
+    assert (convert(idle, write(busy)).status, convert(idle).status) == (0, 3)
+    assert "SKIPDATA" in convert(write(aws("SKIPDATA") + busy)).stderr
+
+
+def test_each_product_in_an_elastic_index_keeps_its_meaning(convert, write):
+    def document(port, sent, received=None, after=0, **own):
+        event = {"start": (START + timedelta(seconds=after)).isoformat(), "duration": after * 10**9}
+        counts = dict(zip(("packets", "bytes"), received or (), strict=False))
+        return own | {
+            "event": event | own.get("event", {}),
+            "source": {"ip": CLIENT, "port": port, "packets": sent[0], "bytes": sent[1]},
+            "destination": {"ip": SERVER, "port": 80} | counts,
+            "network": {"transport": "tcp"},
+        }
+
+    forti = {"firewall": {"type": "traffic", "sessionid": "7"}}
+    documents = [
+        document(50001, (3, 300), (2, 200), 120, fortinet=forti, event={"code": "0000000020"}),
+        document(50001, (6, 1491), (4, 949), 180, fortinet=forti, event={"code": "0000000013"}),
+        document(50001, (1, 70), fortinet={"firewall": {"type": "utm"}}),
+        document(50002, (3, 400), (1, 74), panw={"panos": {"sub_type": "start"}}),
+        document(50002, (6, 1575), (4, 1005), panw={"panos": {"sub_type": "end"}}),
+        document(50003, (6, 1251), gcp={"vpcflow": {"reporter": "SRC"}}),
+        document(50003, (6, 1251), gcp={"vpcflow": {"reporter": "DEST"}}),
+        document(50004, (6, 1491), (4, 949)),
+    ]
+    result = convert(write(lines(*({"_source": each} for each in documents))))
+    assert result.pick("start", "src_port", *COUNTS) == [
+        (START, 50001, 6, 1491, 4, 949),
+        (START, 50002, 6, 1491, 4, 949),
+        (START, 50003, 6, 1491, 0, 0),
+        (START, 50004, 6, 1491, 4, 949),
+    ]
+    assert "sampled" in result.stderr
+
+
+def test_a_grouped_port_is_no_fraction(convert, write):
+    assert convert(write(samples.DIALECTS["kibana"][0].replace("49,996", "50,000"))).pick("src_port") == [
+        (50000,)
+    ]
 
 
 def test_fortigates_reports_of_one_session_count_once(convert, write):
@@ -92,9 +148,16 @@ def test_fortigate_names_the_server_behind_a_forwarded_port(convert, write):
     assert result.pick("dst_ip", "dst_port") == [(SERVER, 80), ("10.0.9.9", 8080)]
 
 
-def test_fortigates_ping_is_an_echo_request(convert, write):
-    result = convert(write(fortigate(proto=1, srcport=None, dstport=None, service='"PING"')))
-    assert result.pick("protocol", "src_port", "dst_port") == [(1, 8, 0)]
+@pytest.mark.parametrize(
+    "text",
+    [
+        fortigate(proto=1, srcport=None, dstport=None, service='"PING"'),
+        samples.pan_os().replace("web-browsing", "ping").replace("49996,80", "0,0").replace("tcp,", "icmp,"),
+    ],
+    ids=["fortigate", "pan-os"],
+)
+def test_a_ping_is_an_echo_request(convert, write, text):
+    assert convert(write(text)).pick("protocol", "src_port", "dst_port") == [(1, 8, 0)]
 
 
 def test_a_fortigate_log_may_start_with_other_events(convert, write):
@@ -210,6 +273,13 @@ def test_hubbles_events_make_flows_without_counts(convert, write):
     ]
 
 
+def test_hubbles_other_protocols_are_no_echo_replies(convert, write):
+    tunnel = hubble(2, {})
+    tunnel["flow"]["Summary"] = "IPv4"
+    result = convert(write(lines(hubble(1, {"VRRP": {"type": 1}}), tunnel)))
+    assert result.pick("src_ip", "protocol") == [(CLIENT, 112), (CLIENT, None)]
+
+
 NETFILTER = (
     f"2024-03-15T09:00:01+00:00 host kernel: [UFW ALLOW] IN=eth0 OUT= SRC={CLIENT} DST={SERVER} LEN=60 "
     "ID=1 DF PROTO=TCP SPT=49996 DPT=80 WINDOW=64240 RES=0x00 SYN URGP=0\n"
@@ -264,8 +334,10 @@ def test_akvorado(convert, write):
             "jsonpb",
         ),
         (f"2024-03-15T09:00:01.000Z eni-1 {CLIENT} {SERVER} 49996 80 6 1491\n", "describe-flow-logs"),
+        ('{"results": [[{"field": "@message", "value": "2 1 eni-1 - -"}]]}', "Logs Insights"),
+        (f"{len(fortigate()) + 4} <189>{fortigate().strip()}" * 2, "no line breaks"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_is_known_and_unreadable_is_named(convert, write, text, advice):
     result = convert(write(text))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from flowguard.errors import InputError
 from flowguard.protocols.announcements import Announcements
 from flowguard.readers.exports import records, zones
-from flowguard.readers.exports.block import DAMAGED, EXAMPLES, NO_COUNTS, Block, Export
+from flowguard.readers.exports.block import DAMAGED, EXAMPLES, NO_COUNTS, NO_TRAFFIC, Block, Export
 from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock, TableFile
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.runtime.parallel import in_threads
@@ -44,7 +44,7 @@ def read_records(
         counter.close()
         if export.clock.took_machine_zone:
             report.timezone = zones.machine_zone_name()
-    if report.skipped and not report.records_used:
+    if report.skipped.keys() - {NO_TRAFFIC} and not report.records_used:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report.skipped.items())
         example = f"; {counter.examples[0]}" if counter.examples else ""
         fix = f". Export with: {export.dialect.command}" if export.dialect.command else ""

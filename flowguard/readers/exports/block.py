@@ -20,6 +20,7 @@ Columns = dict[str, Any]  # by the flow table's names; numbers are float64, with
 Pair = tuple[np.ndarray, np.ndarray]
 
 DAMAGED, NO_COUNTS, NOT_A_FLOW = "damaged row", "no counts", "not a flow event"
+NO_TRAFFIC = "no traffic"  # a row that only says that its period was quiet
 EXAMPLES = 10  # damaged rows that are described
 _TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 _MAPPED = "::ffff:"  # before an IPv4 address in an IPv6 column, which is far quicker to parse without it

@@ -34,10 +34,11 @@ def add_counts(block: Block, record: Columns, ipv6: np.ndarray) -> None:
         for statistic in PACKET_STATISTICS:
             if (role := f"{side}_{statistic}") in block:
                 record[role] = block.number(role, limit=1e9)
-    layer = block.hook.byte_layer(block, record, ipv6)
-    if layer != "ip":
+    layers = np.asarray(block.hook.byte_layer(block, record, ipv6))
+    for layer in set(np.unique(layers).tolist()) - {"ip"}:
         for side in SIDES:
-            _to_ip_layer(block, record, side, layer, ip_header(ipv6))
+            change = _missing_bytes(block, record, side, layer, ip_header(ipv6))
+            _add_bytes(record, side, np.where(layers == layer, change, 0))
 
 
 def count_as_unknown(record: Columns, rows: np.ndarray) -> None:
@@ -107,7 +108,8 @@ def _estimate(block: Block, what: str, total: np.ndarray, known: Columns) -> np.
     return np.select([received == 0, sent == 0], [total, 0], share)
 
 
-def _to_ip_layer(block: Block, record: Columns, side: str, layer: str, network: np.ndarray) -> None:
+def _missing_bytes(block: Block, record: Columns, side: str, layer: str, network: np.ndarray) -> np.ndarray:
+    """What takes a count at that layer to the IP layer."""
     packets, octets, protocol = record[f"{side}_packets"], record[f"{side}_bytes"], record["protocol"]
     if layer == "frame":  # unless it is too small to have had an Ethernet header
         change = np.where(octets >= packets * (network + ETHERNET), -ETHERNET * packets, 0)
@@ -118,7 +120,12 @@ def _to_ip_layer(block: Block, record: Columns, side: str, layer: str, network: 
         tcp = (protocol == TCP) | (np.isnan(protocol) & (stated >= TCP_HEADER * packets))
         plausible = tcp & (stated >= TCP_HEADER * packets) & (stated <= LONGEST_TCP_HEADER * packets)
         change = change + np.where(plausible, stated, np.where(tcp, TCP_HEADER, UDP_HEADER) * packets)
-    record[f"{side}_bytes"] = octets + change
+    return change
+
+
+def _add_bytes(record: Columns, side: str, change: np.ndarray) -> None:
+    packets = record[f"{side}_packets"]
+    record[f"{side}_bytes"] = record[f"{side}_bytes"] + change
     for name in (f"{side}_size_min", f"{side}_size_max"):
         if name in record:
             record[name] = record[name] + np.round(change / np.maximum(packets, 1))

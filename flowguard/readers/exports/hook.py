@@ -41,7 +41,8 @@ class Hook:
     def correct_counts(self, block: Block, record: Columns) -> None:
         """Change each side's packets and bytes in place, where the tool's zeros or blanks mean something."""
 
-    def byte_layer(self, block: Block, record: Columns, ipv6: np.ndarray) -> str:
+    def byte_layer(self, block: Block, record: Columns, ipv6: np.ndarray) -> str | np.ndarray:
+        """Of all the rows, or of each."""
         return block.export.dialect.bytes
 
     def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:

@@ -10,7 +10,7 @@ from flowguard.readers.exports.any_table import ANY_TABLE
 from flowguard.readers.exports.block import Export
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.mapping import UserMapping
-from flowguard.readers.exports.other_text import refuse_other_text
+from flowguard.readers.exports.other_text import refuse_other_text, refuse_unbroken_syslog
 from flowguard.readers.exports.parsing import parquet
 from flowguard.readers.exports.parsing.blocks import (
     MAX_COLUMNS,
@@ -33,11 +33,7 @@ from flowguard.readers.sources import HEAD_BYTES, Source
 _EMPTY_LIST = r'\s*\{\s*"\w+"\s*:\s*\[\s*\][^{]{0,500}'  # as a search that found nothing
 _MOST_READINGS = 40  # that are tried
 _FEW_ROLES = 3  # any text may happen to name fewer columns
-_OTHER_FILES = [
-    (rb"PK\x03\x04", "a zip archive or a spreadsheet: unpack it, or save the sheet as CSV"),
-    (rb"\xd0\xcf\x11\xe0", "a spreadsheet or another Office file: save the sheet as CSV"),
-    (rb".{257}ustar", "a tar archive: unpack it and give the folder"),
-]
+_OLD_OFFICE_FILE = b"\xd0\xcf\x11\xe0"  # newer ones are zip archives
 
 
 def open_export(source: Source, mapping: UserMapping) -> TableFile:
@@ -118,9 +114,9 @@ def _lacks_header(table: TableFile) -> bool:
 
 
 def _refuse_unreadable_kinds(head: bytes, text: str) -> None:
-    for magic, advice in _OTHER_FILES:
-        if re.match(magic, head, re.DOTALL):
-            raise InputError(f"this is {advice}")
+    if head.startswith(_OLD_OFFICE_FILE):
+        raise InputError("this is a spreadsheet or another Office file: save the sheet as CSV")
+    refuse_unbroken_syslog(head)
     for tool in tool_dialects():
         for kind, magic in tool.binary_files.items():
             if re.match(magic, head, re.DOTALL):

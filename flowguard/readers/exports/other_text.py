@@ -33,11 +33,27 @@ _KINDS = [
     (r"\[\*\*\] \[\d+:\d+:\d+\] ", "a log of Snort's or Suricata's alerts", "give the capture, or eve.json"),
     (r"(?m)^EVENTS\t", "the AWS command's text output", "run it again with --output json"),
     (
+        r'"results"\s*:\s*\[\s*\[\s*\{\s*"field"',
+        "a result of CloudWatch Logs Insights",
+        "export it as CSV, or give what `aws logs filter-log-events` prints",
+    ),
+    (
         r"(?is)\A(?!.*src.?addr).*\beni-[0-9a-f]+ ",
         "an AWS flow log with no header, in an order of its own",
         "name its fields, which `aws ec2 describe-flow-logs` shows, with `header` in a --mapping file",
     ),
 ]
+_FRAME = re.compile(rb"(\d{1,5}) (?=<\d{1,3}>)")  # RFC 6587: a message's length in bytes, then its priority
+
+
+def refuse_unbroken_syslog(head: bytes) -> None:
+    """It is one long line, of which only the first record would be read."""
+    if first := _FRAME.match(head):
+        end = first.end() + int(first[1])
+        if b"\n" not in head[:end] and _FRAME.match(head, end):
+            raise InputError(
+                "this is syslog as sent over TCP, with no line breaks: give a syslog server's file"
+            )
 
 
 def refuse_other_text(start: str) -> None:

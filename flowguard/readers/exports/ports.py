@@ -6,6 +6,7 @@ from flowguard.protocols.ip import ICMP, ICMP_PARTNERS, ICMPV6, PORT_PROTOCOLS
 from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns, Pair
 
+PINGS = {"ping": 8 << 8, "ping6": 128 << 8}  # firewalls' names for echo requests -> type * 256 + code
 _LAST_CODE = 15  # of any ICMP type
 
 
@@ -14,7 +15,7 @@ def read_ports(block: Block, protocol: np.ndarray) -> Columns:
     icmp = (protocol == ICMP) | (protocol == ICMPV6)
     ports: Columns = {}
     for role in ("src_port", "dst_port"):
-        port, unreadable = values.numbers(block.raw(role), whole=True)
+        port, unreadable = values.numbers(block.raw(role), whole=True, decimal=block.export.decimal)
         if unreadable.any():
             named = block.raw(role).filter(unreadable)
             port[unreadable], unreadable[unreadable] = values.by_value(named, values.port)

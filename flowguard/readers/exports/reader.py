@@ -14,7 +14,7 @@ from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.registry import linked
 from flowguard.readers.exports.accounting import read_records
 from flowguard.readers.exports.ages import connection_ages
-from flowguard.readers.exports.block import Export
+from flowguard.readers.exports.block import NO_TRAFFIC, Export
 from flowguard.readers.exports.conversations import whole_conversations
 from flowguard.readers.exports.flow_ids import Unaddressed
 from flowguard.readers.exports.joining import CAPTURE, DUPLICATE, Joined, Origin, join_records, outlines
@@ -237,7 +237,7 @@ def _report_empty_inputs(reports: list[InputReport]) -> None:
     """A quiet interval among rotated files is normal. Nothing at all must not pass for a clean result."""
     anything = any(report.records_used or DUPLICATE in report.skipped for report in reports)
     for report in reports:
-        if not report.records_read and not report.error:
+        if report.records_read == report.skipped.get(NO_TRAFFIC, 0) and not report.error:
             if anything and not report.partial:
                 report.notice("the export holds no flow records")
             else:

@@ -123,6 +123,7 @@ class Clock:
                 text, self.dateless = pc.binary_join_element_wise(_NO_DATE, text, " "), True
             counted = _is_number(text)
             times[counted] = self._from_counts(values.numbers(text.filter(counted))[0], unit)
+            text = pc.replace_substring(text, " @ ", " ")  # Kibana's
             text = self._year_first(pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2"))
             text = pc.replace_substring_regex(text, r"(?i)(utc|gmt)\s*([+-])", r"\2")
             dated = mask(pc.match_substring_regex(text, _HAS_DATE)) & ~counted

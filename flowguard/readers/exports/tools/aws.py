@@ -1,15 +1,25 @@
 """AWS VPC flow logs."""
 
 import numpy as np
+import pyarrow.compute as pc
 
 from flowguard.protocols.ip import ACK, FIN, PSH
-from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports import values
+from flowguard.readers.exports.block import NO_TRAFFIC, Block, Columns, Pair
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
 from flowguard.readers.exports.tcp_flags import sent_data
 
+_SKIPPED = "AWS left out some records (SKIPDATA), so flows of those periods are missing"
+
 
 class AwsHook(Hook):
+    def select_rows(self, block: Block) -> None:
+        status = block.text("status")
+        block.skip(NO_TRAFFIC, values.mask(pc.equal(status, "NODATA")))
+        if pc.any(pc.equal(status, "SKIPDATA")).as_py():
+            block.notices.append(_SKIPPED)
+
     def tcp_flags(self, block: Block, record: Columns, stated: Pair | None) -> Pair | None:
         """AWS logs ACK only beside SYN, and PSH never."""
         if not stated:
@@ -39,6 +49,7 @@ VPC = Dialect(
         "src_packets": "packets",
         "src_bytes": "bytes",
         "flags": "tcp-flags",
+        "status": "log-status",
     },
     signatures=[
         "srcaddr, log-status",

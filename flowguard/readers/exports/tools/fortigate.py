@@ -7,16 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.readers.exports import counts, values
-from flowguard.readers.exports.block import Block, Columns, Pair
+from flowguard.readers.exports.block import NOT_A_FLOW, Block, Columns, Pair
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
+from flowguard.readers.exports.ports import PINGS
 
-_ECHOES = {"ping": 8 << 8, "ping6": 128 << 8}
 # The last digits of a log's id: a session's start, its totals so far, and a note that it failed.
 _SO_FAR = r"(^|000)(15|20|11)$"
 
 
 class FortiGateHook(Hook):
+    def select_rows(self, block: Block) -> None:
+        block.skip(NOT_A_FLOW, is_transaction(block))
+
     def respelled(self, block: Block, role: str, cells: pa.Array) -> pa.Array:
         if role == "event":  # CEF has "traffic:forward"
             return pc.replace_substring_regex(cells.cast(pa.string()), ":.*", "")
@@ -26,26 +29,40 @@ class FortiGateHook(Hook):
         return cells
 
     def interim(self, block: Block) -> np.ndarray:
-        return values.mask(pc.match_substring_regex(block.text("kind"), _SO_FAR))
+        return is_so_far(block)
 
     def correct_counts(self, block: Block, record: Columns) -> None:
-        uncounted = counts.nothing_counted(record)
-        counts.count_as_unknown(record, uncounted)
-        counts.count_as_blocked(record, uncounted & values.mask(pc.equal(block.text("action"), "deny")))
+        correct_zeros(block, record, block.kept)
 
     def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
         packed = values.by_value(block.raw("service"), _packed_icmp)[0]
         return packed // 256, packed % 256
 
 
+def is_transaction(block: Block) -> np.ndarray:
+    """One request of a session, which has a record of its own."""
+    return values.mask(pc.equal(block.text("subtype"), "http-transaction"))
+
+
+def is_so_far(block: Block) -> np.ndarray:
+    return values.mask(pc.match_substring_regex(block.text("kind"), _SO_FAR))
+
+
+def correct_zeros(block: Block, record: Columns, rows: np.ndarray) -> None:
+    uncounted = rows & counts.nothing_counted(record)
+    counts.count_as_unknown(record, uncounted)
+    counts.count_as_blocked(record, uncounted & values.mask(pc.equal(block.text("action"), "deny")))
+
+
 def _packed_icmp(service: str) -> float | None:
     if numbers := re.fullmatch(r"icmp6?/(\d{1,3})/(\d{1,3})", service.lower(), re.ASCII):
         return int(numbers[1]) * 256 + int(numbers[2])
-    return _ECHOES.get(service.lower())
+    return PINGS.get(service.lower())
 
 
 _COLUMNS = {
     "event": "type",
+    "subtype": "subtype",
     "kind": "logid",
     "end": "eventtime, time",  # a session is logged when it ends. Older versions have only the local time.
     "date": "date",

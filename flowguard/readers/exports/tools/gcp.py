@@ -1,8 +1,11 @@
-"""Google Cloud's VPC flow logs."""
+"""Google Cloud's VPC flow logs and firewall logs."""
 
+import pyarrow.compute as pc
+
+from flowguard.readers.exports import values
 from flowguard.readers.exports.block import Block, Columns
-from flowguard.readers.exports.counts import note_sampling
-from flowguard.readers.exports.dialects import Dialect
+from flowguard.readers.exports.counts import count_as_blocked, note_sampling
+from flowguard.readers.exports.dialects import KEY_ROLES, Dialect
 from flowguard.readers.exports.hook import Hook
 
 _FIELDS = {
@@ -25,6 +28,11 @@ class GcpHook(Hook):
         note_sampling(block, "")
 
 
+class GcpFirewallHook(Hook):
+    def correct_counts(self, block: Block, record: Columns) -> None:
+        count_as_blocked(record, values.mask(pc.equal(block.text("action"), "DENIED")))
+
+
 def _dialect(within: str) -> Dialect:
     columns = {role: within + name for role, name in _FIELDS.items()}
     return Dialect(
@@ -37,4 +45,14 @@ def _dialect(within: str) -> Dialect:
     )
 
 
-DIALECTS = [_dialect("jsonPayload."), _dialect("")]  # a whole log entry, or its payload alone
+_FIREWALL_FIELDS = {role: f"jsonPayload.{_FIELDS[role]}" for role in KEY_ROLES}
+FIREWALL = Dialect(
+    "gcp-firewall",
+    _FIREWALL_FIELDS | {"start": "timestamp", "action": "jsonPayload.disposition"},
+    signatures=["jsonPayload.connection.src_ip, jsonPayload.disposition, !jsonPayload.reporter"],
+    required=["dst_port", "protocol"],
+    hook=GcpFirewallHook(),
+    may_lack_counts=True,
+    optional_keys=", ".join(_FIREWALL_FIELDS.values()),
+)
+DIALECTS = [_dialect("jsonPayload."), _dialect(""), FIREWALL]  # a whole log entry, or its payload alone

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard.protocols.ip import ICMP, ICMPV6, SCTP, TCP, UDP
 from flowguard.readers.exports import values
@@ -9,10 +10,11 @@ from flowguard.readers.exports.block import Block, Columns, Pair
 from flowguard.readers.exports.dialects import Dialect
 from flowguard.readers.exports.hook import Hook
 
+_IGMP, _VRRP = 2, 112
 _WITH_PORTS = {"TCP": TCP, "UDP": UDP, "SCTP": SCTP}
 # An event names its protocol only by a key, so one value under each key stands for it.
 _PROTOCOLS = {f"l4.{name}.destination_port": number for name, number in _WITH_PORTS.items()}
-_PROTOCOLS |= {"l4.ICMPv4.type": ICMP, "l4.ICMPv6.type": ICMPV6}
+_PROTOCOLS |= {"l4.ICMPv4.type": ICMP, "l4.ICMPv6.type": ICMPV6, "l4.IGMP.type": _IGMP, "l4.VRRP.type": _VRRP}
 _FLAGS = {f"l4.TCP.flags.{name.upper()}": bit for name, bit in values.FLAG_BITS.items()}
 
 
@@ -20,8 +22,10 @@ class HubbleHook(Hook):
     def respelled(self, block: Block, role: str, cells: pa.Array) -> pa.Array:
         if role == "protocol":
             stated = [_is_stated(block, name) for name in _PROTOCOLS]
-            # The one key that has no value under it is that of an echo reply, whose type is zero.
-            return pa.array(np.select(stated, list(_PROTOCOLS.values()), ICMP))
+            # An echo reply, whose type is zero, has no such value. Nor has a protocol that Hubble lacks.
+            is_other = values.mask(pc.invert(pc.starts_with(block.text("summary"), "ICMP")))
+            numbers = np.select(stated, list(_PROTOCOLS.values()), np.where(is_other, np.nan, ICMP))
+            return values.to_array(numbers, pa.uint8())
         if role in ("icmp_type", "icmp_code"):  # zeros are left out
             return cells.cast(pa.string()).fill_null("0")
         return cells
@@ -41,6 +45,7 @@ def _is_stated(block: Block, name: str) -> np.ndarray:
 
 _COLUMNS = {
     "event": "Type",
+    "summary": "Summary",
     "start": "time",
     "src_ip": "IP.source",
     "dst_ip": "IP.destination",

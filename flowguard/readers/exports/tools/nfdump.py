@@ -66,7 +66,6 @@ NFDUMP = Dialect(
     optional_keys="""src4_addr, dst4_addr, src6_addr, dst6_addr, src_port, dst_port, tcp_flags, icmp_type,
         icmp_code, out_packets, out_bytes""",
     command="nfdump -r FILE -o csv > flows.csv",
-    binary_files={"nfcapd": rb"\x0c\xa5|\xa5\x0c"},
     display_tables={"nfdump": r"(Date (first seen|flow start)|Event time) +.*(Src IP Addr|Flows)"},
 )
 DIALECTS = [NFDUMP]

@@ -1,4 +1,4 @@
-"""Palo Alto's traffic log: the firewall's syslog and CSV export, and the cloud log service's records."""
+"""Palo Alto's traffic log: the firewall's syslog, CSV, CEF and LEEF, and the cloud service's records."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 
 from flowguard.readers.exports import counts, values
 from flowguard.readers.exports.any_table import ANY_TABLE
-from flowguard.readers.exports.block import Block, Columns
+from flowguard.readers.exports.block import Block, Columns, Pair
 from flowguard.readers.exports.dialects import Layout
+from flowguard.readers.exports.ports import PINGS
 from flowguard.readers.exports.unknown_tool import UnknownToolHook
 
 _OFFSET = r"^2\d{3}-.*(?P<offset>[+-]\d\d:\d\d)$"
@@ -26,12 +27,23 @@ class PanOsHook(UnknownToolHook):
         """A rule may log a session at its start as well as at its end."""
         if "subtype" in block:
             return values.mask(pc.equal(pc.ascii_lower(block.text("subtype")), "start"))
-        return values.mask(block.text("end_reason").is_null()) if "end_reason" in block else None
+        if "end_reason" not in block:
+            return None
+        return values.mask(pc.equal(block.text("end_reason").fill_null("n-a"), "n-a"))  # the cloud's "n/a"
 
     def correct_counts(self, block: Block, record: Columns) -> None:
-        """A packet that is dropped before it has a session may be logged without its size."""
-        sizeless = (record["src_bytes"] == 0) & (record["src_packets"] == 1)
-        counts.count_as_blocked(record, sizeless, counts.SYN_FRAME)
+        correct_zeros(record, block.kept)
+
+    def icmp_type_and_code(self, block: Block, ports: Pair, icmp: np.ndarray) -> Pair:
+        """The ports say nothing of the type."""
+        packed = values.by_value(block.raw("application"), PINGS.get)[0]
+        return packed // 256, packed % 256
+
+
+def correct_zeros(record: Columns, rows: np.ndarray) -> None:
+    """A packet that is dropped before it has a session may be logged without its size."""
+    sizeless = rows & (record["src_bytes"] == 0) & (record["src_packets"] == 1)
+    counts.count_as_blocked(record, sizeless, counts.SYN_FRAME)
 
 
 _TRAFFIC = '[ "]*(?i:traffic)[ "]*,'
@@ -57,14 +69,18 @@ _PLACES = {
 PAN_OS = ANY_TABLE.variant(
     "pan-os",
     {
-        "subtype": "Threat/Content Type, Subtype",
+        "subtype": "Threat/Content Type, Subtype, log_subtype",
         "flags": "",  # its "Flags" describe the session, and are not TCP's
         "zoned_time": "High Res Timestamp",
-        "exporter": "Serial #, DeviceSN",
-        "translated_ip": "NAT Destination IP, NATDestination",
-        "translated_port": "NAT Destination Port",
+        "exporter": "Serial #, DeviceSN, SerialNumber",
+        "translated_ip": "NAT Destination IP, NATDestination, dstPostNAT, dest_translated_ip",
+        "translated_port": "NAT Destination Port, dstPostNATPort, dest_translated_port",
     },
-    signatures=["Session End Reason, Bytes Sent", "Session ID, Repeat Count, Bytes Sent"],
+    signatures=[
+        "Session End Reason, Bytes Sent",
+        "Session ID, Repeat Count, Bytes Sent",
+        "SessionEndReason, srcBytes",  # LEEF
+    ],
     hook=PanOsHook(),
     bytes="frame",
     layouts=[
@@ -89,4 +105,25 @@ CLOUD_CEF = PAN_OS.variant(
     },
     signatures=["PanOSSessionStartTime, PanOSBytes"],
 )
-DIALECTS = [PAN_OS, CLOUD_CEF]
+FIREWALL_CEF = CLOUD_CEF.variant(
+    PAN_OS.name,
+    {
+        "start": "",
+        "end": "start",  # despite its name, when the record was written
+        "session": "cn1",
+        "src_bytes": "in",  # the other way round from the cloud service's
+        "dst_bytes": "out",
+    },
+    signatures=["PanOSPacketsSent, cn3, !PanOSSessionStartTime"],
+)
+SPLUNK = PAN_OS.variant(
+    PAN_OS.name,
+    {
+        "src_packets": "packets_out",
+        "src_bytes": "bytes_out",
+        "dst_packets": "packets_in",
+        "dst_bytes": "bytes_in",
+    },
+    signatures=["session_end_reason, bytes_out, packets_out, !bytes_sent"],
+)
+DIALECTS = [PAN_OS, CLOUD_CEF, FIREWALL_CEF, SPLUNK]
