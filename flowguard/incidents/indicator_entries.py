@@ -25,7 +25,7 @@ _REFANG = (
     (r"\[at\]", "@"),
 )
 _IPV4_BITS, _BITS = 32, 128
-_SHARED = (NameKind.POPULAR, NameKind.ADDRESS_ECHO, NameKind.SHORTENER, NameKind.SHARING)
+_RENTED = (NameKind.HOSTING, NameKind.DYNAMIC_DNS, NameKind.TUNNEL)
 
 
 @dataclass
@@ -53,6 +53,18 @@ class _Unsorted:
         taken = self.texts.filter(fits), self.places[fits]
         self.texts, self.places = self.texts.filter(~fits), self.places[~fits]
         return taken
+
+
+def are_open_to_all(names: pa.Array) -> np.ndarray:
+    """Whether each is popular or a service for anyone. A landlord's own name is, and a tenant's is not."""
+    known = look_up_names(names)
+    is_open = (known.rank > 0) | (known.kind >= NameKind.POPULAR)
+    rented = np.isin(known.kind, _RENTED) & (known.rank == 0)
+    if rented.any():
+        own = pc.replace_substring_regex(pc.ascii_lower(names.filter(rented)), r"^www\.|\.$", "")
+        below = pc.binary_join_element_wise("tenant", own, ".")
+        is_open[rented] = pc.equal(look_up_names(below).domain, below)
+    return is_open
 
 
 def is_entry(texts: pa.Array) -> np.ndarray:
@@ -134,11 +146,10 @@ def _sort_urls(rest: _Unsorted, found: Sorted) -> None:
     if (odd := pc.match_substring_regex(hosts, r"[:@?#|]")).true_count:
         bare = pc.replace_substring_regex(hosts.filter(odd), r"^[^@]*@|^\[|\]?([:|]\d{1,5})?([?#].*)?$", "")
         hosts = pc.replace_with_mask(hosts, odd, bare)
-    has_page = np.asarray(pc.match_substring_regex(texts, "/[^?#]"))
+    has_page = np.asarray(pc.match_substring_regex(texts, "/[^#]"))
     is_page = has_page.copy()
     if has_page.any():
-        known = look_up_names(hosts.filter(has_page))
-        is_page[has_page] = np.isin(known.kind, _SHARED) | (known.rank > 0)
+        is_page[has_page] = are_open_to_all(hosts.filter(has_page))
     paths = pc.replace_substring_regex(texts.filter(is_page), r"^[^/]*|[?#;].*", "")
     found.pages.append(pc.binary_join_element_wise(hosts.filter(is_page), paths, ""))
     whole = _Unsorted(hosts.filter(~is_page))

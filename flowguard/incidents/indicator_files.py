@@ -22,10 +22,12 @@ SEPARATORS = (",", "\t", ";", "|")
 COMMENT = r"^(#|//|!|;[^;]*\s|;$)"  # a table with semicolons can begin a row with an empty cell
 TRAILING_COMMENT = r"\s+(#|//|;).*"
 SINKHOLE = r"^(0\.0\.0\.0|127\.0\.0\.1|::1?)\s+"  # before a name, in a hosts file
+OWN_NAME = r"^\S+\s+(localhost(\.localdomain)?|local|broadcasthost|ip6-\w+|0\.0\.0\.0)(\s.*)?$"  # likewise
 
 _KINDS = r"ip|ipv[46]|addr|address|cidr|range|network|domain|host|hostname|fqdn|url|uri|ja3|ja4|md5"
 _NAMES_ENTRIES = re.compile(rf"\b({_KINDS}|dstip|ioc|indicator|observable|value|fingerprint)(s|es)?\b")
 _NAMES_OTHERS = re.compile(r"\b(type|ref|reference|link|reporter|comment|description|notes?|victim)\b")
+_NAMES_UNSEEN = re.compile(r"\b(file\w*|e?mail|mac|bitcoin|wallet|link|text|comment)\b")  # of a row's type
 _NAMES_TYPES = re.compile(r"((ioc|indicator|attribute|observable) )?(type|kind)")
 _COMPARISON = re.compile(r"([a-z0-9-]+):([\w.'\[\]*-]+)\s*(NOT\s+)?(=|ISSUBSET)\s*'((?:[^'\\]|\\.)*)'")
 _STIX_TYPES = ("ipv4-addr", "ipv6-addr", "domain-name", "url")
@@ -95,7 +97,8 @@ def _bare(lines: pa.Array) -> pa.Array:
     if not spaced.true_count:
         return lines
     own = pc.replace_substring_regex(lines.filter(spaced), TRAILING_COMMENT, "")
-    return pc.replace_with_mask(lines, spaced, pc.replace_substring_regex(own, SINKHOLE, ""))
+    own = pc.replace_substring_regex(own, f"{OWN_NAME}|{SINKHOLE}", "")
+    return pc.replace_with_mask(lines, spaced, own)
 
 
 def _words(heading: str) -> str:
@@ -118,11 +121,12 @@ def _from_table(lines: list[str], separator: str) -> Entries:
         [cell.strip() for row in sample for cell in row + [""] * (width - len(row))], pa.string()
     )
     fits = is_entry(cells).reshape(len(sample), width)
-    # The header is the last of the rows above the first entry to name a column of entries.
+    # Of the rows above the first entry, the header names the most columns. A title comes before it.
     above = sample[: int(fits.any(axis=1).argmax()) if fits.any() else len(sample)]
-    header = next((row for row in reversed(above) if any(map(_is_heading, row))), above[0] if above else [])
+    headings = [row for row in reversed(above) if any(map(_is_heading, row))]
+    header = max(headings, key=_count_of_names, default=above[0] if above else [])
     named = [at for at, cell in enumerate(header) if _is_heading(cell)]
-    columns = [at for at in named if fits[:, at].any()] or named[:1] or [int(fits.sum(axis=0).argmax())]
+    columns = [at for at in named if fits[:, at].any()] or named[:1] or _unnamed_columns(sample, fits)
     if not header and len(sample) == 1:  # a list on one line
         columns = list(range(width))
     types = next((at for at, cell in enumerate(header) if _NAMES_TYPES.fullmatch(_words(cell))), None)
@@ -134,12 +138,7 @@ def _from_table(lines: list[str], separator: str) -> Entries:
 
     parts, skipped = list(map(column, columns)), 0
     if types is not None:
-        kinds = column(types).dictionary_encode()
-        is_other = [
-            bool(kind) and not _NAMES_ENTRIES.search(_words(kind)) for kind in kinds.dictionary.to_pylist()
-        ]
-        other = pa.array(is_other, pa.bool_()).take(kinds.indices)
-        parts, skipped = [pc.if_else(other, "", part) for part in parts], other.true_count
+        parts, skipped = _by_type(parts, column(types))
 
     def place(at: int) -> str:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -147,6 +146,50 @@ def _from_table(lines: list[str], separator: str) -> Entries:
         return f"line {reader.line_num}"
 
     return Entries(pa.concat_arrays(parts), place, skipped)
+
+
+def _count_of_names(row: list[str]) -> int:
+    return sum(_is_heading(cell) or bool(_NAMES_TYPES.fullmatch(_words(cell))) for cell in row)
+
+
+def _unnamed_columns(sample: list[list[str]], fits: np.ndarray) -> list[int]:
+    """The first column of entries and any further ones, but not the feed's name or its links to reports."""
+    counts = fits.sum(axis=0)
+    rows = [row + [""] * (len(counts) - len(row)) for row, own in zip(sample, fits, strict=True) if own.any()]
+    cells = {
+        at: [row[at].strip() for row in rows if row[at].strip()] for at in np.flatnonzero(counts).tolist()
+    }
+    full = [at for at in cells if 2 * counts[at] >= len(cells[at])]
+    varied = [at for at in full if not _have_one_host(cells[at])] or full[:1]
+    plain = [at for at in varied if not any(cell.startswith("http") and "://" in cell for cell in cells[at])]
+    return (plain if plain[:1] == varied[:1] else varied) or [int(counts.argmax())]
+
+
+def _have_one_host(cells: list[str]) -> bool:
+    return len(cells) > 1 and len({cell.split("://")[-1].split("/")[0] for cell in cells}) == 1
+
+
+def _by_type(parts: list[pa.Array], types: pa.Array) -> tuple[list[pa.Array], int]:
+    """Without the rows of other kinds, and their count. A type can also be a threat's, such as `phishing`."""
+    encoded = types.dictionary_encode()
+    kinds = list(map(_words, encoded.dictionary.to_pylist()))
+
+    def rows_of(chosen: list) -> np.ndarray:
+        return np.array(list(map(bool, chosen)), bool)[encoded.indices.to_numpy()]
+
+    other = rows_of([_NAMES_UNSEEN.search(kind) for kind in kinds])
+    # A `uri` can be a path alone.
+    doubtful = rows_of([kind == "uri" or (kind and not _NAMES_ENTRIES.search(kind)) for kind in kinds])
+    if doubtful.any() and any(map(_NAMES_ENTRIES.search, kinds)):
+        other[doubtful] |= ~np.any([is_entry(part.filter(doubtful)) for part in parts], axis=0)
+    parts = [pc.if_else(other, "", part) for part in parts]
+    if (pairs := rows_of([kind == "domain ip" for kind in kinds])).any():  # MISP's `name|address`
+        parts = [
+            pc.if_else(pairs, pc.replace_substring_regex(part, dropped, ""), rest)
+            for part in parts
+            for dropped, rest in ((r"\|.*", part), (r".*\|", ""))
+        ]
+    return parts, int(other.sum())
 
 
 def _from_stix(text: str) -> Entries:

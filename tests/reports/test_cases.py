@@ -246,6 +246,7 @@ def test_no_indicator_is_shared_local_or_private():
         beacon(port=80, hostname=CONTROLLER, http_path="/DESK-1/id", **WEB),
         flows(3, "botnet", DESK, "8.8.8.8", 53, protocol=UDP, dns_queries=1, hostname="x.zz-4711.com"),
         flows(1, "botnet", DESK, SERVER, 445),
+        lookups(DESK, "botnet", hostname="21.0.0.10.in-addr.arpa"),
     )
     assert set(case.indicators) == {CONTROLLER, "kq-4711.duckdns.org", "zz-4711.com", own}
 

@@ -52,6 +52,13 @@ def bundle(*patterns, **members):
         "203.0.113[.]9\n198[.]51(.)100{.}0/24\nhxxps[://]bad-4711[dot]com/a?b=c,d\n",
         "203.0.113.9:8080\n198.51.100.0 - 198.51.100.255\n0.0.0.0 bad-4711.com\n",
         "203.0.113.9, 198.51.100.0/24, bad-4711.com\n",
+        "203.0.113.9, 198.51.100.0/24,\nbad-4711.com\n192.0.2.200, 192.0.2.201\n",
+        "feed.test,203.0.113.9,bad-4711.com,https://notbad-4711.com/1\nfeed.test,198.51.100.0/24,,https://a.test/\n",
+        "127.0.0.1 localhost\n::1 ip6-localhost ip6-loopback\n255.255.255.255 broadcasthost\n"
+        "0.0.0.0 bad-4711.com\n203.0.113.9\n198.51.100.0/24\n",
+        "ioc,type\n203.0.113.9,c2\n198.51.100.0/24,scanner\nbad-4711.com,phishing domain\n",
+        "type,value\nfilename|md5,a.exe|0a\ndomain|ip,bad-4711.com|203.0.113.9\nuri,/gate\nmutex,a b\n"
+        "BitcoinAddress,1abc\nip-dst,198.51.100.0/24\n",
         "203.0.113.9,a note\n198.51.100.0/24\nbad-4711.com,another,\n",
         "\ufeffReport of May;;\n\nseen;IOC;reference\n"
         '1;203.0.113.9;https://github.com/other\n;;\n2;"198.51.100.0/24";\n'
@@ -69,6 +76,28 @@ def bundle(*patterns, **members):
 )
 def test_every_spelling_of_a_list_matches_the_same_flows(tmp_path, content):
     assert matches(tmp_path, content) == USUAL
+
+
+def test_a_feeds_links_to_its_own_reports_are_no_entries(tmp_path):
+    rows = [
+        f'"{url}","https://notbad-4711.com/{at}"'
+        for at, url in enumerate(["a@b.test", "http://bad-4711.com/"])
+    ]
+    assert matches(tmp_path, "\n".join(rows)) == {2: "bad-4711.com"}
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "is_whole"),
+    [
+        ("https://drive.google.com/?id=1", "drive.google.com", False),
+        ("https://www.duckdns.org/a", "www.duckdns.org", False),
+        ("https://kq-4711.duckdns.org/a", "kq-4711.duckdns.org", True),
+    ],
+)
+def test_a_url_does_not_stand_for_a_site_that_is_open_to_all(tmp_path, url, name, is_whole):
+    (tmp_path / "list").write_text(url)
+    visit = flows(1, "benign", "10.0.0.5", "192.0.2.1", 443, hostname=name)
+    assert load_indicators([tmp_path / "list"]).match(visit).to_pylist() == [name if is_whole else None]
 
 
 def test_the_other_kinds(tmp_path):

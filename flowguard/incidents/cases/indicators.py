@@ -45,7 +45,7 @@ def own_domain(one: Conversation, site: Site) -> str | None:
     if not one.hostname or site.names[one.hostname] not in OWNED or one.port == MAIL_PORT:
         return None
     name = one.hostname.lower().rstrip(".")
-    is_sites = one.dst_ip in site.local and server_name(one)
+    is_sites = name.endswith(".arpa") or (one.dst_ip in site.local and server_name(one))
     return name if re.fullmatch(DOMAIN, name) and not is_sites else None  # a Host header can hold anything
 
 

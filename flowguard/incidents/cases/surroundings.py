@@ -13,6 +13,7 @@ from flowguard.addresses import PRIVATE_NETWORKS, Network
 from flowguard.incidents.conversations import Conversation, ConversationLog, as_conversations, keys_of
 from flowguard.incidents.deeds import Deed
 from flowguard.incidents.incidents import Incident
+from flowguard.incidents.indicator_entries import are_open_to_all
 from flowguard.incidents.keys import fair_share, group, ranks
 from flowguard.protocols.internet import NameKind, in_cloud, look_up_names
 
@@ -35,7 +36,6 @@ EVERYONES = tuple(
 # Deeds by which a host is drawn into a case, though nothing that it did was flagged.
 HANDING_OVER = Deed.COPY | Deed.PROGRAM_UPLOAD | Deed.SERVICE | Deed.TASK | Deed.METHOD
 DRAWING_IN = HANDING_OVER | Deed.DOWNLOAD | Deed.PUSH | Deed.CLIENT_SHELL | Deed.SERVER_SHELL
-_RENTED = (NameKind.HOSTING, NameKind.DYNAMIC_DNS, NameKind.TUNNEL)
 
 
 @dataclass
@@ -134,12 +134,8 @@ def _own_domains(log: ConversationLog, homes: Mapping[int, Sequence[Network]]) -
 def _kinds_of_names(names: list[str], own_domains: pa.Array) -> dict[str, NameKind]:
     texts = pa.array(names)
     known = look_up_names(texts)
-    # A rented name is its tenant's, but the landlord's own is everyone's.
-    is_tenant = np.isin(known.kind, _RENTED) & (pc.count_substring(texts, ".").to_numpy() >= 2)
-    is_tenant &= ~np.asarray(pc.match_substring_regex(texts, r"^www\.[^.]+\.[^.]+\.?$", ignore_case=True))
-    is_open = (known.rank > 0) | ((known.kind >= NameKind.POPULAR) & ~is_tenant)
     is_ours = np.asarray(pc.is_in(known.domain, own_domains))
-    kinds = np.select([is_open, is_ours], [NameKind.POPULAR, NameKind.NOT_PUBLIC], known.kind)
+    kinds = np.select([are_open_to_all(texts), is_ours], [NameKind.POPULAR, NameKind.NOT_PUBLIC], known.kind)
     return dict(zip(names, map(NameKind, kinds.tolist()), strict=True))
 
 
