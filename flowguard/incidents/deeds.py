@@ -19,12 +19,13 @@ SMALLEST_COPY = 16_000  # bytes. Less than this can be a login and an attempt to
 NAMING_COLUMNS = ("http_requests", "http_target_shape", "http_method", "http_path", "smb_file", "ftp_file")
 _SENDING = pa.array(["POST", "PUT"])
 _TELLING_SIGNS = Sign.UPLOAD | Sign.VIA_PROXY | Sign.CONNECT | Sign.LOGIN
+_FILE_SHARES = SmbSign.ADMIN_SHARE | SmbSign.SYSVOL_SHARE | SmbSign.OTHER_SHARE
 _COUNTS = ("logins_refused", "http_4xx", "http_injections", "smb_signs", "rpc_operations", "smtp_messages")
 _COLUMNS = [
     *_COUNTS,
     *("file_type", "http_signs", "src_speech", "dst_speech", "login_accepted", "ftp_command", "logon_signs"),
     *("http_refused_logins", "http_status", "http_method", "http_5xx", "smb_files_written"),
-    *("src_bytes", "dst_bytes"),
+    *("src_bytes", "dst_bytes", "user"),
 ]
 
 
@@ -83,7 +84,10 @@ def file_names(flows: pa.Table) -> pa.ChunkedArray:
 
 def _logins(flows: pa.Table) -> dict[int, np.ndarray]:
     accepted = np.asarray(flows["login_accepted"].fill_null(False))
-    accepted = accepted & ~_any_bit(flows, "logon_signs", LogonSign.MACHINE | LogonSign.ANONYMOUS)
+    accepted = accepted & ~_any_bit(flows, "logon_signs", LogonSign.MACHINE)
+    # An SMB session that names no account, and reaches no share with files, may be a null session.
+    unnamed = np.asarray(pc.and_(flows["user"].is_null(), flows["smb_signs"].is_valid()))
+    accepted &= ~unnamed | _any_bit(flows, "smb_signs", _FILE_SHARES)
     return {
         Deed.LOGIN: accepted | _any_bit(flows, "http_signs", Sign.LOGIN_AFTER_REFUSAL),
         Deed.REFUSED_LOGIN: _any_bit(flows, "logins_refused", -1)

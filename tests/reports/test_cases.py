@@ -11,7 +11,6 @@ from flowguard.incidents.collector import Collector
 from flowguard.protocols.exchanges import Speech
 from flowguard.protocols.http_columns import Sign
 from flowguard.protocols.ip import ACK, RST, UDP
-from flowguard.protocols.logons import LogonSign
 from flowguard.protocols.rpc_tables import Operation
 from flowguard.protocols.smb_messages import SmbSign
 from tests.reports import scored
@@ -123,8 +122,15 @@ def test_whoever_hands_over_code_is_the_attacker_though_the_other_seems_to_begin
     assert case.summary.startswith(f"{DESK} reached {SERVER}") and not case.infected
 
 
-def test_a_program_fetched_from_the_attacker_on_a_bare_connection_is_a_call_back():
-    stage = flows(1, "benign", SERVER, DESK, 4000, at=9, file_type="windows_executable", dst_bytes=200_000)
+def test_a_client_that_is_given_a_shell_is_not_infected():
+    (case,) = cases_of(beacon(DESK, SERVER, 4000, dst_speech=int(Speech.SHELL_PROMPT)))
+    assert [one.host.ip for one in case.infected] == [SERVER]
+
+
+@pytest.mark.parametrize("later", [None, "tls"])
+def test_a_program_fetched_from_the_attacker_on_a_bare_connection_is_a_call_back(later):
+    program = {"file_type": "windows_executable", "dst_bytes": 200_000, "app_protocol": later}
+    stage = flows(1, "benign", SERVER, DESK, 4000, at=9, **program)
     (case,) = cases_of(flows(3, "exploit", DESK, SERVER, 445), stage)
     assert {step.outcome for step in case.steps} == {None, "program", "callback"}
 
@@ -377,6 +383,7 @@ def test_the_sites_own_domain_is_no_indicator_and_joins_nothing():
         ("mydesk-1.com", "/a", ["mydesk-1.com", "http://mydesk-1.com/a"]),
         ("no name.c2-4711.com", "/a", []),
         ("www.duckdns.org", "/a", None),
+        ("api.kq4711-geoip.com", "/json", None),
     ],
 )
 def test_a_name_or_path_is_listed_only_if_it_is_fit_to_pass_on(name, path, listed):
@@ -398,7 +405,7 @@ def test_a_proxy_that_passes_calls_on_is_not_infected_and_joins_only_its_client(
 
 def test_a_resolver_is_not_named_after_a_question():
     (case,) = cases_of(lookups(DESK, "tunnel", hostname="a.one-4711.com"))
-    assert f"through {RESOLVER} on 53/udp for a.one-4711.com" in case.summary
+    assert f"through {RESOLVER} on 53/udp for one-4711.com" in case.summary
 
 
 def test_a_servers_late_packets_do_not_make_it_the_caller():
@@ -416,12 +423,11 @@ def test_an_attacks_ports_and_connections_leave_out_its_calls_back():
     )
 
 
-def test_a_null_session_after_refusals_is_no_login():
+@pytest.mark.parametrize(("share", "is_login"), [(SmbSign.IPC_SHARE, False), (SmbSign.ADMIN_SHARE, True)])
+def test_a_session_without_an_account_is_a_login_only_if_it_reaches_files(share, is_login):
     guesses = flows(30, "bruteforce", DESK, SERVER, 445, logins_refused=1, login_accepted=False)
-    null = flows(
-        1, "benign", DESK, SERVER, 445, at=40, login_accepted=True, logon_signs=int(LogonSign.ANONYMOUS)
-    )
-    assert cases_of(guesses, null)[0].outcomes == []
+    session = flows(1, "benign", DESK, SERVER, 445, at=40, login_accepted=True, smb_signs=int(share))
+    assert bool(cases_of(guesses, session)[0].outcomes) == is_login
 
 
 @pytest.mark.parametrize(

@@ -170,7 +170,8 @@ def _callbacks(plot: Plot, found: list[Happening]) -> Iterator[Happening]:
         if not spans or one.service >> 16 != TCP or not one.opened or not one.talked:
             return False
         # A program on a bare connection is the second stage of a shell that has called back.
-        is_fetch = one.deeds & Deed.FTP_DATA or (one.deeds & Deed.DOWNLOAD and one.app_protocol)
+        is_bare = one.app_protocol in (None, "tls")  # that stage may go on to speak TLS
+        is_fetch = one.deeds & Deed.FTP_DATA or (one.deeds & Deed.DOWNLOAD and not is_bare)
         if is_fetch or one.port in CHATTER_PORTS:
             return False
         is_telling = one.incident >= 0 or one.deeds & Deed.CLIENT_SHELL

@@ -85,6 +85,9 @@ def is_shared_service(one: Conversation, site: Site) -> bool:
 
 def _calls_out(role: Role, site: Site) -> bool:
     """A server's late packets can make flows of their own, so who opens the connections decides."""
+    talks = [one.deeds & (Deed.SERVER_SHELL | Deed.CLIENT_SHELL) for one in role.flagged if one.talked]
+    if 2 * talks.count(Deed.SERVER_SHELL) > len(talks):  # a client that is given shells is an attacker
+        return False
     if role.incident.direction != "inbound":
         return True
     outward = sum(one.opened for one in role.flagged if one.src_ip in site.local)

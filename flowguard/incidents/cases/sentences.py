@@ -1,7 +1,6 @@
 """Incidents and conversations, put into plain sentences."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 
 from flowguard.classes import INDICATOR, SUSPICIOUS, attack_class
 from flowguard.flows import MICROSECONDS
@@ -49,11 +48,12 @@ def clause(role: Role) -> str:
     own = _own_way(role)
     if 0 < len(own) < len(role.flagged):
         where = f" {on_services(own)}"
-    if role.callers and profile.targets.distinct == profile.hostnames.distinct == 1:
-        if all(map(server_name, filter(attrgetter("hostname"), role.flagged))):
+    if role.callers and profile.targets.distinct == 1:
+        asked = {one.hostname for one in role.flagged if one.hostname and not server_name(one)}
+        if len(asked) == 1:  # of a resolver or a proxy
+            where += f" for {asked.pop()}"
+        elif not asked and profile.hostnames.distinct == 1:
             target = with_name(target, profile.hostnames.first)
-        else:
-            where += f" for {profile.hostnames.first}"
     # Another model's class may only resemble one of ours.
     pattern = TURNED if role.turned else CLAUSES.get(incident.verdict, OTHER)
     return pattern.format(source=source, target=target or hosts_of(profile.targets), where=where, title=title)

@@ -33,6 +33,8 @@ EVERYONES = tuple(
         *("114.114.114.114", "223.5.5.5", "223.6.6.6", "77.88.8.8"),  # 114DNS, Alibaba, Yandex
     )
 )
+# Services that tell callers their address or place are too many for the table, and most are named for it.
+ECHO_NAME = r"^ip\.|(geo|my|check|external|get|show)-?ip(\b|addr)|whatismy"
 # Deeds by which a host is drawn into a case, though nothing that it did was flagged.
 HANDING_OVER = Deed.COPY | Deed.PROGRAM_UPLOAD | Deed.SERVICE | Deed.TASK | Deed.METHOD
 DRAWING_IN = HANDING_OVER | Deed.DOWNLOAD | Deed.PUSH | Deed.CLIENT_SHELL | Deed.SERVER_SHELL
@@ -135,7 +137,10 @@ def _kinds_of_names(names: list[str], own_domains: pa.Array) -> dict[str, NameKi
     texts = pa.array(names)
     known = look_up_names(texts)
     is_ours = np.asarray(pc.is_in(known.domain, own_domains))
-    kinds = np.select([are_open_to_all(texts), is_ours], [NameKind.POPULAR, NameKind.NOT_PUBLIC], known.kind)
+    is_echo = np.asarray(pc.match_substring_regex(known.domain, ECHO_NAME).fill_null(False))
+    kinds = np.select(
+        [are_open_to_all(texts) | is_echo, is_ours], [NameKind.POPULAR, NameKind.NOT_PUBLIC], known.kind
+    )
     return dict(zip(names, map(NameKind, kinds.tolist()), strict=True))
 
 
