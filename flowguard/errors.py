@@ -23,3 +23,7 @@ class OutputError(FlowguardError):
 
 class ClusterError(FlowguardError):
     """The cluster that was asked for cannot be reached, or cannot finish the work."""
+
+
+class StateError(FlowguardError):
+    """What earlier runs left in the state's folder cannot be used."""

@@ -10,17 +10,18 @@ import typer
 
 from flowguard.cli import options
 from flowguard.cli.options import Device, Meter, Sensitivity
-from flowguard.cli.progress import progress_display, say
+from flowguard.cli.progress import Display, progress_display, say, warn
 from flowguard.cli.status import Status, reading_status, show_result_trouble
 from flowguard.errors import UsageError
 from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
-from flowguard.runtime.files import atomic_output, writing
+from flowguard.runtime.files import atomic_output, lasting_lines, writing
 from flowguard.runtime.process import share_one_allocator
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
 
 output_option = partial(typer.Option, rich_help_panel="Output")
+reading_option = partial(typer.Option, rich_help_panel=options.READING)
 speed_option = partial(typer.Option, rich_help_panel="Speed")
 
 
@@ -57,6 +58,16 @@ def scan(
             rich_help_panel=options.READING,
         ),
     ] = False,
+    state: Annotated[
+        Path | None,
+        reading_option(metavar="DIR", help="For repeated runs: read and report only what is new."),
+    ] = None,
+    since: Annotated[
+        str | None, reading_option(metavar="TIME", help="Judge only flows that start then or later.")
+    ] = None,
+    until: Annotated[
+        str | None, reading_option(metavar="TIME", help="Judge only flows that start before then.")
+    ] = None,
     meter: options.MeterOption = Meter.builtin,
     timezone: options.TimezoneOption = None,
     mapping: options.MappingOption = None,
@@ -80,6 +91,8 @@ def scan(
     share_one_allocator()
     import pyarrow
 
+    from flowguard.pipeline.period import period_of
+    from flowguard.pipeline.scan import remembering
     from flowguard.pipeline.scan import scan as run_scan
     from flowguard.pipeline.settings import Settings, home_networks
 
@@ -100,15 +113,25 @@ def scan(
         jobs=jobs,
         cluster=cluster,
         screen=not no_screen,
+        state=state,
+        period=period_of(since, until, timezone),
     )
     if jobs:
         pyarrow.set_cpu_count(jobs)
-    with _destination(output) as stream:  # opened first, so that a long scan does not end on a typo
-        with progress_display() as display:
-            result = run_scan(inputs, settings, display)
-        with suppress(BrokenPipeError), writing(output or "the results"):
-            render(result, chosen, stream, incidents)
-            stream.flush()
+    is_delivered = False
+    with remembering(settings, Display(None)) as run:
+        with _destination(output) as stream:  # opened first, so that a long scan does not end on a typo
+            with progress_display() as display:
+                result = run_scan(inputs, settings, display, run=run)
+            with suppress(BrokenPipeError), writing(output or "the results"):
+                with lasting_lines(stream) if run else nullcontext():
+                    render(result, chosen, stream, incidents)
+                stream.flush()
+                is_delivered = True
+        if run and is_delivered:
+            run.commit()
+        elif run:
+            warn("the output was closed early, so the next run will report these results again")
     _sum_up(result, shown=load_format(chosen).shows_notices and output is None and sys.stdout.isatty())
     alerts = Status.ALERTS if fail_on_alert and result.findings.alerts else Status.DONE
     raise typer.Exit(reading_status(result.inputs) or alerts)

@@ -1,5 +1,6 @@
 """Which of the model's inputs made it flag an incident: integrated gradients on a few of its flows."""
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -30,6 +31,12 @@ class ModelInputs:
     model: "Model"
     features: Features
     windows: np.ndarray
+
+    @property
+    def layout(self) -> str:
+        """The same for two models only if one can explain what the other saw."""
+        shape = (self.features.names, self.features.values.dtype.str, self.windows.shape[1])
+        return f"{zlib.crc32(repr(shape).encode()):08x}"
 
 
 @dataclass(frozen=True)
@@ -65,16 +72,31 @@ class Explainer:
         self._groups: list[np.ndarray] = []
         self._sizes: list[np.ndarray] = []
 
-    def add(self, inputs: ModelInputs, rows: np.ndarray, hourly: np.ndarray, first_group: int) -> None:
-        """Keep flows from evenly spaced places in each group. `rows` are the flagged rows of the batch."""
+    def add(self, inputs: ModelInputs, rows: np.ndarray, hourly: np.ndarray, first_group: int) -> pa.Table:
+        """Keep flows from evenly spaced places in each group. `rows` are the flagged rows of the batch.
+
+        Gives what was kept, for `restore`.
+        """
         sizes = totals(hourly)
         stride = -(-sizes // EXPLAINED_FLOWS)
         chosen = np.flatnonzero(ranks(hourly) % stride == stride // 2)
-        self._groups.append(hourly[chosen] + first_group)
-        self._sizes.append(sizes[chosen])
         windows = inputs.windows[rows[chosen]]
         values = inputs.features.values[windows].astype(self._layout.values.dtype)
-        self._windows.append(pa.table({"values": _rows(values), "present": _rows(windows >= 0)}))
+        kept = pa.table(
+            {
+                "hourly": hourly[chosen] + first_group,
+                "size": sizes[chosen],
+                "values": _rows(values),
+                "present": _rows(windows >= 0),
+            }
+        )
+        self.restore(kept)
+        return kept
+
+    def restore(self, kept: pa.Table) -> None:
+        self._groups.append(kept["hourly"].to_numpy())
+        self._sizes.append(kept["size"].to_numpy())
+        self._windows.append(kept.select(["values", "present"]))
 
     def explain(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, list[Influence]]]:
         """Incidents with their influences, strongest first. `flows` is the size of every incident.

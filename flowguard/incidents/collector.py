@@ -18,6 +18,7 @@ from flowguard.incidents.attribution import Explainer, Influence, ModelInputs
 from flowguard.incidents.cases.building import build_cases
 from flowguard.incidents.cases.case import Case
 from flowguard.incidents.conversations import ConversationLog
+from flowguard.incidents.digests import Digest, groups_as_table, renumbered, table_as_groups
 from flowguard.incidents.filters import select_packets
 from flowguard.incidents.findings import Findings
 from flowguard.incidents.first_flows import FirstFlows
@@ -26,7 +27,7 @@ from flowguard.incidents.hourly import SOURCE, HourlyGroups, concatenate_groups,
 from flowguard.incidents.incidents import Incident, direction_of, severity_of, summarise, turned_if_reflected
 from flowguard.incidents.indicator_list import IndicatorList
 from flowguard.incidents.judged import Judged
-from flowguard.incidents.kept_flows import KEPT_COLUMNS, KEY_COLUMNS, KeptFlows
+from flowguard.incidents.kept_flows import ALERTED, COUNTED, KEPT_COLUMNS, KEY_COLUMNS, UNTOLD, KeptFlows
 from flowguard.incidents.keys import flow_keys, ranks, repeats
 from flowguard.incidents.leads import LeadLog, nominate
 from flowguard.incidents.phrases import IncidentStats, sampled
@@ -35,8 +36,12 @@ from flowguard.incidents.reasons import explain, listed_reason
 from flowguard.incidents.times import FlowHistogram, to_datetime
 from flowguard.model.calibration import Calibration
 from flowguard.model.lead_threshold import lead_threshold
+from flowguard.readers.batches import conform
 
 NAMED_FLOWS = 5  # per incident, when applications are named after scoring
+
+_SCORED = pa.schema([*map(SCHEMA.field, KEPT_COLUMNS), ("verdict", pa.string()), ("score", pa.float32())])
+_KEPT = pa.schema([*_SCORED, ("allowed_by", pa.int32()), ("repeat", pa.int64())])
 
 NameApplications = Callable[[pa.Table], pa.Array | pa.ChunkedArray]
 
@@ -74,36 +79,67 @@ class Collector:
         inputs: ModelInputs | None = None,
         timeline: int = 0,
         home: Sequence[Network] = PRIVATE_NETWORKS,
-    ) -> None:
-        """Take a flow table with `verdict` and `score`, benign flows included."""
+        told: np.ndarray | None = None,
+    ) -> tuple[Digest, np.ndarray]:
+        """Take a flow table with `verdict` and `score`, benign flows included. Gives which were flagged.
+
+        `told` says what earlier runs did with each flow. With it, a digest is made too, for later runs.
+        """
         if not len(scored):
-            return
+            return {}, np.zeros(0, bool)
         self._homes[timeline] = home
-        flows = self._apply_allow_list(self._apply_indicators(_kept_columns(scored)))
-        self._hosts.add(scored, flows["verdict"], timeline, home)
+        first_group = self._group_count
+        earlier = np.full(len(scored), UNTOLD, np.int8) if told is None else told
+        flows = self._apply_allow_list(self._apply_indicators(_kept_columns(scored)), earlier == UNTOLD)
+        kept = {"sightings": self._hosts.add(scored, flows["verdict"], timeline, home)}
         in_time_order = inputs is None or inputs.model.window_order != "input"
         flows = flows.append_column("repeat", [repeats(flows, in_time_order)])
         flagged = np.asarray(pc.not_equal(flows["verdict"], BENIGN))
-        self._count(flows, flagged, timeline)
-        self._histogram.add(flows, flagged)
+        is_news = earlier < np.where(flagged, ALERTED, COUNTED)
+        self._count(flows, earlier == UNTOLD, flagged & is_news, timeline)
+        times = flows.select(["start", "duration"])
+        self._histogram.add(times if is_news.all() else times.filter(is_news), flagged[is_news])
         hourly = np.full(len(flows), -1)
         if len(rows := np.flatnonzero(flagged)):
             bare = flows.select([*KEY_COLUMNS, "src_packets", "dst_packets", "verdict"])  # texts are large
             in_batch, groups = group_by_hour(bare if len(rows) == len(flows) else bare.take(rows), timeline)
             if inputs is not None:
-                explainer = self._explainers.setdefault(id(inputs.model), Explainer(inputs))
-                explainer.add(inputs, rows, in_batch, self._group_count)
-            hourly[rows] = in_batch + self._group_count
-            self._groups.append(groups)
-            self._group_count += len(groups.votes)
-        self._kept.add(flows, hourly)
+                kept[f"windows.{inputs.layout}"] = [
+                    self._explainer(inputs).add(inputs, rows, in_batch, first_group)
+                ]
+            hourly[rows] = in_batch + first_group
+            self._add_groups(groups)
+            if told is not None:
+                kept["groups"] = [groups_as_table(groups)]
+                kept["flows"] = [flows.append_column("hourly", [hourly]).take(rows)]
+        self._kept.add(flows, hourly, is_news)
         if self._on_judged and inputs:
             self._on_judged(Judged(scored, flows, hourly, inputs, home, self._allow, self._indicators))
         eligible = self._lead_scores(flows, flagged, inputs)
         self._leads.add(flows, nominate(flows, flagged, eligible), inputs, timeline)
         # An unanswered call home is worth telling. The probes of a scan and the flows of a flood are not.
         wanted = eligible | (flagged & ~_of_class(flows, "scan"))
-        self._conversations.add(scored, hourly, timeline, wanted, unwanted=_of_class(flows, "dos"))
+        kept["conversations"], kept["fingerprints"] = self._conversations.add(
+            scored, hourly, timeline, wanted, unwanted=_of_class(flows, "dos")
+        )
+        digest = {name: pa.concat_tables(own) for name, own in kept.items() if own and told is not None}
+        return renumbered(digest, -first_group), flagged
+
+    def restore(self, digest: Digest, inputs: ModelInputs, timeline: int, home: Sequence[Network]) -> None:
+        """Take hours that an earlier run judged. They count for incidents and cases, but are no news."""
+        self._homes[timeline] = home
+        digest = renumbered(digest, self._group_count, timeline)
+        if "groups" in digest:
+            self._add_groups(table_as_groups(digest["groups"]))
+            flows = conform(digest["flows"], _KEPT)
+            self._kept.add(flows, digest["flows"]["hourly"].to_numpy(), np.zeros(len(flows), bool))
+            self._inputs[timeline].update(flows["input"].unique().to_pylist())
+        if (windows := digest.get(f"windows.{inputs.layout}")) is not None:
+            self._explainer(inputs).restore(windows)
+        if "sightings" in digest:
+            self._hosts.restore(digest["sightings"])
+        logged = ([digest[name]] if name in digest else [] for name in ("conversations", "fingerprints"))
+        self._conversations.restore(*logged)
 
     def finish(self, name_applications: NameApplications | None = None) -> Findings:
         incidents: list[Incident] = []
@@ -132,6 +168,15 @@ class Collector:
             first_flows=first_flows,
             applications=applications,
         )
+
+    def _explainer(self, inputs: ModelInputs) -> Explainer:
+        if id(inputs.model) not in self._explainers:
+            self._explainers[id(inputs.model)] = Explainer(inputs)
+        return self._explainers[id(inputs.model)]
+
+    def _add_groups(self, groups: HourlyGroups) -> None:
+        self._groups.append(groups)
+        self._group_count += len(groups.votes)
 
     def _apply_indicators(self, flows: pa.Table) -> pa.Table:
         if self._indicators is None:
@@ -164,28 +209,28 @@ class Collector:
             ends = {"src_ip": [one.src_ip for one in unflagged], "dst_ip": [one.dst_ip for one in unflagged]}
             yield flow_table({end: addresses.from_text(pa.array(ips)) for end, ips in ends.items()})
 
-    def _apply_allow_list(self, flows: pa.Table) -> pa.Table:
+    def _apply_allow_list(self, flows: pa.Table, is_new: np.ndarray) -> pa.Table:
         """Allowed flows become benign. They keep their score, and say which line allowed them."""
         lines = pa.nulls(len(flows), pa.int32())
         if self._allow.rules:
             rows = np.flatnonzero(pc.not_equal(flows["verdict"], BENIGN))
             rule = np.full(len(flows), -1)
             rule[rows] = self._allow.match(flows.take(rows))
-            self._hits += np.bincount(rule[rule >= 0], minlength=len(self._hits))
+            self._hits += np.bincount(rule[(rule >= 0) & is_new], minlength=len(self._hits))
             lines = pa.array(np.array([one.line for one in self._allow.rules], np.int32)[rule], mask=rule < 0)
             verdicts = pc.if_else(rule >= 0, BENIGN, flows["verdict"])
             flows = flows.set_column(flows.column_names.index("verdict"), "verdict", verdicts)
         return flows.append_column("allowed_by", lines)
 
-    def _count(self, flows: pa.Table, flagged: np.ndarray, timeline: int) -> None:
+    def _count(self, flows: pa.Table, is_new: np.ndarray, is_alert: np.ndarray, timeline: int) -> None:
         source = numbers(flows, "input", 0)
         for counter, counts in (
-            (self._flows, np.bincount(source)),
-            (self._alerts, np.bincount(source[flagged])),
+            (self._flows, np.bincount(source[is_new])),
+            (self._alerts, np.bincount(source[is_alert])),
         ):
             present = np.flatnonzero(counts).tolist()
             counter.update({at: int(counts[at]) for at in present})
-            self._inputs[timeline].update(present)
+        self._inputs[timeline].update(np.flatnonzero(np.bincount(source)).tolist())
 
     def _incidents(
         self,
@@ -251,9 +296,7 @@ def count_incidents(scored: pa.Table) -> int:
 
 
 def _kept_columns(scored: pa.Table) -> pa.Table:
-    judged = [pa.field("verdict", pa.string()), pa.field("score", pa.float32())]
-    schema = pa.schema([*map(SCHEMA.field, KEPT_COLUMNS), *judged])
-    return scored.select(schema.names).cast(schema)
+    return scored.select(_SCORED.names).cast(_SCORED)
 
 
 def _of_class(flows: pa.Table, name: str) -> np.ndarray:

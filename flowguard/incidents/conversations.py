@@ -86,23 +86,36 @@ class ConversationLog:
 
     def add(
         self, flows: pa.Table, hourly: np.ndarray, timeline: int, wanted: np.ndarray, unwanted: np.ndarray
-    ) -> None:
-        """Whole hours of a flow table. Flows that carried nothing are left out, unless they are `wanted`."""
+    ) -> tuple[list[pa.Table], list[pa.Table]]:
+        """Whole hours of a flow table. Flows that carried nothing are left out, unless they are `wanted`.
+
+        Gives the rows and the fingerprints that were kept.
+        """
         usable = ~unwanted & np.asarray(pc.and_(flows["src_ip"].is_valid(), flows["dst_ip"].is_valid()))
         if not usable.any():
-            return
+            return [], []
         deeds, talked = find_deeds(flows), _talked(flows)
         kept = usable & (talked | wanted | (deeds > 0))
         notable = (hourly >= 0) | (deeds > 0)
         known = {"hourly": hourly, "deeds": deeds, "talked": talked}
+        parts = []
         for rows, is_notable in ((kept & notable, True), (kept & ~notable, False)):
             if rows.any():
                 own = flows.select(_MEASURED + _DESCRIBED * is_notable).filter(rows)
                 table = _as_rows(own, {name: values[rows] for name, values in known.items()}, timeline)
-                self._rows.append(_merged(table, table["start"].to_numpy() // HOUR))
-        for name in FINGERPRINTS:
-            if flows[name].null_count < len(flows):
-                self._fingerprints.append(pa.table({"value": flows[name].filter(hourly < 0).unique()}))
+                parts.append(_merged(table, table["start"].to_numpy() // HOUR))
+        fingerprints = [
+            pa.table({"value": flows[name].filter(hourly < 0).unique()})
+            for name in FINGERPRINTS
+            if flows[name].null_count < len(flows)
+        ]
+        self.restore(parts, fingerprints)
+        return parts, fingerprints
+
+    def restore(self, rows: list[pa.Table], fingerprints: list[pa.Table]) -> None:
+        for log, tables in ((self._rows, rows), (self._fingerprints, fingerprints)):
+            for table in tables:
+                log.append(table)
 
     def __iter__(self) -> Iterator[pa.Table]:
         return iter(self._rows)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,7 @@ class Findings:
     kept: KeptFlows
     first_flows: FirstFlows | None  # None without incidents
     applications: pa.Table | None  # those named after scoring: `key`, `application`
+    unchanged: list[Incident] = field(default_factory=list)  # as an earlier run reported them
 
     @property
     def flows(self) -> int:
@@ -59,4 +60,5 @@ class Findings:
 
     @cached_property
     def _ids(self) -> pa.Array:
-        return pa.array([one.id for one in sorted(self.incidents, key=lambda one: one.number)], pa.string())
+        by_number = sorted([*self.incidents, *self.unchanged], key=lambda one: one.number)
+        return pa.array([one.id for one in by_number], pa.string())

@@ -65,8 +65,11 @@ class HostLog:
     def __init__(self) -> None:
         self._sightings = Spool()
 
-    def add(self, flows: pa.Table, verdicts: pa.ChunkedArray, timeline: int, home: Sequence[Network]) -> None:
-        """Whole hours of a flow table, with their verdicts after the allow-list."""
+    def add(
+        self, flows: pa.Table, verdicts: pa.ChunkedArray, timeline: int, home: Sequence[Network]
+    ) -> list[pa.Table]:
+        """Whole hours of a flow table, with their verdicts after the allow-list. Gives what was kept."""
+        kept = []
         for side, kind, stated in _statements(flows, verdicts, home):
             if stated.null_count == len(stated):
                 continue
@@ -74,7 +77,12 @@ class HostLog:
             seen = _news(seen.drop_null(), home)
             for name, constant in {"kind": kind, "timeline": timeline}.items():
                 seen = seen.append_column(name, pa.repeat(constant, len(seen)))
-            self._sightings.append(seen)
+            self.restore(seen)
+            kept.append(seen)
+        return kept
+
+    def restore(self, sightings: pa.Table) -> None:
+        self._sightings.append(sightings)
 
     def hosts(
         self,

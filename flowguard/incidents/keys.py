@@ -30,10 +30,10 @@ def service_keys(flows: pa.Table) -> np.ndarray:
 
 def flow_identity(flows: pa.Table) -> list[np.ndarray]:
     """The columns that tell a flow from any other. Event and incident ids are made from them."""
-    return [*_beginning(flows), numbers(flows, "repeat", 0)]
+    return [*beginnings(flows), numbers(flows, "repeat", 0)]
 
 
-def _beginning(flows: pa.Table) -> list[np.ndarray]:
+def beginnings(flows: pa.Table) -> list[np.ndarray]:
     """What a flow's first packet shows. Later ones can turn the flow round, or answer an ICMP request."""
     protocol = numbers(flows, "protocol", -1)
     server_port = np.where(np.isin(protocol, (ICMP, ICMPV6)), -1, numbers(flows, "dst_port", -1))
@@ -52,7 +52,7 @@ def repeats(flows: pa.Table, in_time_order: bool) -> np.ndarray:
     tied = np.flatnonzero(timed & (totals(pd.factorize(numbers(flows, "start", -1))[0]) > 1))
     names = ["start", "protocol", "src_ip", "src_port", "dst_ip", "dst_port", *_SIZES]
     alike = flows.select(names).take(tied)
-    beginning = group(*_beginning(alike))
+    beginning = group(*beginnings(alike))
     repeated = np.flatnonzero(totals(beginning) > 1)
     by_size = repeated[np.lexsort([alike[name].take(repeated).to_numpy() for name in _SIZES])]
     places = np.where(timed, 0, numbers(flows, "row", 0))

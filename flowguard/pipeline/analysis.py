@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, groupby, product
 from operator import attrgetter, itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,8 +25,10 @@ from flowguard.model.catalog import open_model, shipped_models
 from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
 from flowguard.pipeline.input_set import InputSet
+from flowguard.pipeline.nothing import why_nothing
 from flowguard.pipeline.notices import Notice
 from flowguard.pipeline.onlooker import Batches, Onlooker
+from flowguard.pipeline.period import Period
 from flowguard.pipeline.routing import RoutedFlows, Router
 from flowguard.pipeline.scoring import RoutedSlice, StartedSlice, score_locally
 from flowguard.pipeline.settings import Settings
@@ -36,7 +39,11 @@ from flowguard.reports.result import Result
 from flowguard.runtime.memory import releasing_memory
 from flowguard.runtime.parallel import single_threaded_torch
 
-SHOWN_ERRORS, SHOWN_RANGES = 5, 8
+if TYPE_CHECKING:
+    from flowguard.pipeline.state.history import History
+    from flowguard.pipeline.state.run import Run
+
+SHOWN_RANGES = 8
 
 
 def analyse(
@@ -46,6 +53,7 @@ def analyse(
     settings: Settings,
     watcher: Watcher,
     onlooker: Onlooker | None = None,
+    run: "Run | None" = None,
 ) -> Result:
     """`batches` holds one set's flows after another's. Without a model, each input gets its own."""
     sources = sorted((source for one in input_sets for source in one.sources), key=attrgetter("index"))
@@ -55,17 +63,22 @@ def analyse(
     collector = Collector(_allow_list(settings.allow, model), settings.keep_all, indicators, on_judged)
     # Several sets are read and scored by turns, so the bytes read then stand for the progress of both.
     scoring_watcher = watcher if len(input_sets) == 1 else Watcher()
-    slices = _slices(batches, Router(model, sources, settings.home), scoring_watcher)
+    links, history = (run.links, run.history) if run else (None, None)
+    router = Router(model, sources, settings.home, links)
+    slices = _slices(batches, router, settings.period, history, scoring_watcher)
     score = score_on_cluster if settings.cluster else score_locally
     use = DeviceUse()
 
     with single_threaded_torch(), releasing_memory():
         with closing(score(slices, settings, scoring_watcher.advance, use)) as started:
-            timelines = _collect(started, collector)
+            timelines = _collect(started, collector, settings.period, history)
         watcher.stage("Grouping into incidents")
+        if history:
+            history.finish(collector)
         findings = collector.finish(lambda flows: _applications(input_sets, flows))
-    if not findings.flows:
-        raise InputError(_why_nothing(reports))
+    if not findings.flows and not (run and run.knows_an_input):
+        raise InputError(why_nothing(reports, settings.period))
+    findings = run.news(findings) if run else findings
     inferred = {routed: [] if settings.home else _public(routed.home) for routed in timelines}
     notices = [
         shared
@@ -73,10 +86,13 @@ def analyse(
         for shared in _file_notices([*_home_notices(inferred[routed]), *own], routed)
     ]
     notices += use.notices
+    notices += _outside_period(findings, reports, settings.period) if not run else []
     notices += indicators.notices if indicators else []
     if settings.evidence:
         notices += _write_evidence(input_sets, findings, settings.evidence, watcher)
-    return Result(findings, reports, _described(settings, use, reports, chain(*inferred.values())), notices)
+    return Result(
+        findings, reports, settings.described(use.name, reports, chain(*inferred.values())), notices
+    )
 
 
 def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
@@ -86,26 +102,44 @@ def _allow_list(path: Path | None, model: Model | None) -> AllowList | None:
     return load_allow_list(path, {name for one in models for name in one.classes})
 
 
-def _slices(batches: Batches, router: Router, watcher: Watcher) -> Iterator[RoutedSlice]:
+def _slices(
+    batches: Batches, router: Router, period: Period, history: "History | None", watcher: Watcher
+) -> Iterator[RoutedSlice]:
     for input_set, own in groupby(batches, itemgetter(0)):
         routes = router.route(input_set, map(itemgetter(1), own))
         watcher.stage("Scoring", sum(routed.store.counts.total() for routed in routes))
         for routed in routes:
-            yield from ((routed, piece) for piece in routed.slices())
+            pieces = history.slices(routed) if history and routed.has_context else routed.slices(period)
+            yield from ((routed, piece) for piece in pieces)
 
 
-def _collect(started: Iterator[StartedSlice], collector: Collector) -> dict[RoutedFlows, list[Notice]]:
+def _collect(
+    started: Iterator[StartedSlice], collector: Collector, period: Period, history: "History | None"
+) -> dict[RoutedFlows, list[Notice]]:
     """Hand each slice's verdicts to the collector. Returns each timeline's notices."""
     largest: dict[RoutedFlows, tuple[int, list[Notice]]] = {}  # of each one's largest slice
     for routed, flows, wait in started:
         seen, verdicts, scores = wait()
         largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices), key=itemgetter(0))
-        flows = routed.input_set.namer.apply(flows)
-        flows = flows.append_column("verdict", verdicts).append_column("score", [scores])
-        timeline = len(largest) - 1
-        collector.add(flows, ModelInputs(routed.model, seen.features, seen.windows), timeline, routed.home)
-        del flows, wait, seen, verdicts, scores  # or they would be held while the next slice is described
+        scored = routed.input_set.namer.apply(flows)
+        scored = scored.append_column("verdict", verdicts).append_column("score", [scores])
+        inputs, timeline = ModelInputs(routed.model, seen.features, seen.windows), len(largest) - 1
+        if history and routed is history.routed:
+            history.collect(collector, flows, scored, inputs, timeline)
+        else:
+            if not (held := period.holds(scored)).all():
+                scored, inputs = scored.filter(held), replace(inputs, windows=inputs.windows[held])
+            collector.add(scored, inputs, timeline, routed.home)
+        # Or they would be held while the next slice is described.
+        del flows, wait, seen, verdicts, scores, scored, inputs
     return {routed: notices for routed, (_, notices) in largest.items()}
+
+
+def _outside_period(findings: Findings, reports: list[InputReport], period: Period) -> list[str]:
+    if not period.is_limited:
+        return []
+    read = sum(report.flows for report in reports)
+    return [f"only the flows that start {period} were judged: {findings.flows:,} of {read:,}"]
 
 
 def _public(home: Iterable[Network]) -> list[str]:
@@ -129,6 +163,8 @@ def _file_notices(found: list[Notice], routed: RoutedFlows) -> list[str]:
     notices = [notice.text for notice in found]
     if flows < read:
         notices = [f"for {flows:,} of the flows: {notice}" for notice in notices]
+    if not routed.sources:  # all its flows are an earlier run's
+        return []
     source, *others = routed.sources.values()
     if others:
         return [f"{source.report.path} and {len(others):,} more: {notice}" for notice in notices]
@@ -137,18 +173,10 @@ def _file_notices(found: list[Notice], routed: RoutedFlows) -> list[str]:
     return []
 
 
-def _why_nothing(reports: list[InputReport]) -> str:
-    causes = [f"{report.path}: {report.error or 'it holds no flows'}" for report in reports]
-    if len(causes) == 1:
-        return causes[0]
-    more = f"; and {len(causes) - SHOWN_ERRORS:,} more" if len(causes) > SHOWN_ERRORS else ""
-    return f"none of the {len(causes):,} inputs can be scanned. {'; '.join(causes[:SHOWN_ERRORS])}{more}"
-
-
 def _applications(input_sets: list[InputSet], flows: pa.Table) -> pa.ChunkedArray:
     present = set(pc.unique(flows["input"]).to_pylist())
     concerned = [one for one in input_sets if any(source.index in present for source in one.sources)]
-    return pc.coalesce(*(input_set.namer.name(flows) for input_set in concerned))
+    return pc.coalesce(*(input_set.namer.name(flows) for input_set in concerned), flows["application"])
 
 
 def _write_evidence(
@@ -176,25 +204,3 @@ def _write_evidence(
     if lacking := len(findings.incidents) - written:
         return [f"no evidence file for {lacking:,} of the incidents: only a capture holds packets"]
     return []
-
-
-def _described(
-    settings: Settings, use: DeviceUse, reports: list[InputReport], inferred: Iterable[str]
-) -> dict[str, Any]:
-    """The settings that shape the result, for its record."""
-    inferred = list(dict.fromkeys(inferred))
-    usual_zone = next((report.timezone for report in reports if report.timezone), "UTC")
-    return {
-        "model": str(settings.model),
-        "device": use.name,
-        "meter": settings.reading.meter,
-        "sensitivity": settings.sensitivity,
-        "home_net": [*map(str, settings.home or PRIVATE_NETWORKS), *inferred],
-        "timezone": settings.reading.timezone or usual_zone,
-        "mapping": settings.reading.mapping and str(settings.reading.mapping),
-        "allow": settings.allow and str(settings.allow),
-        "all": settings.keep_all,
-        "each": settings.each,
-        "home_net_inferred": inferred,
-        "indicators": list(map(str, settings.indicators)),
-    }

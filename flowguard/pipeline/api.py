@@ -2,12 +2,16 @@
 
 import os
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from flowguard.errors import UsageError
+from flowguard.pipeline.period import period_of
+from flowguard.pipeline.scan import remembering
 from flowguard.pipeline.scan import scan as run_scan
 from flowguard.pipeline.settings import AUTO, Settings, home_networks
+from flowguard.pipeline.watcher import Watcher
 from flowguard.readers.inputs import ReadOptions
 
 if TYPE_CHECKING:
@@ -34,12 +38,15 @@ def scan(
     jobs: int | None = None,
     cluster: str | None = None,
     screen: bool = True,
+    state: AnyPath | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
 ) -> "Result":
     """Scan captures or flow exports. The options are those of `flowguard scan`.
 
     The result's `flows` is a pandas DataFrame of the flagged flows, or with `all=True` of every flow. It
     also has `incidents`, `cases`, `leads`, their local `hosts`, `inputs`, `notices`, a `headline` and its
-    `limits`.
+    `limits`. With `state`, it holds only what is new, and the state is saved before it is returned.
 
     A FlowguardError is raised if the model or every input is unusable; if only some inputs are, their
     `error` or `partial` says so.
@@ -61,8 +68,14 @@ def scan(
         jobs=jobs,
         cluster=cluster,
         screen=screen,
+        state=_path(state),
+        period=period_of(since, until, timezone),
     )
-    return run_scan(paths, settings)
+    with remembering(settings, Watcher()) as run:
+        result = run_scan(paths, settings, run=run)
+        if run:
+            run.commit()
+    return result
 
 
 def _paths(given: AnyPath | Iterable[AnyPath]) -> list[str]:

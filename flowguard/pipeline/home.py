@@ -44,9 +44,16 @@ class Links:
     Past MOST_LINKS it keeps a sample, chosen by hash and answered ones first, so a flood displaces nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: pa.Table | None = None) -> None:
         self._keys = np.empty(0, np.uint64)  # sorted, with the outcome in the top two bits
         self._ends = np.empty((0, 4), np.uint64)  # the client's halves, then the server's
+        if earlier is not None:
+            self._keys, *ends = (column.to_numpy() for column in earlier.columns)
+            self._ends = np.column_stack(ends)
+
+    def as_table(self) -> pa.Table:
+        names = ["key", "client_high", "client_low", "server_high", "server_low"]
+        return pa.table([self._keys, *self._ends.T.copy()], names)
 
     def add(self, flows: pa.Table) -> None:
         answered = (numbers(flows, "src_packets", 0) > 0) & (numbers(flows, "dst_packets", 0) > 0)

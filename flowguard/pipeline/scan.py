@@ -1,7 +1,7 @@
 """A whole scan. The inputs are read on one thread while PyTorch and the model load on another."""
 
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -19,15 +19,23 @@ from flowguard.runtime.files import writing
 from flowguard.runtime.parallel import Checkpoint, in_background
 
 if TYPE_CHECKING:
+    from flowguard.pipeline.state.run import Run
     from flowguard.reports.result import Result
 
 BATCHES_AHEAD = 8
 
 
 def scan(
-    paths: Sequence[str], settings: Settings, watcher: Watcher | None = None, onlooker: Onlooker | None = None
+    paths: Sequence[str],
+    settings: Settings,
+    watcher: Watcher | None = None,
+    onlooker: Onlooker | None = None,
+    run: "Run | None" = None,
 ) -> "Result":
-    """Raises InputError if no input gives a flow. Otherwise each input's report tells of its own trouble."""
+    """Raises InputError if no input gives a flow. Otherwise each input's report tells of its own trouble.
+
+    With a `run` from `remembering`, only what is new is read and reported.
+    """
     watch = watcher or Watcher()
     model = None
     if settings.model != AUTO:  # it decides which columns are read, so it cannot load meanwhile
@@ -43,29 +51,51 @@ def scan(
         output = settings.output
         # With nothing flagged, an earlier run left it empty, and so with nothing to be recognised by.
         empty_output = output if output and output.is_file() and not output.stat().st_size else None
-        sources = stack.enter_context(open_sources(paths, empty_output, notices.append))
+        sources = stack.enter_context(
+            open_sources(paths, empty_output, notices.append, run.is_done if run else None)
+        )
         refuse_to_replace(output, sources, settings.allow, settings.reading.mapping, *settings.indicators)
         if settings.evidence:
             refuse_to_replace_evidence(settings.evidence, sources)
+        if run and not (sources := run.begin(sources)):
+            return run.with_nothing_new(notices)
         together = reading.separate_timelines(sources) if settings.each else [sources]
         input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
         watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
         batches = stack.enter_context(
-            in_background(lambda checkpoint: _read(input_sets, settings, watch, checkpoint), BATCHES_AHEAD)
+            in_background(
+                lambda checkpoint: _read(input_sets, settings, watch, checkpoint, run), BATCHES_AHEAD
+            )
         )
         from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
-        result = analyse(input_sets, batches, model, settings, watch, onlooker)
-        return replace(result, notices=[*notices, *result.notices])
+        result = analyse(input_sets, batches, model, settings, watch, onlooker, run)
+        result = replace(result, notices=[*notices, *result.notices])
+        return run.end(result) if run else result
+
+
+def remembering(settings: Settings, watcher: Watcher) -> AbstractContextManager["Run | None"]:
+    """Holds the settings' state, if they have one. Commit the run once its result has been delivered."""
+    if settings.state is None:
+        return nullcontext()
+    from flowguard.pipeline.state.run import open_run
+
+    return open_run(settings, watcher)
 
 
 def _read(
-    input_sets: list[InputSet], settings: Settings, watcher: Watcher, checkpoint: Checkpoint
+    input_sets: list[InputSet],
+    settings: Settings,
+    watcher: Watcher,
+    checkpoint: Checkpoint,
+    run: "Run | None",
 ) -> Generator[tuple[InputSet, pa.Table], None, None]:
     def progress(size: int) -> None:
         checkpoint()
         watcher.advance(size)
 
     for input_set in input_sets:
-        for flows in reading.read_flows(input_set.sources, settings.reading, progress, namer=input_set.namer):
+        for flows in reading.read_flows(
+            input_set.sources, settings.reading, progress, input_set.namer, run.carry if run else None
+        ):
             yield input_set, flows

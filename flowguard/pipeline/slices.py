@@ -63,6 +63,14 @@ def time_slices(store: FlowStore) -> Iterator[Slice]:
     yield _slice(before, flows, flows.slice(0, 0))
 
 
+def within(flows: pa.Table, since: int, until: int) -> Slice:
+    """Of flows in time order: those that start from `since` and before `until`, with their margins."""
+    margin = MARGIN * MICROSECONDS
+    times = [since - margin, since, until, until + margin]
+    begin, first, last, end = np.searchsorted(_starts(flows), times).tolist()
+    return Slice(flows.slice(begin, end - begin), first - begin, last - first)
+
+
 def row_slices(store: FlowStore, overlap: int) -> Iterator[Slice]:
     """Rows in their files' order, each slice after the `overlap` rows before it."""
     before = None

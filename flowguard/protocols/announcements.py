@@ -138,6 +138,10 @@ class Announcements:
         earlier._kinds = {kind: copy.copy(held) for kind, held in self._kinds.items()}
         return earlier
 
+    def as_table(self) -> pa.Table:
+        """With the columns of ANNOUNCEMENT, and the texts themselves. There must be at least one."""
+        return pa.concat_tables(held.as_table(kind) for kind, held in self._kinds.items())
+
     def __contains__(self, kind: int) -> bool:
         return kind in self._kinds
 
@@ -197,6 +201,10 @@ class _Held:
         held, chosen = self._columns, self._places(keys, times)
         _choose(held["key"], held["since"], held["until"], keys.copy(), times.copy(), ahead, chosen)
         return self._texts.take(nullable(held["text"][chosen], chosen >= 0))
+
+    def as_table(self, kind: int) -> pa.Table:
+        texts = self._texts.take(self._columns["text"])
+        return pa.table(self._columns | {"text": texts, "kind": np.full(len(texts), kind)})
 
     def _places(self, keys: np.ndarray, times: np.ndarray) -> np.ndarray:
         held, places = self._columns, np.empty(len(keys), np.int64)

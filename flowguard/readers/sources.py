@@ -19,11 +19,13 @@ from flowguard.readers.archives.listing import Listed, is_archive, list_archive
 from flowguard.readers.archives.members import MAX_EXPANSION, Memory
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.own_output import is_evidence, is_report
+from flowguard.readers.stretches import Stretch, StretchReader
 from flowguard.runtime.files import temporary_copy, writing
 
 HEAD_BYTES = 1 << 16
 SHOWN_FILES = 3
 STDIN = "-"
+EMPTY = "the file is empty"
 _LEFT_OUT = (".", "nfcapd.current")  # hidden files, and the one that nfcapd has not finished
 
 
@@ -37,6 +39,7 @@ class Source:
     in_folder: bool = False  # found in a folder or an archive, not named by the user
     in_archive: Listed | None = None
     is_piped: bool = False  # from standard input
+    stretch: Stretch | None = None  # if an earlier run has read a part of it, or it is still being written
 
     @contextmanager
     def open(self, progress: Progress | None = None) -> Iterator[BinaryIO]:
@@ -45,14 +48,28 @@ class Source:
         Damaged compression ends the stream early, like a cut file, and marks the report partial.
         """
         with ExitStack() as files:
-            stored = io.BufferedReader(_Counted(self._stored(files), self._scaled(progress)))
-            # _Counted has no name, so xopen goes by the content and not by a suffix.
-            stream = files.enter_context(xopen(stored, "rb", threads=0))
-            most = self.in_archive.most if self.in_archive else sys.maxsize
-            yield io.BufferedReader(_UntilDamage(stream, partial(self._stored, files), self.report, most))
+            if self.stretch is None:
+                yield self._decompressed(files, progress, self.report)
+            elif self.stretch.is_plain:  # the old bytes need not be read
+                chosen = StretchReader(self._stored(files), self.stretch)
+                yield io.BufferedReader(_Counted(chosen, progress))
+            else:  # a stretch that has an end stops short of any damage
+                report = self.report if self.stretch.end is None else InputReport("")
+                yield io.BufferedReader(
+                    StretchReader(self._decompressed(files, progress, report), self.stretch)
+                )
+
+    def _decompressed(self, files: ExitStack, progress: Progress | None, report: InputReport) -> BinaryIO:
+        stored = io.BufferedReader(_Counted(self._stored(files), self._scaled(progress)))
+        # _Counted has no name, so xopen goes by the content and not by a suffix.
+        stream = files.enter_context(xopen(stored, "rb", threads=0))
+        most = self.in_archive.most if self.in_archive else sys.maxsize
+        return io.BufferedReader(_UntilDamage(stream, partial(self._stored, files), report, most))
 
     def _stored(self, files: ExitStack) -> io.RawIOBase:
         try:
+            if self.stretch and self.stretch.inode not in (None, self.file.stat().st_ino):
+                raise self.stretch.changed()
             file = self.in_archive.member.open() if self.in_archive else self.file.open("rb", buffering=0)
         except OSError as error:
             raise InputError(f"cannot be opened: {error.strerror}") from error
@@ -112,11 +129,15 @@ class _UntilDamage(io.RawIOBase):
 
 @contextmanager
 def open_sources(
-    paths: Sequence[str], earlier_output: Path | None = None, notice: Callable[[str], None] | None = None
+    paths: Sequence[str],
+    earlier_output: Path | None = None,
+    notice: Callable[[str], None] | None = None,
+    is_done: Callable[[str], bool] | None = None,
 ) -> Iterator[list[Source]]:
     """One source per file, folders and archives expanded. One that cannot be opened has its error set.
 
     In a folder, flowguard's own reports and evidence and the `earlier_output` are left out, with a `notice`.
+    A file that `is_done` is not even opened.
     """
     with ExitStack() as copies:
         sources: list[Source] = []
@@ -125,6 +146,7 @@ def open_sources(
         found = [
             source
             for path, in_folder in distinct_files(paths).items()
+            if not (is_done and is_done(path))
             for source in _expanded(
                 Source(0, InputReport(path), b"", 0, Path(path), in_folder), copies, memory
             )
@@ -138,7 +160,7 @@ def open_sources(
         if ignored:
             more = f" and {len(ignored) - SHOWN_FILES:,} more" if len(ignored) > SHOWN_FILES else ""
             text = f"ignored flowguard's own output: {', '.join(ignored[:SHOWN_FILES])}{more}"
-            if not sources:
+            if not sources and not is_done:
                 raise InputError(f"there is nothing to read; {text}")
             if notice:
                 notice(text)
@@ -229,7 +251,7 @@ def _with_head(source: Source) -> Source:
     with source.open() as stream:
         head = stream.read(HEAD_BYTES)
     if not head:
-        raise InputError("the file is damaged at its start" if source.report.partial else "the file is empty")
+        raise InputError("the file is damaged at its start" if source.report.partial else EMPTY)
     return replace(source, head=head)
 
 

@@ -17,7 +17,10 @@ SHOWN_USERS, KEY_STEPS = 4, 12
 def extent(result: Result) -> str:
     """How much was examined, and how much of it was flagged or allowed."""
     findings = result.findings
-    text = f"{counted(findings.flows, 'flow')} examined"
+    later = result.continuation
+    if later and not findings.flows and not findings.alerts:
+        return f"No traffic examined, {counted(later.unchanged_inputs, 'input')} unchanged"
+    text = f"{counted(findings.flows, 'new flow' if later else 'flow')} examined"
     if findings.histogram.first is not None and findings.histogram.end is not None:
         text += f" over {span((findings.histogram.end - findings.histogram.first) / MICROSECONDS)}"
     text += f", {findings.alerts:,} flagged" if findings.alerts else ", none flagged"
@@ -28,7 +31,7 @@ def extent(result: Result) -> str:
 
 def closing_line(result: Result) -> str:
     models = ", ".join(sorted({report.model for report in result.inputs if report.model}))
-    return printable(f"{result.headline}. {extent(result)}. Model: {models or 'none'}.")
+    return printable(f"{result.headline}. {extent(result)}." + f" Model: {models}." * bool(models))
 
 
 def first_few(names: Sequence[str], shown: int, count: int | None = None, separator: str = ", ") -> str:

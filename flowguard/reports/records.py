@@ -88,7 +88,7 @@ def _event_ids(flows: pa.Table, paths: pa.Array) -> pa.Array:
 
 def incident_record(incident: Incident, paths: list[str]) -> dict[str, Any]:
     profile = incident.profile
-    inputs = [paths[index] for index in sorted(profile.inputs.top)]
+    inputs = list(dict.fromkeys(paths[index] for index in sorted(profile.inputs.top)))
     origin = "" if incident.start else PurePath(inputs[0]).name
     return {
         "id": incident.id,

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -25,11 +26,22 @@ LINES_PER_BATCH = 1 << 14
 
 
 @dataclass(frozen=True)
+class Continuation:
+    """How a run that has a state follows on from the earlier ones."""
+
+    earlier_paths: list[str]  # the flow table's `input` counts on through these
+    unchanged_inputs: int  # that held nothing new, and are not among the result's
+    withdrawn: list[str]  # ids of incidents and cases that were joined to others, or are no longer flagged
+    recalled: frozenset[str] = frozenset()  # ids of incidents that are there only to complete their cases
+
+
+@dataclass(frozen=True)
 class Result:
     findings: Findings = field(repr=False)
     inputs: list[InputReport]  # in the order of the flow table's `input`
     settings: Mapping[str, Any] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    continuation: Continuation | None = None
 
     def __post_init__(self) -> None:
         for index, report in enumerate(self.inputs):
@@ -67,9 +79,22 @@ class Result:
             earliest.setdefault((one.host.ip, one.host.mac, one.host.name), one)
         return list(earliest.values())
 
+    def with_whole_cases(self) -> "Result":
+        """For a view that tells each case in full: with those of its incidents that have not changed."""
+        cases, findings = {case.id for case in self.cases}, self.findings
+        recalled = [one for one in findings.unchanged if one.case in cases]
+        if not recalled or not self.continuation:
+            return self
+        others = [one for one in findings.unchanged if one.case not in cases]
+        return replace(
+            self,
+            findings=replace(findings, incidents=self.incidents + recalled, unchanged=others),
+            continuation=replace(self.continuation, recalled=frozenset(one.id for one in recalled)),
+        )
+
     def inputs_of(self, incident: Incident) -> list[str]:
         """The paths that hold its flows."""
-        return [self.paths[index].as_py() for index in sorted(incident.profile.inputs.top)]
+        return list(dict.fromkeys(self.paths[index].as_py() for index in sorted(incident.profile.inputs.top)))
 
     @property
     def limits(self) -> list[str]:
@@ -86,19 +111,26 @@ class Result:
     @property
     def headline(self) -> str:
         """Nothing read, or too little, must never look like nothing found."""
-        if not self.findings.flows:
+        if not self.findings.flows and not self.continuation:
             return "Nothing was examined: no flows were read"
-        counts = Counter(incident.severity for incident in self.incidents)
+        recalled = self.continuation.recalled if self.continuation else ()
+        counts = Counter(incident.severity for incident in self.incidents if incident.id not in recalled)
         by_severity = ", ".join(f"{counts[name]:,} {name}" for name in reversed(SEVERITIES) if counts[name])
-        found = f"{counted(len(self.incidents), 'incident')}: {by_severity}" if counts else "No incidents"
+        noun = "new or changed incident" if self.continuation else "incident"
+        if counts:
+            found = f"{counted(counts.total(), noun)}: {by_severity}"
+        elif self.cases:
+            found = f"{counted(len(self.cases), 'case')} changed, with no new incident"
+        else:
+            found = f"No {noun}s" if self.findings.flows else "Nothing new was read since the last run"
         return f"{found}, but the result is limited: {'; '.join(self.limits)}" if self.limits else found
 
     @cached_property
     def paths(self) -> pa.Array:
         # A file name need not be valid UTF-8, but every format is.
-        return pa.array(
-            [report.path.encode(errors="backslashreplace").decode() for report in self.inputs], pa.string()
-        )
+        paths = [report.path for report in self.inputs]
+        paths += self.continuation.earlier_paths if self.continuation else []
+        return pa.array([path.encode(errors="backslashreplace").decode() for path in paths], pa.string())
 
     def flow_lines(self, line: Callable[[pa.Table], list[Piece]]) -> Iterator[pa.Buffer]:
         """The flow records as text, a batch at a time. The next few are assembled while one is written."""
@@ -113,7 +145,9 @@ class Result:
         """The records of each incident's first `count` flows."""
         if (first_flows := self.findings.first_flows) is None:
             return FLOW_RECORD.empty_table()
-        return flow_records(self.findings.with_incidents(*first_flows.leading(count)), self.paths)
+        incident, flows = first_flows.leading(count)
+        listed = np.isin(incident, [one.number for one in self.incidents])
+        return flow_records(self.findings.with_incidents(incident[listed], flows.filter(listed)), self.paths)
 
     def incident_records(self) -> list[dict[str, Any]]:
         paths = self.paths.to_pylist()

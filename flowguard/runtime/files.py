@@ -3,9 +3,10 @@
 import os
 import secrets
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,3 +61,22 @@ def atomic_output(path: str | Path) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def lasting_lines(stream: BinaryIO) -> Iterator[None]:
+    """If the stream is a file: what the block writes begins on a new line, and is on the disk afterwards.
+
+    A run that was killed can have left half a line there, which would spoil the next.
+    """
+    descriptor = None
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.fstat(stream.fileno())).st_mode):
+            descriptor = stream.fileno()
+            with Path(f"/dev/fd/{descriptor}").open("rb") as file:  # the stream itself cannot be read
+                if status.st_size and os.pread(file.fileno(), 1, status.st_size - 1) != b"\n":
+                    stream.write(b"\n")
+    yield
+    if descriptor is not None:
+        stream.flush()
+        os.fsync(descriptor)

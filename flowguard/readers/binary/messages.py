@@ -144,16 +144,17 @@ def _hash_messages(data: np.ndarray, messages: np.ndarray, hashes: np.ndarray) -
 def file_batches(source: Source, progress: Progress | None) -> Iterator[Batch]:
     """RFC 5655: messages end to end. Raises InputError if the rest of the file is unreadable."""
     rest, passed = np.zeros(0, np.uint8), 0
+    own_port = source.stretch.input_number if source.stretch else source.index
     with source.open(progress) as stream:
         while chunk := stream.read(BATCH_BYTES):
             words = Words(rest, np.frombuffer(chunk, np.uint8))
             data = words.data[: len(rest) + len(chunk)]
             bounds = np.zeros(len(data) // IPFIX_HEADER + 1, np.int64)
-            count, is_damaged = _find_messages(data, bounds)
+            count, is_damaged = find_messages(data, bounds)
             messages = np.zeros(count, MESSAGE)
             messages["at"], messages["order"] = bounds[:count], passed + bounds[:count]
             messages["captured"] = messages["size"] = np.diff(bounds[: count + 1])
-            messages["port"], messages["input"], messages["kind"] = source.index, source.index, IPFIX
+            messages["port"], messages["input"], messages["kind"] = own_port, source.index, IPFIX
             yield Batch(words, messages)
             rest, passed = data[bounds[count] :], passed + int(bounds[count])
             if is_damaged:
@@ -163,7 +164,7 @@ def file_batches(source: Source, progress: Progress | None) -> Iterator[Batch]:
 
 
 @checked_kernel
-def _find_messages(data: np.ndarray, bounds: np.ndarray) -> tuple[int, bool]:
+def find_messages(data: np.ndarray, bounds: np.ndarray) -> tuple[int, bool]:
     """Gives the count of whole messages, and whether what follows them is no message."""
     count = at = 0
     while at + IPFIX_HEADER <= len(data):

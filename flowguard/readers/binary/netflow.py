@@ -23,6 +23,7 @@ from flowguard.readers.binary.statements import UNKNOWN, Statements
 from flowguard.readers.binary.tables import DAMAGED, NO_TEMPLATE, Columns, Tables
 from flowguard.readers.binary.templates import Templates
 from flowguard.readers.binary.words import Words
+from flowguard.readers.carry import Carry
 from flowguard.runtime.hashing import combine
 from flowguard.runtime.spill import Spilled, SpillFile
 from flowguard.runtime.splicing import copy_ranges
@@ -68,6 +69,26 @@ class NetflowDecoder:
             self._tables.count(NO_TEMPLATE, data["input"][layouts == UNKNOWN])
             _set_boot_times(data, self._boots.first(data["stream"]))
             self._read_flows(words, data, layouts)
+
+    def resume(self, carry: Carry) -> None:
+        """Exporters repeat their templates and options only now and then, so those of earlier runs hold."""
+        if "netflow.templates" in carry.tables:
+            numbers = [
+                self._templates.number(tuple(map(tuple, one["fields"])), one["is_options"])
+                for one in carry.tables["netflow.templates"].to_pylist()
+            ]
+            for name, statements in self._carried().items():
+                keys, values = (column.to_numpy() for column in carry.tables[name].columns)
+                renumbered = statements is self._layouts
+                statements.note(keys, np.array([*numbers, UNKNOWN])[values] if renumbered else values)
+
+    def hand_on(self, carry: Carry) -> None:
+        carry.tables["netflow.templates"] = self._templates.as_table()
+        carry.tables |= {name: statements.as_table() for name, statements in self._carried().items()}
+
+    def _carried(self) -> dict[str, Statements]:
+        said = {"layouts": self._layouts, "boots": self._boots, "rates": self._tables.rates}
+        return {f"netflow.{name}": statements for name, statements in said.items()}
 
     def _definitions(self, words: Words, sets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The key, order and layout of each template. It is also noted for the sender's other ports."""

@@ -16,6 +16,7 @@ from flowguard.readers.binary.signatures import FORMATS, IPFIX, SFLOW, V5, V9, i
 from flowguard.readers.binary.spotting import Spotter
 from flowguard.readers.binary.tables import CUT, DAMAGED, NO_TEMPLATE, Decoded, Tables
 from flowguard.readers.capture.packets import DUPLICATE, SKIP_REASONS
+from flowguard.readers.carry import Carry
 from flowguard.readers.exports.parsing.parquet import MAGIC
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.sources import Source
@@ -31,11 +32,13 @@ _ADVICE = {
 
 @contextmanager
 def decoded_sources(
-    files: Sequence[Source], spotter: Spotter, progress: Progress | None
+    files: Sequence[Source], spotter: Spotter, progress: Progress | None, carry: Carry | None = None
 ) -> Iterator[list[Source]]:
     """Tables that stand in for the files and for the captures' export datagrams, under the same indexes."""
     tables, carriers = Tables(), spotter.carriers()
     netflow = NetflowDecoder(tables)
+    if carry:
+        netflow.resume(carry)
     for batch in captured_batches(carriers) if carriers else ():
         _decode(batch, tables, netflow)
         if progress:
@@ -46,6 +49,8 @@ def decoded_sources(
         except InputError as error:
             tables.inputs[source.index].trouble = str(error)
     netflow.finish()
+    if carry:
+        netflow.hand_on(carry)
 
     with writing("a temporary table of flow records"):
         folder = tempfile.TemporaryDirectory(prefix="flowguard-")
@@ -55,7 +60,7 @@ def decoded_sources(
             if tables.inputs[source.index].parts:
                 tables.save(source.index, path := Path(folder.name, str(source.index)))
                 stand_ins[source.index] = Source(
-                    source.index, InputReport(source.report.path), MAGIC, 0, path
+                    source.index, InputReport(source.report.path), MAGIC, 0, path, stretch=source.stretch
                 )
         inputs = tables.inputs
         del tables, netflow  # and their temporary files
@@ -66,7 +71,12 @@ def decoded_sources(
         (source.report.format,) = inputs[source.index].formats
     for source in (*carriers, *files):
         read = stand_ins[source.index].report if source.index in stand_ins else InputReport("")
-        _account(source.report, inputs[source.index], read, is_alone=not stand_ins)
+        _account(
+            source.report,
+            inputs[source.index],
+            read,
+            is_alone=not stand_ins and not (carry and carry.continues),
+        )
 
 
 def _decode_file(source: Source, tables: Tables, netflow: NetflowDecoder, progress: Progress | None) -> None:

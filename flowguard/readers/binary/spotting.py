@@ -49,9 +49,13 @@ class Spotter(Namer):
     def has_own_traffic(self, source: Source) -> bool:
         return bool(self._counts[source.index, OTHER])
 
+    def containers(self) -> list[int]:
+        """The inputs that hold nothing but export datagrams."""
+        return [source.index for source in self.carriers() if not self.has_own_traffic(source)]
+
     def own_traffic(self, flows: pa.Table) -> pa.Table:
         """A capture of nothing but exports is only their container. Its flows wait until that is known."""
-        waits = (self._counts[:, OTHER] == 0)[flows["input"].to_numpy()]
+        waits = np.isin(flows["input"].to_numpy(), np.flatnonzero(self._counts[:, OTHER] == 0))
         if not waits.any():
             return flows
         self._held.append(flows.filter(waits))
@@ -59,6 +63,6 @@ class Spotter(Namer):
 
     def released(self) -> Iterator[pa.Table]:
         """At the end: the flows that waited, of captures that then showed other traffic."""
-        containers = [source.index for source in self.carriers() if not self.has_own_traffic(source)]
+        containers = self.containers()
         for flows in self._held:
             yield flows.filter(~np.isin(flows["input"].to_numpy(), containers))

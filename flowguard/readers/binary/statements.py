@@ -1,6 +1,7 @@
 """What exporters say now and then, and which holds until they say otherwise: templates, rates, boot times."""
 
 import numpy as np
+import pyarrow as pa
 
 MAX_KEYS = 1 << 18
 UNKNOWN = -1
@@ -31,6 +32,11 @@ class Statements:
                 is_news = known is self._last if key in known else len(known) < MAX_KEYS
                 if is_news:
                     known[key] = value
+
+    def as_table(self) -> pa.Table:
+        """What holds now."""
+        keys, values = pa.array(self._last, pa.uint64()), pa.array(self._last.values(), pa.int64())
+        return pa.table({"key": keys, "value": values})
 
     def first(self, keys: np.ndarray) -> np.ndarray:
         return _looked_up(self._first, keys)

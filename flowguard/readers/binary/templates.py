@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from flowguard.readers.binary.signatures import FIRST_DATA_SET, IPFIX_OPTIONS, IPFIX_TEMPLATES, V9_OPTIONS
 from flowguard.readers.binary.statements import UNKNOWN
@@ -61,6 +62,10 @@ class Templates:
             self._numbers[fields, is_options] = len(self.layouts)
             self.layouts.append(Layout(fields, is_options))
         return self._numbers[fields, is_options]
+
+    def as_table(self) -> pa.Table:
+        """The layouts, in order of number."""
+        return pa.Table.from_pylist([{"fields": one[0], "is_options": one[1]} for one in self._numbers])
 
     def defined_in(self, set_id: int, body: bytes) -> list[tuple[int, int]]:
         """Each template's id, and its layout's number."""

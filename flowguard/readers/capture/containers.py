@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,18 @@ class Pcapng:
             data = data[4 + size + -size % 4 :]
 
 
-def read_frames(stream: Any, head: bytes) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+@dataclass
+class Walked:
+    """How far a stream has been read, in bytes."""
+
+    received: int = 0
+    whole: int = 0  # where its last whole record ends
+    headers: list[tuple[int, int]] = field(default_factory=list)  # where each begins and ends
+
+
+def read_frames(
+    stream: Any, head: bytes, walked: Walked | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Blocks of bytes, each with the packets that lie in it. InputError if the rest is unreadable."""
     container = Pcapng() if container_format(head) == "pcapng" else Pcap()
     buffer = np.empty(2 * BLOCK_BYTES, np.uint8)
@@ -120,10 +132,14 @@ def read_frames(stream: Any, head: bytes) -> Iterator[tuple[np.ndarray, np.ndarr
         at, stop = 0, PACKETS_FULL
         while stop != NEED_BYTES:
             count, at, stop = container.walk(data, at, packets)
+            if walked:
+                walked.received, walked.whole = passed + len(data), passed + at
             if count:
                 yield data, packets[:count]
             if stop == AT_HEADER:
                 size = container.read_header(data.data[at:])
+                if walked and size:
+                    walked.headers.append((passed + at, passed + at + size))
                 at, stop = at + size, AT_HEADER if size else NEED_BYTES
             elif stop in (DAMAGED, TOO_LARGE):
                 raise InputError(f"{_PROBLEMS[stop]} (at byte {passed + at:,})")

@@ -67,7 +67,7 @@ class Meter:
         # Whatever takes a flood's flows needs the memory that was kept for more.
         del self._index
         self._resize(self._state["count"][0])
-        yield from map(self._finished, _batches(np.flatnonzero(~self._flows["paused"])))
+        yield from map(self._finished, batches_of(np.flatnonzero(~self._flows["paused"])))
 
     def _sweep(self) -> Iterator[Finished]:
         self._deliver_announcements()
@@ -77,7 +77,7 @@ class Meter:
         # A replaced flow waits too, for what other flows announce soon after its start.
         over = (silence >= IDLE) | (ended & (state["clock"] - flows["start"] >= IDLE))
         ended[: state["first_open"]] = over[: state["first_open"]] = True
-        yield from map(self._finished, _batches(np.flatnonzero(over & ~flows["paused"])))
+        yield from map(self._finished, batches_of(np.flatnonzero(over & ~flows["paused"])))
         resumable = may_go_on(flows["protocol"], *sides["flags"].T) & (silence < LONGEST_PAUSE)
         flows["paused"] = False
         flows["paused"][np.flatnonzero(over & ~ended & resumable)[-MAX_PAUSED:]] = True
@@ -132,7 +132,7 @@ def _compacted(texts: Texts, flows: np.ndarray, room: int) -> Texts:
     return Texts(buffer, offsets[-1:].copy())
 
 
-def _batches(rows: np.ndarray) -> list[np.ndarray]:
+def batches_of(rows: np.ndarray) -> list[np.ndarray]:
     return [rows[start : start + BATCH_FLOWS] for start in range(0, len(rows), BATCH_FLOWS)]
 
 
@@ -140,7 +140,7 @@ def _move_to_front(records: np.ndarray, rows: np.ndarray) -> None:
     """Keep these rows, which ascend, and clear the rest."""
     raw = records.view(np.uint8).reshape(len(records), -1)  # numpy would copy records field by field
     moved = 0
-    for batch in _batches(rows):
+    for batch in batches_of(rows):
         raw[moved : moved + len(batch)] = raw.take(batch, axis=0)
         moved += len(batch)
     raw[moved:] = 0

@@ -7,8 +7,10 @@ import pyarrow as pa
 
 from flowguard.protocols.announcements import Announcements
 from flowguard.readers.capture.meter import Finished, Meter
+from flowguard.readers.capture.resuming import ResumingMeter
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.capture.timeline import read_blocks
+from flowguard.readers.carry import Carry
 from flowguard.readers.inputs import Progress, ReadOptions
 from flowguard.readers.sources import Source
 
@@ -26,6 +28,7 @@ def read_captures(
     announcements: Announcements,
     progress: Progress | None = None,
     namer: "Namer | None" = None,
+    carry: Carry | None = None,
 ) -> Iterator[Finished]:
     """The flows of one timeline, each from its SYN or else its first packet. `namer` sees every packet."""
     if not sources:
@@ -35,7 +38,8 @@ def read_captures(
 
         yield from map(_as_finished, meter_with_nfstream(sources, announcements, progress))
     else:
-        yield from _metered(sources, Meter(announcements), progress, namer)
+        meter = ResumingMeter(announcements, carry) if carry else Meter(announcements)
+        yield from _metered(sources, meter, progress, namer)
 
 
 def _as_finished(flows: pa.Table) -> Finished:

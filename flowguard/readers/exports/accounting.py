@@ -13,6 +13,7 @@ from flowguard.readers.exports import records, zones
 from flowguard.readers.exports.block import DAMAGED, EXAMPLES, NO_COUNTS, NO_TRAFFIC, Block, Export
 from flowguard.readers.exports.parsing.blocks import ParsedRows, PendingBlock, TableFile
 from flowguard.readers.inputs import InputReport, Progress
+from flowguard.readers.stretches import Stretch
 from flowguard.runtime.parallel import in_threads
 
 
@@ -26,12 +27,16 @@ def read_records(
     """Records with their `input` and `row`. Raises InputError if rows were read and none could be used."""
     named = [name for column in export.columns.values() for name in column.names]
     blocks = file.blocks(list(dict.fromkeys([*named, *export.fields])), progress)
-    counter = _RowCounter(report, file.first_line, file.line_word)
+    stretch = file.source.stretch or Stretch()
+    counter = _RowCounter(report, file.first_line + stretch.lines_before, file.line_word, stretch.first_row)
 
     def finished(rows: ParsedRows, block: Block, table: pa.Table) -> pa.Table:
         for announced in block.announced:  # here, and not in a thread, so that they keep their order
             announcements.add(*announced)
-        return counter.add(rows, block, table)
+        table = counter.add(rows, block, table)
+        if stretch.known_rows and len(table):
+            return table.filter(table["row"].to_numpy() > stretch.known_rows)
+        return table
 
     try:
         for pending in blocks:  # one at a time, until a block has had records to fill `export.learned`
@@ -44,7 +49,9 @@ def read_records(
         counter.close()
         if export.clock.took_machine_zone:
             report.timezone = zones.machine_zone_name()
-    if report.skipped.keys() - {NO_TRAFFIC} and not report.records_used:
+    # A stream of all kinds of events may well have gained no flow since the last run.
+    is_lull = stretch.start and DAMAGED not in report.skipped
+    if report.skipped.keys() - {NO_TRAFFIC} and not report.records_used and not is_lull:
         reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report.skipped.items())
         example = f"; {counter.examples[0]}" if counter.examples else ""
         fix = f". Export with: {export.dialect.command}" if export.dialect.command else ""
@@ -68,8 +75,8 @@ def _convert(export: Export, pending: PendingBlock) -> tuple[ParsedRows, Block, 
 
 
 class _RowCounter:
-    def __init__(self, report: InputReport, line: int, line_word: str) -> None:
-        self.report, self.line, self.line_word, self.row = report, line, line_word, 1
+    def __init__(self, report: InputReport, line: int, line_word: str, row: int) -> None:
+        self.report, self.line, self.line_word, self.row = report, line, line_word, row
         self.examples: list[str] = []
         self.impossible: Counter[str] = Counter()
         self.notices: dict[str, str] = {}

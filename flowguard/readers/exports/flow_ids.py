@@ -4,7 +4,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.flows import numbers
 from flowguard.readers.batches import concat
 from flowguard.readers.exports import values
 from flowguard.readers.exports.dialects import KEY_ROLES
@@ -56,9 +55,9 @@ class Unaddressed:
             own = own.append_column(name, records[name].take(flows))
         return concat([records, own])
 
-    def orphans(self) -> np.ndarray:
-        """The input of each that no flow has claimed."""
-        return numbers(self._tables[0], "input", 0)[~self._claimed] if self._tables else np.empty(0, np.int64)
+    def orphans(self) -> list[pa.Table]:
+        """Those that no flow has claimed."""
+        return [table.filter(~self._claimed) for table in self._tables]
 
 
 def with_flows_protocols(records: pa.Table) -> pa.Table:

@@ -27,7 +27,6 @@ class FlowGroups:
     start: np.ndarray  # of each of `order`, in microseconds
     end: np.ndarray
     conversation: np.ndarray  # of each flow
-    orphans: np.ndarray  # side records that no flow took
 
 
 def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
@@ -43,12 +42,11 @@ def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
     start, end = placed.start[order], placed.end[order]
     scan = _compiled if len(order) >= _WORTH_COMPILING or _compiled.is_loaded else _mark_flows
     begins, taken = scan(conversation[order], start, end, traits[order])
-    orphans = order[~taken]
-    if len(orphans):
+    if not taken.all():
         order, begins, start, end = order[taken], begins[taken], start[taken], end[taken]
     firsts, from_high = np.flatnonzero(begins), from_high[order]
     backwards = from_high != from_high[firsts][np.cumsum(begins) - 1]
-    return FlowGroups(order, firsts, backwards, start, end, conversation[order[firsts]], orphans)
+    return FlowGroups(order, firsts, backwards, start, end, conversation[order[firsts]])
 
 
 def _connections(records: pa.Table, conversation: np.ndarray) -> np.ndarray:

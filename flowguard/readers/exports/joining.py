@@ -24,6 +24,7 @@ from flowguard.runtime.hashing import combine
 _OUTLINE = """input row start duration src_ip src_port dst_ip dst_port protocol
     src_packets src_bytes dst_packets dst_bytes"""
 DUPLICATE = "duplicate"
+_ROW_BITS = 40
 CAPTURE = 0  # as a tool's number
 
 
@@ -38,8 +39,18 @@ class Origin:
 @dataclass(frozen=True)
 class Joined:
     flows: pa.Table
-    orphans: np.ndarray  # the input of each side record that no flow took
+    keys: np.ndarray  # of the records that were to be merged
+    flow_of: np.ndarray  # for each of those its flow, or -1 for a side record that no flow took
     duplicates: pa.Table  # the `input`, `row` and `is_side` of each record that was left out
+
+    @property
+    def orphans(self) -> np.ndarray:
+        """The input of each side record that no flow took."""
+        return self.keys[self.flow_of < 0] >> _ROW_BITS
+
+
+def record_keys(records: pa.Table) -> np.ndarray:
+    return numbers(records, "input", 0) << _ROW_BITS | numbers(records, "row", 0)
 
 
 def outlines(flows: pa.Table) -> pa.Table:
@@ -71,10 +82,11 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
     )
     kept = mergeable & ~twice
     if not kept.any():
-        return Joined(SCHEMA.empty_table(), inputs[:0], duplicates)
+        return Joined(SCHEMA.empty_table(), np.empty(0, np.int64), np.empty(0, np.int64), duplicates)
     if not kept.all():
         records, placed = records.filter(kept), placed.take(kept)
-    return Joined(*merge_records(records, placed, announcements), duplicates)
+    flows, flow_of = merge_records(records, placed, announcements)
+    return Joined(flows, record_keys(records), flow_of, duplicates)
 
 
 def _lacks_source_port(records: pa.Table) -> np.ndarray:

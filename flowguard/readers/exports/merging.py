@@ -28,11 +28,11 @@ def with_all_counts(records: pa.Table) -> pa.Table:
 def merge_records(
     records: pa.Table, placed: Placed, announcements: Announcements
 ) -> tuple[pa.Table, np.ndarray]:
-    """Oriented flows in the order of their first records, and the input of each unmatched side record."""
+    """Oriented flows in the order of their first records, and each record's flow, or -1 if none took it."""
     groups = group_records(records, placed)
-    orphans = records["input"].to_numpy()[groups.orphans]
+    flow_of = np.full(len(records), -1)
     if not len(groups.order):
-        return SCHEMA.empty_table(), orphans
+        return SCHEMA.empty_table(), flow_of
 
     counted = ~placed.is_side[groups.order]
     first = groups.order[groups.firsts]
@@ -50,13 +50,16 @@ def merge_records(
             sums[name] = pc.if_else(alone, records[name].take(first), None)
 
     as_read = np.argsort(first)
+    places = np.empty_like(as_read)
+    places[as_read] = np.arange(len(as_read))
+    flow_of[groups.order] = np.repeat(places, np.diff(groups.firsts, append=len(groups.order)))
     carried = [
         name for name in records.column_names if name in _FROM_FIRST_RECORD or name.startswith(FIELD_PREFIX)
     ]
     heads, totals = records.select(carried).take(first[as_read]), pa.table(sums).take(as_read)
     columns = {name: table[name] for table in (totals, heads) for name in table.column_names}
     one_way = numbers(records, "dst_packets", 0)[first] == 0
-    return orient(flow_table(columns), paired=(one_way & ~alone)[as_read]), orphans
+    return orient(flow_table(columns), paired=(one_way & ~alone)[as_read]), flow_of
 
 
 def _sides(records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: str) -> Pair:

@@ -46,7 +46,7 @@ def open_export(source: Source, mapping: UserMapping) -> TableFile:
     if not start.strip():
         raise InputError("the file is empty")
     if len(source.head) == HEAD_BYTES:
-        with open_text(source) as stream:
+        with open_text(replace(source, stretch=None)) as stream:
             start = stream.read(MAX_LINE)
     incomplete = []
     for reading in islice(readings(source, start, mapping), _MOST_READINGS):

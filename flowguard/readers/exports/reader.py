@@ -12,9 +12,11 @@ from flowguard.errors import InputError
 from flowguard.flows import FIELD_PREFIX, flow_table
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.registry import linked
+from flowguard.readers.carry import Carry
 from flowguard.readers.exports.accounting import read_records
 from flowguard.readers.exports.ages import connection_ages
 from flowguard.readers.exports.block import NO_TRAFFIC, Export
+from flowguard.readers.exports.carrying import CarriedRecords, Tool
 from flowguard.readers.exports.conversations import whole_conversations
 from flowguard.readers.exports.flow_ids import Unaddressed
 from flowguard.readers.exports.joining import CAPTURE, DUPLICATE, Joined, Origin, join_records, outlines
@@ -23,7 +25,7 @@ from flowguard.readers.exports.opening import describe_export, open_export
 from flowguard.readers.exports.parsing.blocks import TableFile
 from flowguard.readers.exports.side_logs import FLOW_ID
 from flowguard.readers.exports.times import check_zone
-from flowguard.readers.exports.tools import companions
+from flowguard.readers.exports.tools import pass_over_companions
 from flowguard.readers.exports.vantage import Vantage
 from flowguard.readers.exports.waiting import WaitingFlows
 from flowguard.readers.inputs import InputReport, Progress, ReadOptions
@@ -71,12 +73,14 @@ def read_exports(
     announcements: Announcements,
     progress: Progress | None = None,
     captured: Iterable[pa.Table] = (),
+    carry: Carry | None = None,
 ) -> Iterator[pa.Table]:
     """Oriented flow tables of bounded size. Records are paired and joined across all the sources.
 
     `captured` are the outlines of the captures' flows, which are not given a second time.
     """
-    inputs = _open_all(sources, options)
+    continues = bool(carry and carry.continues)
+    inputs = _open_all(sources, options, carry)
     captured = iter(captured)
     first_captured = list(islice(captured, 1))
     compared = [each for each in inputs if each.export.mergeable or "src_ip" in each.export.columns]
@@ -88,9 +92,11 @@ def read_exports(
             yield from each.flows(progress)
 
     if compared:
-        yield from _joined(by_index, chain(first_captured, captured), announcements, progress)
-    _report_other_logs(inputs, sources)
-    _report_empty_inputs([each.source.report for each in inputs])
+        yield from _joined(by_index, chain(first_captured, captured), announcements, progress, carry)
+    pass_over_companions(sources)
+    if not continues:
+        _refuse_streams_without_flows(inputs, sources)
+        _report_empty_inputs([each.source.report for each in inputs])
 
 
 def _joined(
@@ -98,29 +104,44 @@ def _joined(
     captured: Iterable[pa.Table],
     announcements: Announcements,
     progress: Progress | None,
+    carry: Carry | None,
 ) -> Iterator[pa.Table]:
     """Every input is read before the first conversation is whole, so by then all is announced."""
-    waiting, unaddressed, origins = WaitingFlows(), Unaddressed(), _origins(list(inputs.values()))
+    waiting, unaddressed = WaitingFlows(), Unaddressed()
+    tools = {
+        index: (len(one.export.dialect.columns), one.export.dialect.name) for index, one in inputs.items()
+    }
+    carried = CarriedRecords(carry, tools) if carry else None
+    origins = _origins(carried.tools if carried else tools, inputs)
 
     def records() -> Iterator[pa.Table]:
         yield from captured
+        if carried:
+            yield from filter(len, map(unaddressed.taken_from, carried.earlier()))
         for index, each in inputs.items():
             if each.export.mergeable:
-                yield from filter(len, map(unaddressed.taken_from, each.records(progress, announcements)))
+                own = each.records(progress, announcements)
+                own = map(carried.noted, own) if carried else own
+                yield from filter(len, map(unaddressed.taken_from, own))
                 continue
             for flows in each.flows(progress):
                 waiting.add(index, flows)
                 yield outlines(flows)
         unaddressed.sort()
 
-    def join(conversations: pa.Table) -> Joined:
-        joined = join_records(unaddressed.added_to(conversations), origins, announcements)
-        return replace(joined, flows=_linked(joined.flows, announcements))
+    def join(conversations: pa.Table) -> tuple[pa.Table, Joined]:
+        conversations = unaddressed.added_to(conversations)
+        joined = join_records(conversations, origins, announcements)
+        flows = carried.with_ages(joined.flows) if carried else joined.flows
+        return conversations, replace(joined, flows=_linked(flows, announcements))
 
-    for joined in in_threads(join, whole_conversations(records())):
+    for conversations, joined in in_threads(join, whole_conversations(records())):
         _account_for(joined, inputs, waiting)
-        yield joined.flows
-    _count_orphans(unaddressed.orphans(), inputs)
+        yield carried.take_from(conversations, joined) if carried else joined.flows
+    for orphans in unaddressed.orphans():
+        _count_orphans(orphans["input"].to_numpy(), inputs)
+    if carried:
+        carried.finish(unaddressed.orphans())
     for flows in filter(len, waiting):
         yield inputs[flows["input"][0].as_py()].linked(flows, announcements)
 
@@ -129,19 +150,20 @@ def _linked(flows: pa.Table, announcements: Announcements) -> pa.Table:
     return linked(flows, announcements) if announcements and len(flows) else flows
 
 
-def _origins(inputs: list[_Input]) -> dict[int, Origin]:
-    detail = {each.export.dialect.name: len(each.export.dialect.columns) for each in inputs}
-    tools = sorted(detail, key=lambda name: (detail[name], name))
+def _origins(tools: dict[int, Tool], inputs: dict[int, _Input]) -> dict[int, Origin]:
+    """Only records that can be merged are carried from an earlier run's inputs."""
+    detail = {name: columns for columns, name in tools.values()}
+    names = sorted(detail, key=lambda name: (detail[name], name))
     return {
-        each.source.index: Origin(CAPTURE + 1 + tools.index(each.export.dialect.name), each.export.mergeable)
-        for each in inputs
+        index: Origin(CAPTURE + 1 + names.index(name), index not in inputs or inputs[index].export.mergeable)
+        for index, (_, name) in tools.items()
     }
 
 
 def _account_for(joined: Joined, inputs: dict[int, _Input], waiting: WaitingFlows) -> None:
     """Records that were counted as used when they were read, and turn out not to be."""
     indexes, rows, is_side = (column.to_numpy() for column in joined.duplicates.columns)
-    for index in np.unique(indexes).tolist():
+    for index in inputs.keys() & np.unique(indexes).tolist():
         export, own = inputs[index].export, indexes == index
         counted = own & (~is_side | export.dialect.may_lack_flows)  # other side records are skipped already
         _count_unused(inputs[index].source.report, DUPLICATE, int(counted.sum()))
@@ -152,6 +174,8 @@ def _account_for(joined: Joined, inputs: dict[int, _Input], waiting: WaitingFlow
 
 def _count_orphans(orphans: np.ndarray, inputs: dict[int, _Input]) -> None:
     for index, count in zip(*np.unique(orphans, return_counts=True), strict=True):
+        if index not in inputs:  # an earlier run has counted them
+            continue
         dialect = inputs[index].export.dialect
         if flows_in := dialect.flows_in or dialect.other_flows_in:
             _count_unused(inputs[index].source.report, f"no flow in {flows_in}", int(count))
@@ -175,7 +199,7 @@ def export_fields(sources: Sequence[Source], options: ReadOptions) -> Iterator[p
                 yield pa.schema(field for field in schema if field.name.startswith(FIELD_PREFIX))
 
 
-def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
+def _open_all(sources: Sequence[Source], options: ReadOptions, carry: Carry | None) -> list[_Input]:
     mapping = load_mapping(options.mapping)
     check_zone(options.timezone)
     inputs = []
@@ -189,11 +213,11 @@ def _open_all(sources: Sequence[Source], options: ReadOptions) -> list[_Input]:
             _warn_of_missing_columns(inputs[-1], mapping)
         except InputError as error:
             source.report.error = str(error)
-    if all(each.export.dialect.flows_in for each in inputs):
+    if all(each.export.dialect.flows_in for each in inputs) and not (carry and carry.continues):
         _refuse_side_logs(inputs)
         return []
     logs = [log for each in inputs for log in each.export.dialect.side_logs]
-    if not any(log.transport for log in logs):  # ids take time to read
+    if not carry and not any(log.transport for log in logs):  # ids take time to read
         for each in inputs:
             each.export.columns = {
                 role: bound for role, bound in each.export.columns.items() if role != FLOW_ID
@@ -208,12 +232,8 @@ def _refuse_side_logs(inputs: list[_Input]) -> None:
         each.source.report.error = f"{title} holds no flows: give it together with its {flows_in}"
 
 
-def _report_other_logs(inputs: list[_Input], sources: Sequence[Source]) -> None:
+def _refuse_streams_without_flows(inputs: list[_Input], sources: Sequence[Source]) -> None:
     """Once they are read, since only that shows which logs a stream holds."""
-    by_index = {source.index: source for source in sources}
-    for index, (main, hook) in companions(sources).items():
-        if by_index[index].report.error:
-            hook.pass_over(by_index[index], by_index[main])
     if not any(source.report.flows or DUPLICATE in source.report.skipped for source in sources):
         read = [each for each in inputs if each.source.report.records_read and not each.source.report.error]
         _refuse_side_logs([each for each in read if each.export.dialect.other_flows_in])

@@ -25,6 +25,7 @@ SCRIPTS = ("elements", "address", "search", "tables", "incidents", "cases", "tim
 def write_page(result: Result, stream: BinaryIO) -> None:
     import jinja2
 
+    result = result.with_whole_cases()
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in SCRIPTS)])
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined

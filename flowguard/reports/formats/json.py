@@ -41,7 +41,8 @@ def opening_members(result: Result) -> dict[str, Any]:
             for rule, hits in result.findings.allowed
         ],
         "inputs": [
-            _input(report, path) for report, path in zip(result.inputs, result.paths.to_pylist(), strict=True)
+            _input(report, path)
+            for report, path in zip(result.inputs, result.paths.to_pylist(), strict=False)
         ],
     }
 
@@ -55,7 +56,7 @@ def _input(report: InputReport, path: str) -> dict[str, Any]:
 
 def _tail(result: Result) -> bytes:
     """The document from the closing of its `flows`."""
-    tail = {
+    tail: dict[str, Any] = {
         "headline": result.headline,
         "limited": bool(result.limits),
         "limits": result.limits,
@@ -63,6 +64,8 @@ def _tail(result: Result) -> bytes:
         "cases": list(map(case_record, result.cases)),
         "leads": [lead_record(lead, result.paths.to_pylist()) for lead in result.leads],
     }
+    if later := result.continuation:
+        tail["state"] = {"unchanged_inputs": later.unchanged_inputs, "withdrawn": later.withdrawn}
     members = "".join(f',\n"{name}":{compact_json(value)}' for name, value in tail.items())
     return f"]{members}}}\n".encode()
 

@@ -19,6 +19,7 @@ def write_table(result: Result, stream: BinaryIO, in_full: bool = False) -> None
 
 
 def draw(result: Result, console: Console, in_full: bool = False) -> None:
+    result = result.with_whole_cases()
     draw_lines(console, _lines(result, console.width - GUTTER, in_full), head.answer_lines(result))
 
 

@@ -20,3 +20,11 @@ def companions(sources: Sequence[Source]) -> dict[int, tuple[int, Hook]]:
     """The index of each log that belongs with another's flows -> that other's index, and its tool's hook."""
     hooks = dict.fromkeys(dialect.hook for dialect in tool_dialects())
     return {index: (main, hook) for hook in hooks for index, main in hook.companions(sources).items()}
+
+
+def pass_over_companions(sources: Sequence[Source]) -> None:
+    """A log of no use is no fault, if it lies beside the one with the flows."""
+    by_index = {source.index: source for source in sources}
+    for index, (main, hook) in companions(sources).items():
+        if by_index[index].report.error:
+            hook.pass_over(by_index[index], by_index[main])
