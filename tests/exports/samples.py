@@ -252,6 +252,28 @@ DIALECTS = {
         pan_os(start="2024/03/15 04:00:01", rest="," * 56 + '2024-03-15T04:00:09.120-05:00,,,"a,b"'),
         (None, None),
     ),
+    "pan-os, cloud CSV": (
+        "".join(
+            "656 <14>1 2024-03-15T09:00:11.177Z stream-logfwd20 logforwarder - panwlogs - "
+            f"2024-03-15T09:00:10.000000Z,no-serial,TRAFFIC,{kind},10.0,2024-03-15T09:00:09.000000Z,{CLIENT},"
+            f"{SERVER},,,out,,,web-browsing,vsys1,in,out,tunnel.1,e1/1,all,7,1,49996,80,0,0,tcp,allow,{sizes},"
+            f"10,2024-03-15T09:00:01.000000Z,{elapsed},any,12,Peru,Chile,{packets},tcp-fin,17,0,0,0,,cloud,,\n"
+            for kind, sizes, elapsed, packets in [
+                ("start", "474,400,74", 0, "3,1"),
+                ("end", "2580,1575,1005", 2, "6,4"),
+            ]
+        ),
+        (None, None),
+    ),
+    "pan-os, without its first value": (pan_os().removeprefix("1,"), (None, None)),
+    "pan-os, cloud LEEF": (
+        "Mar 15 09:00:12 relay 900 <14>1 2024-03-15T09:00:11.328Z stream-logfwd20 logforwarder - panwlogs - "
+        "LEEF:2.0|Palo Alto Networks|Next Generation Firewall|10.1|allow|\t|cat=traffic\tSubType=end\t"
+        f"devTime=2024-03-15T09:00:09.000000Z\tsrc={CLIENT}\tdst={SERVER}\tsrcPort=49996\tdstPort=80\t"
+        "proto=tcp\tBytes=2580\tsrcBytes=1575\tdstBytes=1005\tstartTime=2024-03-15T09:00:01.000000Z\t"
+        "SessionDuration=2\tsrcPackets=6\tdstPackets=4\tSessionEndReason=tcp-fin",
+        (None, None),
+    ),
     "pan-os, cloud CEF": (
         f"CEF:0|Palo Alto Networks|LF|2.0|TRAFFIC|end|3|dtz=UTC start=Mar 15 2024 09:00:08 src={CLIENT} "
         f"dst={SERVER} cs1=Web out spt=49996 dpt=80 proto=tcp PanOSBytes=2580 out=1575 in=1005 "

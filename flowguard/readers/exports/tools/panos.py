@@ -43,29 +43,31 @@ class PanOsHook(UnknownToolHook):
 def correct_zeros(record: Columns, rows: np.ndarray) -> None:
     """A packet that is dropped before it has a session may be logged without its size."""
     sizeless = rows & (record["src_bytes"] == 0) & (record["src_packets"] == 1)
-    counts.count_as_blocked(record, sizeless, counts.SYN_FRAME)
+    counts.count_as_blocked(record, sizeless)
 
 
 _TRAFFIC = '[ "]*(?i:traffic)[ "]*,'
+# A column's place in the firewall's lines, and in the cloud service's, which leave out several fields.
 _PLACES = {
-    "Serial #": 2,
-    "Subtype": 4,
-    "Source address": 7,
-    "Destination address": 8,
-    "NAT Destination IP": 10,
-    "Application": 14,
-    "Source Port": 24,
-    "Destination Port": 25,
-    "NAT Destination Port": 27,
-    "IP Protocol": 29,
-    "Bytes Sent": 32,
-    "Bytes Received": 33,
-    "Start Time": 35,
-    "Elapsed Time": 36,
-    "Packets Sent": 44,
-    "Packets Received": 45,
-    "High Res Timestamp": 102,
+    "Serial #": (2, 1),
+    "Subtype": (4, 3),
+    "Source address": (7, 6),
+    "Destination address": (8, 7),
+    "NAT Destination IP": (10, 9),
+    "Application": (14, 13),
+    "Source Port": (24, 22),
+    "Destination Port": (25, 23),
+    "NAT Destination Port": (27, 25),
+    "IP Protocol": (29, 26),
+    "Bytes Sent": (32, 29),
+    "Bytes Received": (33, 30),
+    "Start Time": (35, 32),
+    "Elapsed Time": (36, 33),
+    "Packets Sent": (44, 38),
+    "Packets Received": (45, 39),
 }
+_FIREWALL = {name: place for name, (place, _) in _PLACES.items()} | {"High Res Timestamp": 102}
+_CLOUD = {name: place for name, (_, place) in _PLACES.items()}
 PAN_OS = ANY_TABLE.variant(
     "pan-os",
     {
@@ -84,9 +86,10 @@ PAN_OS = ANY_TABLE.variant(
     hook=PanOsHook(),
     bytes="frame",
     layouts=[
-        Layout("^([^,]*,){3}" + _TRAFFIC, _PLACES, width=46),
+        Layout("^([^,]*,){3}" + _TRAFFIC, _FIREWALL, width=46),
+        Layout("^([^,]*,){2}" + _TRAFFIC + r'([^,]*,){2}[ "]*\d{4}-\d\d-\d\dT', _CLOUD, width=40),
         # Some collectors take the first value, which is unused, for a part of the syslog header.
-        Layout("^([^,]*,){2}" + _TRAFFIC, {name: place - 1 for name, place in _PLACES.items()}, width=45),
+        Layout("^([^,]*,){2}" + _TRAFFIC, {name: place - 1 for name, place in _FIREWALL.items()}, width=45),
     ],
 )
 CLOUD_CEF = PAN_OS.variant(
