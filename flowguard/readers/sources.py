@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from xopen import xopen
 
 from flowguard.errors import InputError
-from flowguard.readers.archives.listing import Listed, is_archive, list_archive
+from flowguard.readers.archives.listing import LEFT_OUT, Listed, is_archive, list_archive
 from flowguard.readers.archives.members import MAX_EXPANSION, Memory
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.own_output import is_evidence, is_report
@@ -26,7 +26,7 @@ HEAD_BYTES = 1 << 16
 SHOWN_FILES = 3
 STDIN = "-"
 EMPTY = "the file is empty"
-_LEFT_OUT = (".", "nfcapd.current")  # hidden files, and the one that nfcapd has not finished
+_EARLIEST_CHANGE = 1e9  # seconds since 1970. Tools that keep no times in an archive write 1970 or 1980.
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,12 @@ class Source:
     in_archive: Listed | None = None
     is_piped: bool = False  # from standard input
     stretch: Stretch | None = None  # if an earlier run has read a part of it, or it is still being written
+
+    @property
+    def changed(self) -> float:
+        """When it was last written, in seconds since 1970."""
+        on_disk, packed = self.file.stat().st_mtime, self.in_archive.member.changed if self.in_archive else 0
+        return packed if _EARLIEST_CHANGE < packed < on_disk else on_disk
 
     @contextmanager
     def open(self, progress: Progress | None = None) -> Iterator[BinaryIO]:
@@ -193,7 +199,7 @@ def _walk(folder: str) -> Iterator[str]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = os.path.join(parent, name)  # noqa: PTH118 - Path would respell what the user typed
-            if not name.startswith(_LEFT_OUT) and (Path(path).is_file() or not Path(path).exists()):
+            if not name.startswith(LEFT_OUT) and (Path(path).is_file() or not Path(path).exists()):
                 yield path
     yield from (error.filename for error in unlisted if error.filename != folder)
 

@@ -1,9 +1,12 @@
 import gzip
 import io
 import lzma
+import os
 import random
+import shutil
 import tarfile
 import zipfile
+from datetime import UTC, datetime
 
 import pytest
 
@@ -30,6 +33,7 @@ FILES = {
     "day/z.pcap.gz": gzip.compress(probes(range(1, 100))),
     "day/b.pcap": probes(range(100, 201)),
     "day/.DS_Store": b"\0\1",
+    "day/nfcapd.current.77": b"\x0c\xa5\2\0",
 }
 
 
@@ -58,6 +62,17 @@ def test_a_saved_table_in_an_archive(convert, write, tmp_path):
     saved = convert(write(probes(range(1, 9))))
     archive = write(zipped({"flows.parquet": (tmp_path / "converted.parquet").read_bytes()}))
     assert convert(archive).pick("dst_port") == saved.pick("dst_port")
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_time_without_a_year_goes_by_the_members_date(kind, convert, write, tmp_path):
+    packet = "4,0x0,,64,77,0,DF,6,tcp,60,10.0.0.1,10.0.0.2,40000,80,0,S"
+    log = write(
+        f"Mar 15 09:00:01 gateway filterlog[4]: 9,,,1,em0,match,block,in,{packet}\n", "logs/filter.log"
+    )
+    os.utime(log, (1_590_000_000, 1_590_000_000))  # in May 2020
+    archive = shutil.make_archive(str(tmp_path / "old"), kind, log.parent)
+    assert convert(archive).pick("start") == [(datetime(2020, 3, 15, 9, 0, 1, tzinfo=UTC),)]
 
 
 def test_output_cannot_replace_the_archive(cli, write):

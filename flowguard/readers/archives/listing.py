@@ -22,6 +22,7 @@ from flowguard.readers.archives.members import (
     unreadable,
 )
 
+LEFT_OUT = (".", "nfcapd.current")  # of a folder too: hidden files, and the one that nfcapd has not finished
 MAX_NAME = 300  # characters that are shown
 _MARK_BYTES = 512
 _ZIP = re.compile(rb"PK(\x03\x04|\x05\x06)")
@@ -111,7 +112,7 @@ def _with_inner_files(member: Member, allowance: Allowance, depth: int) -> Itera
 
 
 def _is_hidden(part: str) -> bool:
-    return (part.startswith(".") and part != "..") or part == "__MACOSX"
+    return (part.startswith(LEFT_OUT) and part != "..") or part == "__MACOSX"
 
 
 def _as_text(name: str) -> str:

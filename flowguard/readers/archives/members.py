@@ -26,6 +26,7 @@ class Member:
     name: str
     length: int
     chunks: Callable[[], Chunks]  # its bytes, from the start. Raises InputError where they are damaged.
+    changed: float = 0  # seconds since 1970
 
     def open(self) -> io.RawIOBase:
         return ChunkStream(self.chunks())

@@ -24,7 +24,7 @@ def tar_members(opener: Opener, is_compressed: bool, allowance: Allowance) -> It
                     if entry.issparse():
                         yield unreadable(entry.name, "it is stored as a sparse file: unpack it")
                     elif entry.isfile() and entry.size >= 0:  # a link's target is a member too, or absent
-                        yield Member(entry.name, entry.size, cursor.remember(entry.size))
+                        yield Member(entry.name, entry.size, cursor.remember(entry.size), entry.mtime)
         except (tarfile.TarError, ValueError, IndexError, OverflowError, OSError, RecursionError) as error:
             raise InputError(_DAMAGED) from error
         headers.check_end()

@@ -3,6 +3,7 @@
 import struct
 import zipfile
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import partial
 
 import stream_unzip
@@ -29,7 +30,15 @@ def zip_members(opener: Opener, allowance: Allowance) -> Iterator[Member]:
     for entry in entries:
         name = entry.filename.replace("\\", "/")  # as some tools on Windows write it
         if not name.endswith("/"):
-            yield Member(name, entry.file_size, partial(_unzipped, opener, entry))
+            yield Member(name, entry.file_size, partial(_unzipped, opener, entry), _changed(entry))
+
+
+def _changed(entry: zipfile.ZipInfo) -> float:
+    """In a zone that is not stated."""
+    try:
+        return datetime(*entry.date_time, tzinfo=UTC).timestamp()
+    except ValueError:
+        return 0
 
 
 def _unzipped(opener: Opener, entry: zipfile.ZipInfo) -> Chunks:

@@ -49,7 +49,7 @@ class Prefixed(TextFile):
         if not pc.any(yearless).as_py():
             return times
         self.source.report.notice(_YEAR_TAKEN)
-        changed = datetime.fromtimestamp(self.source.file.stat().st_mtime, UTC).replace(tzinfo=None)
+        changed = datetime.fromtimestamp(self.source.changed, UTC).replace(tzinfo=None)
         latest = changed + timedelta(days=1)  # the log's zone may be ahead
         whole_seconds = pc.ascii_rtrim(pc.ascii_rtrim(times, "0123456789"), ".")
         whole_seconds = pc.if_else(pc.match_substring(times, "."), whole_seconds, times)
