@@ -93,7 +93,7 @@ class Incident:
 def total(profile: Profile, unit: str) -> int | None:
     """The packets or bytes of both directions."""
     known = [count for side in ("src", "dst") if (count := profile.counters[f"{side}_{unit}"]) is not None]
-    return sum(known) if known else None
+    return sum(known) if any(known) or len(known) == 2 else None
 
 
 def turned_if_reflected(verdict: str, profile: Profile) -> Profile:

@@ -165,6 +165,8 @@ def amount(influence: Influence, stats: IncidentStats) -> str | None:
     profile, statistic = stats.profile, statistic_of(influence.feature)
     side = "src" if statistic.startswith(("src", "sent")) else "dst"
     packets, size = (profile.counters[f"{side}_{unit}"] for unit in ("packets", "bytes"))
+    if size is None and not statistic.endswith("_packets"):  # whatever the model saw was only assumed
+        return None
     if not packets or not size or statistic.endswith("_spread"):
         return as_seen(influence)
     if "_size" in statistic:

@@ -17,6 +17,7 @@ from flowguard.inference.scorer import Scorer
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
 from flowguard.pipeline.notices import Notice, notices
+from flowguard.pipeline.probes import with_probe_sizes
 from flowguard.pipeline.routing import RoutedFlows
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.slices import Slice
@@ -42,7 +43,8 @@ StartedSlice = tuple[RoutedFlows, pa.Table, Callable[[], SliceVerdicts]]  # the 
 def model_inputs(model: Model, piece: Slice, home: Sequence[Network]) -> tuple[Features, np.ndarray]:
     length, rows = model.network.config.window, np.arange(piece.first, piece.first + piece.count)
     if model.inputs == "behaviour":
-        return describe(piece.flows, home, None if piece.count == len(piece.flows) else rows, length)
+        judged = None if piece.count == len(piece.flows) else rows
+        return describe(with_probe_sizes(piece.flows), home, judged, length)
     windows = field_windows(piece.flows, model.window_order, length)
     return field_features(piece.flows, model.preprocessing), windows[rows]
 

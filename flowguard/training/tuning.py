@@ -23,6 +23,7 @@ from flowguard.incidents.allow import AllowList
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import attack_odds, judge, score_of
 from flowguard.pipeline.home import infer_home
+from flowguard.pipeline.probes import with_probe_sizes
 from flowguard.pipeline.watcher import Watcher
 from flowguard.simulation.rows import BENIGN, UNKNOWN, from_table
 from flowguard.simulation.scenes import SceneSources
@@ -68,7 +69,7 @@ def tune(
     steps, scenes = STEPS_PER_EPOCH * epochs, SCENES_PER_EPOCH * epochs
     home = home or infer_home(flows)
     watcher.stage("Scanning the normal traffic")
-    every = Examples.of_flows(flows, np.full(len(flows), BENIGN), home, window)
+    every = Examples.of_flows(with_probe_sizes(flows), np.full(len(flows), BENIGN), home, window)
     before = every.logits(model, device)
     review = review_baseline(model, flows, before, named_normal)
     _tell(review, watcher)

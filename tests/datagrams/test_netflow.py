@@ -237,7 +237,7 @@ def test_a_firewall_s_events(convert, write):
     result = convert(write(capture(message(9, template(9, fields), data(fields, events)))))
     assert result.pick("dst_ip", *COUNTS, "duration") == [
         ("192.168.1.80", 5, 300, 4, 1160, 3),
-        ("192.168.1.80", 1, 60, 0, 0, 0),
+        ("192.168.1.80", 1, None, 0, 0, 0),
     ]
 
 

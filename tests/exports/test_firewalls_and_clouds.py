@@ -22,7 +22,7 @@ from tests.exports.samples import (
 )
 
 UNKNOWN = (None, None, None, None)
-ONE_PACKET = (1, 60, 0, 0)
+ONE_PACKET = (1, None, 0, 0)
 
 
 def nsg(after, rest):
@@ -193,8 +193,13 @@ SYN = f"4,0x0,,64,77,0,DF,6,tcp,60,{CLIENT},{SERVER},2222,50000,0,SEW,12345,,642
             f"4,0xc0,,1,77,0,none,2,igmp,36,{CLIENT},224.0.0.1,datalength=12",
             (CLIENT, 0, "224.0.0.1", 0, 1, 36, 0, 0, 0),
         ),
+        (
+            "block",
+            f"4,0x0,,56,77,0,none,132,sctp,52,{CLIENT},{SERVER},datalength=32",
+            (CLIENT, None, SERVER, None, 1, 52, 0, 0, 0),
+        ),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_pfsenses_layouts(convert, write, action, packet, flow):
     result = convert(write(filter_log(action, packet, "2024-03-15T10:00:01+01:00")))
@@ -230,13 +235,21 @@ def test_an_ambiguous_zone_needs_the_option(convert, write):
     assert convert(path, "--timezone", "Asia/Shanghai").pick("start") == [(START,)]
 
 
-def test_a_blocked_scan_is_found(write):
-    denied = {"action": '"deny"', "duration": 0, "sentbyte": 0, "rcvdbyte": 0, "sentpkt": 0, "rcvdpkt": None}
+DENIED = {"action": '"deny"', "duration": 0, "sentbyte": 0, "rcvdbyte": 0, "sentpkt": 0, "rcvdpkt": None}
+
+
+def test_a_blocked_scan_is_found_and_given_no_size(cli, write):
     probes = (
-        fortigate(dstport=port, eventtime=EPOCH * 10**9 + port * 10**7, **denied) for port in range(1, 400)
+        fortigate(dstport=port, eventtime=EPOCH * 10**9 + port * 10**7, **DENIED) for port in range(1, 400)
     )
-    (incident,) = flowguard.scan(write("".join(probes))).incidents
-    assert incident.verdict == "scan"
+    (incident,) = cli("scan", write("".join(probes)), "--format", "json").json()["incidents"]
+    assert (incident["verdict"], incident["bytes"]) == ("scan", None)
+    assert "byte" not in str(incident["reasons"])
+
+
+def test_a_late_denial_leaves_a_sessions_bytes(convert, write):
+    result = convert(write(fortigate() + fortigate(sessionid=8, eventtime=EPOCH + 20, **DENIED)))
+    assert result.pick(*COUNTS) == [(7, 1491, 4, 949)]
 
 
 def hubble(second, l4, back=False, kind="L3_L4"):
@@ -271,6 +284,12 @@ def test_hubbles_events_make_flows_without_counts(convert, write):
         (6, 49997, 81, None, None, None, 0, 0, 0x02, 0),
         (1, 8, 0, None, *UNKNOWN, 0, 0),
     ]
+
+
+def test_an_unanswered_scan_is_found_without_counts(write):
+    probes = (hubble(1 + port // 100, segment(49996, port, "SYN")) for port in range(1, 400))
+    (incident,) = flowguard.scan(write(lines(*probes))).incidents
+    assert incident.verdict == "scan"
 
 
 def test_hubbles_other_protocols_are_no_echo_replies(convert, write):

@@ -149,6 +149,12 @@ def test_the_headline_says_what_is_lacking(cases, name, limit):
     assert flowguard.scan(cases / name).headline.partition("the result is limited: ")[2].count(limit) == 1
 
 
+@pytest.mark.parametrize(("name", "flows"), [("dnsbl-mail-server.pcap.gz", 480), ("icmp6-error-1280.csv", 1)])
+def test_a_look_alike_of_a_tunnel_is_benign(cases, name, flows):
+    result = flowguard.scan(cases / name)
+    assert (result.findings.flows, flagged(result)) == (flows, {})
+
+
 def test_a_scan_from_outside_is_reconnaissance(cases):
     (incident,) = flowguard.scan(cases / "external-scan.pcap").incidents
     assert incident.technique.id == "T1595"

@@ -9,8 +9,6 @@ from flowguard.readers.exports.block import Block, Columns
 
 ETHERNET, LONGEST_TCP_HEADER = 14, 60
 _SMALLEST_FRAME, _LARGEST_FRAME = 54, 1514
-_USUAL_SYN = 60  # IP bytes
-SYN_FRAME = _USUAL_SYN + ETHERNET
 _ESTIMATED = (
     "the export does not say how many {what} each side sent, so the totals are shared out by estimate; "
     "add each side's counts to it for exact ones"
@@ -46,11 +44,8 @@ def count_as_unknown(record: Columns, rows: np.ndarray) -> None:
         record[f"{side}_packets"][rows] = record[f"{side}_bytes"][rows] = np.nan
 
 
-def count_as_blocked(record: Columns, rows: np.ndarray, size: np.ndarray | float = _USUAL_SYN) -> None:
-    """What a firewall drops without counting is one packet, which nothing answers.
-
-    If its size is not logged, it is taken to be a SYN's. Without any, a blocked scan would be missed.
-    """
+def count_as_blocked(record: Columns, rows: np.ndarray, size: np.ndarray | float = np.nan) -> None:
+    """What a firewall drops without counting is one packet, which nothing answers."""
     record["src_packets"][rows] = 1
     record["src_bytes"] = np.where(rows, size, record["src_bytes"])
     record["dst_packets"][rows] = record["dst_bytes"][rows] = 0

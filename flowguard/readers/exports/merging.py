@@ -73,8 +73,13 @@ def _totals(records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: st
     totals = {}
     for side, own, other in (("src", src, dst), ("dst", dst, src)):
         parts = np.where(groups.backwards, other, own)
-        missing = np.logical_or.reduceat(parts < 0, groups.firsts) if parts.min() < 0 else None
-        totals[f"{side}_{what}"] = pa.array(np.add.reduceat(parts, groups.firsts), mask=missing)
+        total, missing = np.add.reduceat(np.maximum(parts, 0), groups.firsts), None
+        if parts.min() < 0:
+            # A firewall may drop a session's late packet, and log no size. The session's own bytes stand.
+            is_lone = (numbers(records, "src_packets", 0)[groups.order] == 1) & (dst == 0)
+            matters = ~is_lone | np.repeat(total == 0, np.diff(groups.firsts, append=len(parts)))
+            missing = np.logical_or.reduceat((parts < 0) & matters, groups.firsts)
+        totals[f"{side}_{what}"] = pa.array(total, mask=missing)
     return totals
 
 

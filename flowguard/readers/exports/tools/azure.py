@@ -22,7 +22,7 @@ class AzureHook(Hook):
         """Only a flow's later records have counts, each of the time since the one before."""
         denied, uncounted = _denied(block), counts.nothing_counted(record)
         counts.count_as_unknown(record, uncounted)
-        counts.count_as_blocked(record, denied & uncounted, counts.SYN_FRAME)
+        counts.count_as_blocked(record, denied & uncounted)
         stages = np.where(denied, np.nan, values.by_value(block.raw("state"), _STAGES.get)[0])
         block.skip(NO_COUNTS, uncounted & (stages > periods.BEGINS))
         record[periods.STAGE] = values.to_array(stages, pa.int8())

@@ -24,6 +24,8 @@ class FilterLogHook(Hook):
         if role == "flags":  # other protocols have other things in their place
             is_tcp = pc.equal(block.raw("protocol").cast(pa.string()), str(TCP))
             return pc.replace_substring(pc.if_else(is_tcp, cells.cast(pa.string()), None), "W", "C")
+        if role == "src_port" and values.is_text(cells):  # where it knows no ports, it gives "datalength=32"
+            return pc.if_else(pc.match_substring(cells, "="), None, cells)
         return cells
 
     def correct_counts(self, block: Block, record: Columns) -> None:

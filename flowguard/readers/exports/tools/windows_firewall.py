@@ -1,5 +1,6 @@
 """The log of Windows' own firewall, pfirewall.log: each dropped packet, and the start of each connection."""
 
+import numpy as np
 import pyarrow.compute as pc
 
 from flowguard.readers.exports import counts, values
@@ -12,8 +13,7 @@ class WindowsFirewallHook(Hook):
     def correct_counts(self, block: Block, record: Columns) -> None:
         size = block.number("size", whole=True)
         dropped = values.mask(pc.equal(block.text("action"), "DROP"))
-        counts.count_as_blocked(record, dropped & (size > 0), size)
-        counts.count_as_blocked(record, dropped & ~(size > 0))
+        counts.count_as_blocked(record, dropped, np.where(size > 0, size, np.nan))
 
 
 WINDOWS_FIREWALL = Dialect(
