@@ -1,6 +1,6 @@
 """Zeek's logs, fed an hour at a time with --state and killed at random moments, beside one whole scan.
 
-    python -m benchmarks.unattended FOLDER [--by end|start] [--kills N] [--seed N]
+    python -m benchmarks.unattended FOLDER [--by end|start] [--kills N] [--seed N] [--model DIR]
 
 The logs grow by an hour before each run, and are rotated and compressed once a day. With `--by end` a
 connection is logged when it ends, as Zeek does it. One process runs the command for hour after hour, to
@@ -9,6 +9,7 @@ are also timed as processes of their own. The exit status is 1 if a target is mi
 """
 
 import argparse
+import difflib
 import gzip
 import json
 import multiprocessing
@@ -128,7 +129,7 @@ class Siem:
         """Whole records. An incident stands for what it is, as its id tells when it was first seen."""
         cases = []
         for case in (one for id, one in self.latest.items() if id.startswith("case-")):
-            text = json.dumps(case | {"id": None})
+            text = json.dumps(case | {"id": None}, indent=1)
             for id in case["incidents"]:
                 text = text.replace(id, f"{self.latest[id]['start']} {self.latest[id]['summary']}")
             cases.append(text)
@@ -141,6 +142,7 @@ def main() -> int:
     parser.add_argument("--by", choices=("end", "start"), default="end")
     parser.add_argument("--kills", type=int, default=12)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", default="auto")
     options = parser.parse_args()
     logs, chance = by_hour(options.folder, options.by), random.Random(options.seed)
     hours = sorted({hour for _, own in logs.values() for hour in own})
@@ -151,9 +153,10 @@ def main() -> int:
         folder.mkdir()
         runner, whole, fed, fresh = Runner(), Siem(), Siem(), []
         warm: list[float] = []
-        runner.run(["scan", str(options.folder), "-o", str(output)])
+        command = ["scan", "--model", options.model, "-o", str(output)]
+        runner.run([*command, str(options.folder)])
         whole.take(output)
-        arguments = ["scan", str(folder), "-o", str(output)]
+        arguments = [*command, str(folder)]
         for hour in hours:
             feed(logs, hour, folder)
             if hour in (hours[0], hours[-1]):
@@ -169,6 +172,9 @@ def main() -> int:
 
     same_cases, told = fed.cases() == whole.cases(), set(fed.flow_events)
     missed, extra = set(whole.flow_events) - told, told - set(whole.flow_events)
+    lines = ("\n".join(siem.cases()).splitlines() for siem in (whole, fed))
+    for line in difflib.unified_diff(*lines, "one scan", "fed", lineterm=""):
+        print(line)
     print(f"{len(hours)} runs, and {runner.kills} that were killed before they ended")
     print(f"cases: {len(fed.cases())} of {len(whole.cases())}, {'the same' if same_cases else 'DIFFERENT'}")
     print(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.incidents.hourly import HourlyGroups
-from flowguard.readers.batches import concat
+from flowguard.readers.batches import concat, with_columns
 
 Digest = dict[str, pa.Table]
 
@@ -27,9 +27,9 @@ def renumbered(digest: Digest, groups_before: int, timeline: int | None = None) 
     for name, table in digest.items():
         if "hourly" in table.column_names:
             hourly = table["hourly"].to_numpy()
-            table = _with(table, "hourly", np.where(hourly < 0, -1, hourly + groups_before))
+            table = with_columns(table, {"hourly": np.where(hourly < 0, hourly, hourly + groups_before)})
         if "timeline" in table.column_names and timeline is not None:
-            table = _with(table, "timeline", np.full(len(table), timeline))
+            table = with_columns(table, {"timeline": np.full_like(table["timeline"].to_numpy(), timeline)})
         tables[name] = table
     return tables
 
@@ -46,7 +46,3 @@ def table_as_groups(table: pa.Table) -> HourlyGroups:
         verdicts=[name.removeprefix(_VOTES) for name in voted],
         votes=np.stack([table[name].fill_null(0).to_numpy() for name in voted], axis=1),
     )
-
-
-def _with(table: pa.Table, name: str, values: np.ndarray) -> pa.Table:
-    return table.set_column(table.column_names.index(name), name, pa.array(values, table[name].type))

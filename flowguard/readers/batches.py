@@ -1,6 +1,7 @@
 """Tables a batch at a time: putting them together."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -25,6 +26,11 @@ def conform(table: pa.Table, schema: pa.Schema, nulls: Callable[..., pa.Array] =
         for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
+    """Each takes the place of the table's column of that name, or else goes at the end."""
+    return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})
 
 
 def concat(tables: Sequence[pa.Table]) -> pa.Table:

@@ -62,3 +62,11 @@ def test_from_python_and_with_a_state(log, tmp_path):
     with log.open("ab") as file:
         file.writelines(logs.port_scan(0, [121]))
     assert len(flowguard.scan(log, state=tmp_path / "state").flows) == 1
+
+
+def test_a_since_that_moves_on_takes_nothing_from_an_incident(runs):
+    runs.append("conn.log", logs.header() + b"".join(logs.port_scan(0)))
+    (first,) = runs()["incidents"]
+    runs.append("conn.log", b"".join(logs.port_scan(20, range(121, 131))))
+    (grown,) = runs("--since", logs.START + 10)["incidents"]
+    assert (grown["id"], grown["flows"]) == (first["id"], 130)

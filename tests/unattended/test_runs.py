@@ -7,6 +7,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import time
 import zipfile
 from contextlib import closing
 
@@ -94,6 +95,51 @@ def test_a_last_line_without_its_end_is_read_once_the_file_is_at_rest(runs):
     os.utime(runs.inputs / "conn.log", (0, 0))
     runs("--all")
     assert [flow["src_port"] for flow in runs.flows] == [50_000, 50_001]
+    runs.append("conn.log", b"\n" + logs.visit(19, 50_002))
+    assert [(flow["src_port"], flow["row"]) for flow in runs("--all")["flows"]] == [(50_002, 3)]
+
+
+@pytest.mark.parametrize(("age", "read"), [(3600, 0), (-3600, 1)])
+def test_a_shorter_file_with_the_same_start_is_a_copy_only_if_it_is_older(runs, age, read):
+    lines = [logs.header(), *(logs.visit(at, 50_000 + at) for at in range(800))]
+    runs.append("conn.log", b"".join(lines))
+    runs()
+    runs.append("conn.log.1", b"".join(lines[:750]))
+    os.utime(runs.inputs / "conn.log.1", (time.time() - age,) * 2)
+    assert len(runs()["inputs"]) == read
+
+
+def test_a_sensors_logs_of_no_use_are_no_fault_and_are_opened_once(runs):
+    others = {
+        "weird.log": logs.header("weird", "ts name") + logs.row(float(logs.START), "odd"),
+        "conn-summary.23:00:00-00:00:00.log.gz": gzip.compress(b">== Total === 2023-11-14-23-00-00\n"),
+        "stderr.log": b"listening on eth0\n\n",
+    }
+    runs.append("conn.log", SCAN)
+    for name, content in others.items():
+        runs.append(name, content)
+    assert len(runs()["inputs"]) == 4
+    assert runs()["inputs"] == []
+    runs.append("stdout.log", b"max memory size         (kbytes, -m) unlimited\n" * 2)
+    assert [one["format"] for one in runs()["inputs"]] == ["zeek-other"]
+
+
+def test_what_is_allowed_later_is_withdrawn(runs, tmp_path):
+    runs.append("conn.log", SCAN)
+    (incident,) = runs()["incidents"]
+    (tmp_path / "allow").write_text("10.0.0.66\n")
+    runs.append("conn.log", logs.visit(60, 50_000))
+    document = runs("--allow", tmp_path / "allow")
+    assert document["state"]["withdrawn"] == [incident["id"], incident["case"]]
+    assert document["notices"][-1].endswith(f"no longer flagged: {incident['id']}, {incident['case']}")
+
+
+def test_a_state_that_was_copied_is_made_private_again(runs):
+    runs.append("conn.log", SCAN)
+    runs()
+    (runs.state / "state.sqlite").chmod(0o644)
+    runs()
+    assert stat.S_IMODE((runs.state / "state.sqlite").stat().st_mode) == 0o600
 
 
 def test_what_cannot_be_read_is_never_nothing_new(runs):
@@ -148,7 +194,7 @@ def test_changed_options_are_told(runs):
     runs.append("conn.log", SCAN)
     runs()
     assert runs("--sensitivity", "high")["notices"] == [
-        "--sensitivity changed since the last run; what earlier runs reported stands"
+        "--sensitivity changed since the last run; earlier traffic is not read again"
     ]
 
 

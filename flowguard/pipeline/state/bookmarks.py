@@ -2,8 +2,8 @@
 
 import hashlib
 import os
+import stat
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -29,6 +29,7 @@ class Bookmark:
     number: int  # stands for the input in all that the state holds
     path: bytes  # a file's name need not be text
     seen: float = 0  # when it was last among the inputs
+    moved: float = 0  # when it was last read further
     extent: Extent = field(default_factory=Extent)
     read_to: int = 0  # further than the extent's whole records, if an unfinished one was read too
     head: str = ""  # hashes of the first and the last of the whole records' bytes
@@ -63,13 +64,17 @@ class Inputs:
         self.unchanged = 0  # inputs with nothing new
         self._status: dict[Path, os.stat_result] = {}  # of each file, before it was opened
         self._unfinished: set[Path] = set()
-        self._numbers: dict[Path, list[int]] = defaultdict(list)
+        self._numbers: dict[Path, list[int]] = {}  # of each opened file's bookmarks
         self._earlier: dict[int, Bookmark | None] = {}  # by number: each moved bookmark as it was
 
     def is_done(self, path: str) -> bool:
-        if path == STDIN or not Path(path).is_file():
+        try:
+            status = Path(path).stat()
+        except OSError:  # opening it tells why
             return False
-        status = self._status[Path(path)] = Path(path).stat()
+        if path == STDIN or not stat.S_ISREG(status.st_mode):
+            return False
+        self._status[Path(path)] = status
         done = self.bookmarks.files.get(_file_key(status))
         if done is None or (done.size, done.modified) != (status.st_size, status.st_mtime_ns):
             return False
@@ -83,6 +88,7 @@ class Inputs:
         """The sources that hold something new or cannot be read, each with its stretch and a new index."""
         chosen: list[Source] = []
         for source in sources:
+            self._numbers.setdefault(source.file, [])
             new: Source | None = source
             if source.report.error == EMPTY:  # as just after a rotation
                 new = None
@@ -112,8 +118,8 @@ class Inputs:
                 mark.format = report.format
                 if mark.extent.is_document:  # its last row, if damaged, may be whole the next time
                     mark.rows = report.records_read - report.skipped.get(DAMAGED, 0)
-                else:
-                    mark.rows += report.records_read
+                else:  # a last line without its end is read again, as the same row
+                    mark.rows += report.records_read - (mark.read_to > mark.extent.whole)
         for file, status in self._status.items():
             if file in self._numbers and file not in self._unfinished:
                 done = DoneFile(status.st_size, status.st_mtime_ns, self._numbers[file], self._now)
@@ -123,10 +129,12 @@ class Inputs:
 
     def _new_part(self, source: Source) -> Source | None:
         source = replace(source, report=InputReport(source.report.path))  # without what its head showed
-        earlier, is_short_copy = self._recognised(source)
-        if is_short_copy and self._is_growing(source):  # as while a rotated log is being compressed
+        earlier, longer = self._recognised(source)
+        if longer and self._is_growing(source):  # as while a rotated log is being compressed
             self._unfinished.add(source.file)
             return None
+        if longer and source.file in self._status and self._status[source.file].st_mtime < longer.moved:
+            return None  # a copy that was made before the rest had been written
         mark = earlier or Bookmark(self.bookmarks.count, b"")
         extent = measure(source, mark.extent, self._options)
         is_unfinished = extent.is_damaged or (extent.size > extent.whole and not extent.is_document)
@@ -143,7 +151,7 @@ class Inputs:
         if read_to <= mark.read_to:
             return None
         stretch = self._stretch(source, mark, extent, None if extent.is_damaged and not waits else read_to)
-        self._move_on(source, earlier, replace(mark, extent=extent, read_to=read_to))
+        self._move_on(source, earlier, replace(mark, extent=extent, read_to=read_to, moved=self._now))
         return _cut_to(source, stretch)
 
     def _stretch(self, source: Source, mark: Bookmark, extent: Extent, end: int | None) -> Stretch:
@@ -169,15 +177,16 @@ class Inputs:
         else:
             self.bookmarks.marks.pop(number, None)
 
-    def _recognised(self, source: Source) -> tuple[Bookmark | None, bool]:
-        """The furthest bookmark that fits it; and if none does, whether it begins as a longer input did."""
-        is_shorter = False
+    def _recognised(self, source: Source) -> tuple[Bookmark | None, Bookmark | None]:
+        """The furthest bookmark that fits it; or else that of a longer input which began as it does."""
+        longer = None
         for mark in reversed(list(self._with_its_head(source))):
             tail = _bytes_before(source, mark.extent.whole)
             if _hash(tail) == mark.tail:
-                return mark, False
-            is_shorter |= len(tail) < min(TAIL_BYTES, mark.extent.whole)
-        return None, is_shorter
+                return mark, None
+            if len(tail) < min(TAIL_BYTES, mark.extent.whole):
+                longer = mark
+        return None, longer
 
     def _with_its_head(self, source: Source) -> Iterator[Bookmark]:
         hashed, done, head = hashlib.sha256(), 0, ""

@@ -1,6 +1,5 @@
 """The state's one file: named tables and notes in SQLite, which also gives the lock and the atomic write."""
 
-import os
 import sqlite3
 import time
 import zlib
@@ -95,14 +94,14 @@ class Database:
 @contextmanager
 def open_database(folder: Path, notice: Callable[[str], None]) -> Iterator[Database]:
     """For this run alone: another waits until it is over."""
-    if folder.exists() and not folder.is_dir():
-        raise UsageError(f"--state takes a folder, and {folder} is a file")
     file = folder / FILE_NAME
     with writing(f"the state in {folder}"):
+        if folder.exists() and not folder.is_dir():
+            raise UsageError(f"--state takes a folder, and {folder} is a file")
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        # SQLite gives its journal the same permissions. Closing an older file would release its locks.
-        if not file.exists():
-            os.close(os.open(file, os.O_CREAT | os.O_WRONLY, 0o600))
+        if not file.exists():  # closing an older file would release this process's locks on it
+            file.touch(0o600)
+        file.chmod(0o600)  # a copy may have lost that. SQLite gives its journal the same.
     try:
         with closing(sqlite3.connect(file, timeout=0, isolation_level=None)) as connection:
             _lock(connection, folder, notice)

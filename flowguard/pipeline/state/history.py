@@ -20,7 +20,7 @@ from flowguard.pipeline.slices import Slice, time_slices, within
 from flowguard.pipeline.state.hours import HELD, Hours, Index, around
 from flowguard.pipeline.state.matching import IS_SETTLED, NAMED, TOLD, is_true, matched
 from flowguard.pipeline.state.tables import Tables
-from flowguard.readers.batches import conform
+from flowguard.readers.batches import conform, with_columns
 from flowguard.readers.carry import Carry, records_as_table, table_as_records
 from flowguard.runtime.hashing import combine
 
@@ -66,7 +66,8 @@ class History:
         flows, scored = _with_names(flows, scored, self._tables.first_earlier)
         hours = numbers(flows, "start", 0) // HOUR
         told = numbers(flows, TOLD, UNTOLD).astype(np.int8)
-        judged = ~is_true(flows, IS_SETTLED) & self._period.holds(flows)
+        # --since may have moved on, which takes nothing out of an incident that was told.
+        judged = ~is_true(flows, IS_SETTLED) & (self._period.holds(flows) | (told > UNTOLD))
         for start, end in pairwise([0, *(np.flatnonzero(np.diff(hours)) + 1).tolist(), len(flows)]):
             hour, rows = int(hours[start]), start + np.flatnonzero(judged[start:end])
             self._restore(collector, until=hour)
@@ -74,7 +75,7 @@ class History:
             seen = replace(inputs, windows=inputs.windows[rows])
             digest, flagged = collector.add(own, seen, timeline, self.routed.home, told[rows])
             told[rows] = np.maximum(told[rows], np.where(flagged, ALERTED, COUNTED))
-            noted = _with_columns(
+            noted = with_columns(
                 flows.slice(start, end - start), {TOLD: told[start:end], IS_SETTLED: ~judged[start:end]}
             )
             self._hours.replace(hour, noted, digest)
@@ -126,8 +127,4 @@ def _with_names(flows: pa.Table, scored: pa.Table, first_earlier: int) -> tuple[
     }
     is_late = {name: pc.not_equal(values, flows[name]).fill_null(True) for name, values in names.items()}
     notes = {NAMED[name]: pc.if_else(is_late[name], values, None) for name, values in names.items()}
-    return _with_columns(flows, notes), _with_columns(scored, names)
-
-
-def _with_columns(flows: pa.Table, columns: dict) -> pa.Table:
-    return pa.table(dict(zip(flows.column_names, flows.columns, strict=True)) | columns)
+    return with_columns(flows, notes), with_columns(scored, names)

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from flowguard.flows import SCHEMA
 from flowguard.incidents.digests import Digest, merged
-from flowguard.pipeline.state.matching import IS_SETTLED, NOTES, is_true
+from flowguard.pipeline.state.matching import IS_SETTLED, NOTES, is_captured, is_true
 from flowguard.pipeline.state.tables import Tables
-from flowguard.readers.batches import conform
+from flowguard.readers.batches import conform, with_columns
 from flowguard.readers.carry import IS_OPEN, Carry
 
 # Live hours are judged again when flows are added near them. There are as many as hold LIVE_FLOWS, within
@@ -129,13 +129,12 @@ class Hours:
 
     def _keep_flows(self, hour: int, flows: pa.Table, changed: int, has_digest: bool) -> None:
         if hour not in self.live:
-            settled = pa.repeat(True, len(flows))
-            flows = flows.set_column(flows.column_names.index(IS_SETTLED), IS_SETTLED, settled)
+            flows = with_columns(flows, {IS_SETTLED: pa.repeat(True, len(flows))})
         if hour not in around(self.live):  # the open ones will be given again, and must be known then
             flows = flows.filter(is_true(flows, IS_OPEN))
         if len(flows):
-            is_open, is_captured = is_true(flows, IS_OPEN), np.asarray(flows["row"].is_null())
-            kinds = bool((is_open & is_captured).any()), bool((is_open & ~is_captured).any())
+            is_open, captured = is_true(flows, IS_OPEN), is_captured(flows)
+            kinds = bool((is_open & captured).any()), bool((is_open & ~captured).any())
             self.index.hours[hour] = Hour(len(flows), changed, *kinds, has_digest)
             stated = [name for name in HELD.names if flows[name].null_count < len(flows)]
             self._tables.write(f"hour/{hour}/flows", flows.select(stated))

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from flowguard.flows import numbers
 from flowguard.incidents.keys import beginnings, group, ranks
 from flowguard.incidents.times import flow_times
+from flowguard.readers.batches import with_columns
 from flowguard.readers.carry import IS_OPEN, Carry
 from flowguard.readers.nfstream.conversations import flow_conversations
 from flowguard.runtime.hashing import combine
@@ -26,10 +27,8 @@ def is_true(flows: pa.Table, name: str) -> np.ndarray:
     return np.asarray(flows[name].fill_null(False))
 
 
-def given_again(flows: pa.Table, carry: Carry) -> np.ndarray:
-    """Which of the state's flows a reader has given again, as they were open."""
-    is_captured = np.asarray(flows["row"].is_null())
-    return is_true(flows, IS_OPEN) & np.where(is_captured, carry.resumed_captures, carry.resumed_exports)
+def is_captured(flows: pa.Table) -> np.ndarray:
+    return np.asarray(flows["row"].is_null())
 
 
 def matched(flows: pa.Table, carry: Carry, input_numbers: np.ndarray) -> pa.Table:
@@ -37,13 +36,13 @@ def matched(flows: pa.Table, carry: Carry, input_numbers: np.ndarray) -> pa.Tabl
     is_held = np.asarray(flows[TOLD].is_valid())
     if not is_held.any():
         return flows
-    outdated = is_held & given_again(flows, carry)
+    has_resumed = np.where(is_captured(flows), carry.resumed_captures, carry.resumed_exports)
+    outdated = is_held & is_true(flows, IS_OPEN) & has_resumed
     beginning = combine(*beginnings(flows))
     heirs, former = _heirs(flows, beginning, np.flatnonzero(~is_held), np.flatnonzero(outdated))
     source = np.arange(len(flows))
     source[heirs] = former
-    for name in NOTES.names:
-        flows = flows.set_column(flows.column_names.index(name), name, flows[name].take(source))
+    flows = with_columns(flows, {name: flows[name].take(source) for name in NOTES.names})
 
     kept, new = ~outdated, np.flatnonzero(flows[TOLD].is_null())
     kept[_repeats(flows, beginning, new, np.flatnonzero(is_held & ~outdated), input_numbers)] = False

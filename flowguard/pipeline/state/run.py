@@ -1,7 +1,7 @@
 """One run of a scan that has a state: what it reads, what it reports, and what it leaves for the next."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,9 +24,11 @@ from flowguard.readers.carry import Carry
 from flowguard.readers.exports.tools import pass_over_companions
 from flowguard.readers.inputs import InputReport
 from flowguard.readers.sources import Source, open_sources
+from flowguard.reports.overview import first_few
 from flowguard.reports.result import Continuation, Result
 
 FORGOTTEN = "an earlier input"
+SHOWN_IDS = 20
 # Of a result's settings: those that shape verdicts, with their options.
 OPTIONS = {
     "model": "--model",
@@ -118,6 +120,9 @@ class Run:
         if self._sources:
             self._tables.write_all("carry", self.carry.tables | {"links": self.links.as_table()})
         notices = [*result.notices, *self._inputs.notices, *self._changed_options(result.settings)]
+        if self._withdrawn:  # the formats of one event a line have no place for this
+            gone = first_few(self._withdrawn, SHOWN_IDS)
+            notices.append(f"withdrawn, as joined to others or no longer flagged: {gone}")
         self._notes.has_read |= bool(result.findings.flows or self._notes.index.runs)
         self._database.write_note("notes", self._notes)
         continuation = Continuation(self._earlier_paths, self._inputs.unchanged, self._withdrawn)
@@ -127,7 +132,7 @@ class Run:
         """Once the result has been delivered."""
         self._database.commit()
 
-    def _changed_options(self, settings: Any) -> list[str]:
+    def _changed_options(self, settings: Mapping[str, Any]) -> list[str]:
         before = self._notes.options
         now = {option: ascii(settings[name]) for name, option in OPTIONS.items()}
         now |= {
@@ -136,7 +141,7 @@ class Run:
         }
         self._notes.options = now
         if changed := [option for option in before if before[option] != now.get(option)]:
-            return [f"{', '.join(changed)} changed since the last run; what earlier runs reported stands"]
+            return [f"{', '.join(changed)} changed since the last run; earlier traffic is not read again"]
         return []
 
     def _pass_over_companions(self) -> None:

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.pipeline.state.database import Database
+from flowguard.readers.batches import with_columns
 
 
 class Tables:
@@ -23,11 +24,11 @@ class Tables:
         if "input" not in table.column_names:
             return table
         places = pc.index_in(table["input"], self._known).fill_null(len(self._known))
-        return _with_inputs(table, places.to_numpy() + self.first_earlier)
+        return with_columns(table, {"input": places.to_numpy() + np.int32(self.first_earlier)})
 
     def write(self, name: str, table: pa.Table) -> None:
         if "input" in table.column_names:
-            table = _with_inputs(table, self.numbers[table["input"].to_numpy()])
+            table = with_columns(table, {"input": self.numbers[table["input"].to_numpy()]})
         self.database.write_table(name, table)
 
     def read_all(self, folder: str) -> dict[str, pa.Table]:
@@ -39,7 +40,3 @@ class Tables:
         self.database.delete(f"{folder}/")
         for name, table in tables.items():
             self.write(f"{folder}/{name}", table)
-
-
-def _with_inputs(table: pa.Table, inputs: np.ndarray) -> pa.Table:
-    return table.set_column(table.column_names.index("input"), "input", pa.array(inputs, pa.int32()))

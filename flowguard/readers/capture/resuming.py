@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from flowguard.protocols.announcements import NOTE, Announcements
 from flowguard.protocols.ip import SYN
 from flowguard.protocols.texts import Texts
-from flowguard.readers.batches import concat
+from flowguard.readers.batches import concat, with_columns
 from flowguard.readers.capture.meter import Finished, Meter, batches_of
 from flowguard.readers.capture.metering import FLOW, SIDE, STATE
 from flowguard.readers.capture.packets import Block
@@ -97,10 +97,12 @@ def _after(earlier: pa.Table, later: pa.Table, flows: np.ndarray) -> pa.Table:
     if rows.null_count == len(rows):
         return later
     earlier = earlier.drop_columns(FLOW_NUMBER).take(rows)
-    columns = dict(zip(later.column_names, later.columns, strict=True))
-    for name, values in zip(earlier.column_names, earlier.columns, strict=True):
-        columns[name] = pc.coalesce(values, columns[name]) if name in columns else values
-    return pa.table(columns)
+    both = set(earlier.column_names) & set(later.column_names)
+    columns = {
+        name: pc.coalesce(earlier[name], later[name]) if name in both else earlier[name]
+        for name in earlier.column_names
+    }
+    return with_columns(later, columns)
 
 
 def _marked(flows: pa.Table, is_open: bool) -> pa.Table:

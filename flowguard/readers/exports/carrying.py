@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from flowguard.flows import ACTIVE_TIMEOUT, MICROSECONDS, SCHEMA, numbers
 from flowguard.protocols.announcements import DAY, connection_starts
-from flowguard.readers.batches import common_schema, concat, conform
+from flowguard.readers.batches import common_schema, concat, conform, with_columns
 from flowguard.readers.capture.metering import may_go_on
 from flowguard.readers.carry import IS_OPEN, Carry, usual_latest
 from flowguard.readers.exports.dialects import KEY_ROLES
@@ -69,8 +69,7 @@ class CarriedRecords:
         connection = combine(conversation, began)
         goes_on = np.isin(connection, connection[firsts[unopened[firsts]]])
         ages = (numbers(flows, "start", 0) - numbers(before, "opened", 0)) / MICROSECONDS
-        ages = pc.if_else(goes_on, ages, flows["connection_age"])
-        return flows.set_column(flows.column_names.index("connection_age"), "connection_age", ages)
+        return with_columns(flows, {"connection_age": pc.if_else(goes_on, ages, flows["connection_age"])})
 
     def take_from(self, records: pa.Table, joined: Joined) -> pa.Table:
         """Keep what must wait of these records. Gives their flows, with the open ones marked."""

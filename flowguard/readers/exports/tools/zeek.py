@@ -19,6 +19,7 @@ from flowguard.readers.sources import Source
 _SIDE_LOGS = logs_of("zeek")
 _FILES = [log for log in _SIDE_LOGS if log.signatures]  # several protocols may read one file
 _IGNORED = "Zeek logs beside it that are ignored: "
+_ZEEKCTL_LOGS = ("conn-summary", "stderr", "stdout")  # plain text, among a sensor's logs
 _TSV_LOG = re.compile(rb"^#path\t(\w+)", re.MULTILINE)
 _JSON_LOG = re.compile(rb'\{[^\n]{0,200}"(ts|name|_path)":')
 _HISTORY = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": PSH | ACK, "f": FIN | ACK, "r": RST}
@@ -89,7 +90,8 @@ def _side_log_in(source: Source) -> SideLog | None:
 
 def _is_log(source: Source) -> bool:
     is_json = ".log" in Path(source.report.path).name and _JSON_LOG.match(source.head)
-    return bool(is_json or _TSV_LOG.search(source.head[:500]))
+    is_zeekctls = Path(source.report.path).name.partition(".")[0] in _ZEEKCTL_LOGS
+    return bool(is_json or is_zeekctls or _TSV_LOG.search(source.head[:500]))
 
 
 def _is_conn_log(source: Source) -> bool:
