@@ -4,7 +4,7 @@ import ipaddress
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from operator import attrgetter
@@ -168,18 +168,34 @@ def is_local(ip: str, home: Sequence[Network]) -> bool:
 
 
 def each_once(hosts: Iterable[Host]) -> list[Host]:
-    """A machine in several incidents has the users of all of them."""
-    merged: dict[tuple[str | None, ...], Host] = {}
-    for host in hosts:
-        key = (host.ip, host.mac, host.name)
-        known = merged.setdefault(key, host)
-        if known.users != host.users:
-            merged[key] = replace(host, users=_different(known.users + host.users))
-    return list(merged.values())
+    return list(machines(hosts).values())
+
+
+def machines(hosts: Iterable[Host]) -> dict[int, Host]:
+    """Each machine with all that its entries tell of it, by the place of the first of them."""
+    merged: dict[int, Host] = {}
+    places: dict[str, list[int]] = defaultdict(list)  # by address
+    for place, host in enumerate(hosts):
+        first = next((at for at in places[host.ip] if _may_be_one(merged[at], host)), None)
+        if first is None:
+            places[host.ip].append(place)
+            merged[place] = host
+        elif (known := merged[first]) != host:
+            users = _different(known.users + host.users)
+            merged[first] = Host(host.ip, known.mac or host.mac, known.name or host.name, users)
+    return merged
+
+
+def _may_be_one(one: Host, other: Host) -> bool:
+    """Far from any sighting, an entry lacks what another has."""
+    if one.mac and other.mac and one.mac.upper() != other.mac.upper():
+        return False
+    return not (one.name and other.name) or _short(one.name) == _short(other.name)
 
 
 def _short(name: str) -> str:
-    return name[:NETBIOS_LENGTH].upper()
+    """The same however a protocol spells a machine's name."""
+    return name.partition(".")[0][:NETBIOS_LENGTH].upper()
 
 
 def _as_of(sightings: list[Sighting], time: int) -> str | None:

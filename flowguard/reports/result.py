@@ -13,7 +13,7 @@ import pyarrow as pa
 from flowguard.classes import SEVERITIES
 from flowguard.incidents.cases.case import Case, Infection
 from flowguard.incidents.findings import Findings
-from flowguard.incidents.hosts import Host, each_once
+from flowguard.incidents.hosts import Host, each_once, machines
 from flowguard.incidents.incidents import Incident
 from flowguard.incidents.leads import Lead
 from flowguard.incidents.wording import counted
@@ -73,11 +73,10 @@ class Result:
     @cached_property
     def infected(self) -> list[Infection]:
         """The machines that look infected, each once, earliest first."""
-        earliest: dict[tuple[str | None, ...], Infection] = {}
         infections = [one for case in self.cases for one in case.infected]
-        for one in sorted(infections, key=lambda one: one.since.timestamp() if one.since else 0):
-            earliest.setdefault((one.host.ip, one.host.mac, one.host.name), one)
-        return list(earliest.values())
+        infections.sort(key=lambda one: one.since.timestamp() if one.since else 0)
+        merged = machines(one.host for one in infections)
+        return [Infection(host, infections[first].since) for first, host in merged.items()]
 
     def with_whole_cases(self) -> "Result":
         """For a view that tells each case in full: with those of its incidents that have not changed."""

@@ -57,6 +57,18 @@ def test_an_address_that_changed_hands_has_its_holder_of_the_time(shown, by_hour
     ]
 
 
+@pytest.mark.parametrize("fuller_first", [True, False])
+@pytest.mark.parametrize(
+    "less", [{}, {"src_mac": FIRST["src_mac"]}, {"src_name": "DESK-7"}, {"src_name": "desk-7.corp.example"}]
+)
+def test_a_machine_is_listed_once_though_one_incident_knows_less_of_it(less, fuller_first):
+    first, later = (FIRST, less) if fuller_first else (less, FIRST)
+    result = result_of(together(beacon(0, **first), beacon(72 * HOUR, "203.0.113.4", **later)))
+    (host,), (infection,) = result.hosts, result.infected
+    assert (host.mac, host.name[:6].lower()) == (FIRST["src_mac"], "desk-7")
+    assert (infection.host, infection.since) == (host, min(one.start for one in result.cases))
+
+
 def test_a_target_is_who_it_was_when_the_incident_reached_it():
     sweep = [flows(1, "scan", OUTSIDE, "10.0.0.9", 22), flows(1, "scan", OUTSIDE, DESK, 22, at=900)]
     found = hosts_of(login("ann", -50, **FIRST), login("eve", 600, **SECOND), *sweep)
