@@ -58,14 +58,6 @@ def case_outcomes(case: Case) -> list[str]:
     return case.outcomes or [case.summary.rpartition(". ")[2].removesuffix(".")]
 
 
-def beside_headline(result: Result) -> str:
-    """The headline counts incidents. But a case can be graver than those, and leads may be all there is."""
-    if not result.cases:
-        return f"{counted(len(result.leads), 'lead')} worth a look" if result.leads else ""
-    worst = "the worst " if len(result.cases) > 1 else ""
-    return f"{counted(len(result.cases), 'case')}, {worst}rated {result.cases[0].severity}"
-
-
 def _look(hosts: int) -> str:
     return "looks" if hosts == 1 else "look"
 

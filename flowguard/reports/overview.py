@@ -29,9 +29,18 @@ def extent(result: Result) -> str:
     return text
 
 
+def beside_headline(result: Result) -> str:
+    """The headline counts incidents. But a case can be graver than those, and leads may be all there is."""
+    if not result.cases:
+        return f"{counted(len(result.leads), 'lead')} worth a look" if result.leads else ""
+    worst = "the worst " if len(result.cases) > 1 else ""
+    return f"{counted(len(result.cases), 'case')}, {worst}rated {result.cases[0].severity}"
+
+
 def closing_line(result: Result) -> str:
     models = ", ".join(sorted({report.model for report in result.inputs if report.model}))
-    return printable(f"{result.headline}. {extent(result)}." + f" Model: {models}." * bool(models))
+    sentences = [result.headline, beside_headline(result), extent(result), models and f"Model: {models}"]
+    return printable(". ".join(filter(None, sentences)) + ".")
 
 
 def first_few(names: Sequence[str], shown: int, count: int | None = None, separator: str = ", ") -> str:

@@ -42,6 +42,13 @@ def test_a_clean_result_says_how_much_was_examined():
     )
 
 
+def test_the_closing_line_tells_of_cases_and_leads():
+    result = result_of(flows(3, "botnet", "10.0.0.5", "198.51.100.9", 443))
+    assert f". 1 case, rated {result.cases[0].severity}. 3 flows examined" in closing_line(result)
+    doubtful = result_of(flows(3, "benign", "10.0.0.5", "198.51.100.9", 443, score=0.3))
+    assert closing_line(doubtful).startswith("No incidents. 1 lead worth a look. 3 flows examined")
+
+
 def test_nothing_read_does_not_look_like_nothing_found():
     result = Result(Collector().finish(), [InputReport("x.pcap", error="the file is empty")])
     for format in ("table", "html"):

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any, BinaryIO
 
 from flowguard.reports import overview, reading
-from flowguard.reports.answer import answer, beside_headline
+from flowguard.reports.answer import answer
 from flowguard.reports.formats import Format
 from flowguard.reports.json_lines import compact_json
 from flowguard.reports.page.data import page_data, search_index, top_hosts
@@ -36,7 +36,7 @@ def write_page(result: Result, stream: BinaryIO) -> None:
         overview=overview,
         reading=reading,
         answer=answer(result),
-        beside_headline=beside_headline(result),
+        beside_headline=overview.beside_headline(result),
         troubled=sorted(filter(reading.trouble, result.inputs), key=reading.is_incomplete, reverse=True),
         benign_limit=BENIGN_FLOWS,
         version=__version__,

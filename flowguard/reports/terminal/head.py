@@ -9,7 +9,7 @@ import numpy as np
 from flowguard.incidents.wording import counted
 from flowguard.readers.inputs import InputReport
 from flowguard.reports import overview, reading
-from flowguard.reports.answer import answer, beside_headline
+from flowguard.reports.answer import answer
 from flowguard.reports.result import Result
 from flowguard.reports.terminal.lines import BULLET, Line, labelled, more
 
@@ -31,7 +31,7 @@ def answer_lines(result: Result) -> Iterator[Line]:
     clean = result.findings.flows and not result.incidents
     style = "bold yellow" if result.limits else "bold green" if clean else "bold"
     yield Line("Result", result.headline, "bold", style)
-    if beside := beside_headline(result):
+    if beside := overview.beside_headline(result):
         yield Line("", beside)
     yield Line("", overview.extent(result))
 
