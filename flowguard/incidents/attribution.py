@@ -101,13 +101,14 @@ class Explainer:
     def explain(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, list[Influence]]]:
         """Incidents with their influences, strongest first. `flows` is the size of every incident.
 
-        Groups whose incident is -1 are left out.
+        Groups whose incident is -1 are left out. An influence is told with the judged flow's value, so what
+        the same input weighs in the earlier flows of its window does not count.
         """
-        for incident, (own, earlier), values in self._attributed(incident_of, flows):
-            yield incident, self._influences(own + earlier, values)
+        for incident, (own, _), values in self._attributed(incident_of, flows):
+            yield incident, self._influences(own, values)
 
     def weigh(self, incident_of: np.ndarray, flows: np.ndarray) -> Iterator[tuple[int, Balance]]:
-        """As `explain`, but both ways, and with a flow's own inputs apart from the rest of its window."""
+        """As `explain`, but both ways, and with the weight of the earlier flows."""
         for incident, (own, earlier), values in self._attributed(incident_of, flows):
             toward, away = self._influences(own, values), self._influences(-own, values)
             yield incident, Balance(toward, away, float(earlier.sum()))

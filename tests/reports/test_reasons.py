@@ -22,21 +22,24 @@ BACKGROUND = flows(3000, "benign", hosts("10.1.0.0", 3000), hosts("93.0.0.0", 30
 
 
 class Reading(torch.nn.Module):
-    """Its log-odds of attack are a weighted sum of the judged flow's inputs."""
+    """Its log-odds of attack are a weighted sum of the inputs of the judged flow, and of the one before."""
 
     def __init__(self, weights):
         super().__init__()
         self.weights = torch.nn.Parameter(torch.tensor(weights, dtype=torch.float32))
 
     def forward(self, rows, windows):
-        odds = rows[windows[:, -1]] @ self.weights
+        own, before = self.weights
+        odds = rows[windows[:, -1]] @ own + rows[windows[:, -2:][:, 0]] @ before
         return torch.stack([torch.zeros_like(odds), odds], dim=1)
 
 
-def findings_of(table, features, windows, **weights):
+def findings_of(table, features, windows, before=None, **weights):
     preprocessing = Preprocessing.fit(features)
-    network = Reading([weights.pop(name, 0) for name in preprocessing.sources])
-    assert not weights
+    assert weights.keys() <= set(preprocessing.sources)
+    network = Reading(
+        [[own.get(name, 0) for name in preprocessing.sources] for own in (weights, before or {})]
+    )
     inputs = "fields" if features.codebook is None else "behaviour"
     model = Model("test", network, preprocessing, ("benign", "scan"), inputs, "client", Calibration())
     collector = Collector()
@@ -73,6 +76,19 @@ def test_each_lead_has_the_reasons_of_its_own_best_flow():
     assert [lead.reasons for lead in leads] == [
         [f"{size} kB in 12 packets from the client"] for size in (40, 90)
     ]
+
+
+def test_what_weighs_in_another_flow_of_the_window_is_no_reason_for_this_one():
+    upload = flows(1, "benign", "10.0.0.7", "198.51.100.1", 443, src_bytes=90_000)
+    call = flows(1, "botnet", "10.0.0.7", "198.51.100.2", 443, at=5, dst_bytes=40_000)
+    table = together(BACKGROUND, upload, call)
+    features, _ = describe(table, PRIVATE_NETWORKS)
+    windows = lone_windows(len(table), 2)
+    larger, flagged = (np.argmax(table[name]) for name in ("src_bytes", "dst_bytes"))
+    windows[flagged, 0] = larger
+    (incident,) = explained(table, features, windows, before={"src_bytes": 5}, dst_bytes=1)
+    assert [reason.split()[0] for reason in incident.reasons] == ["40"]
+    assert incident.reasons[0].endswith("from the server")
 
 
 def test_an_input_that_argues_for_benign_is_no_reason():
