@@ -9,8 +9,10 @@ import pyarrow as pa
 import pytest
 from rich.cells import cell_len
 
-from flowguard.addresses import from_text
+from flowguard.addresses import PRIVATE_NETWORKS, from_text
+from flowguard.features.behaviour import describe
 from flowguard.flows import flow_table
+from flowguard.incidents.dossier.evidence import ABSENT
 from flowguard.model.catalog import open_model
 from flowguard.model.folder import save_model
 from flowguard.pipeline import slices, store
@@ -130,6 +132,12 @@ def test_it_says_what_an_export_cannot_show(cli, examples):
     pair = cli("explain", examples / "office-netflow.csv", "--host", DESK, "--peer", CALLED).json()
     assert pair["limited"] and "without payloads" in pair["why"][-1]
     assert pair["parts"][0]["unseen"][0].startswith("The export does not show what was in")
+
+
+def test_nothing_is_held_to_be_absent_that_an_export_cannot_show():
+    features, _ = describe(made(3, "10.0.0.5", "198.51.100.1", 8080), PRIVATE_NETWORKS)
+    values = dict(zip(features.names, features.decoded().T, strict=True))
+    assert [name for name in ABSENT if not np.isnan(values[name]).all()] == []
 
 
 def test_uploads_count_what_the_host_sent_as_client_or_server(cli, saved):

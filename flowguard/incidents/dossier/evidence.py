@@ -14,14 +14,13 @@ REASSURING = {
     "name_popularity": "a popular name",
     "in_cloud": "a server in a large cloud or content network",
 }
-# Signs whose absence means something to an analyst.
+# Signs whose absence means something to an analyst, and which are missing where the input cannot tell.
 ABSENT = {
     "unnamed": "a server that was looked up by name",
-    "odd_port": "the usual port for its protocol",
     "tls_no_name": "a TLS client that names its server",
-    "tls_no_alpn": "a TLS client that offers web protocols, as a browser does",
+    "tls_no_alpn": "a TLS client that lists its protocols, as a browser does",
     "tls_self_signed": "a certificate that is not self-signed",
-    "http_bare_host": "a request to a name, not an address",
+    "http_bare_host": "a request whose Host header is no bare address",
     "http_no_accept_language": "a request with an Accept-Language header, as a browser sends",
     "http_no_referer": "a request that names the page it came from",
     "unknown_protocol": "a protocol of a known kind",
