@@ -90,7 +90,8 @@ HomeNetOption = Annotated[
     ),
 ]
 DeviceOption = Annotated[
-    Device, typer.Option("--device", help="Where the network runs. auto takes CUDA if there is one.")
+    Device,
+    typer.Option("--device", help="Where the network runs. auto takes CUDA, if any, but for a small scan."),
 ]
 
 

@@ -67,6 +67,7 @@ def test_every_command_works(like_windows, tmp_path, examples, cli):
         ["scan", "-", "--all", "-o", "piped.jsonl", "--evidence", "evidence"],
         ["scan", archive, "-o", "page.html"],
         ["scan", export, "--timezone", "Europe/Paris", "--format", "table"],
+        *[["scan", export, "--state", "state", "-o", name] for name in ("first.jsonl", "again.jsonl")],
         ["explain", capture, "--host", "192.168.1.66"],
         ["convert", capture, "--meter", "nfstream", "-o", "flows.parquet"],
         ["train", "--dataset", "nf-unsw", "--data", "labelled.csv", "--config", "quick.toml", "--out", "m"],
