@@ -75,6 +75,7 @@ class Settings:
             "indicators": list(map(str, self.indicators)),
             "state": self.state and str(self.state),
             **self.period.limits(),
+            "screen": self.screen,
         }
 
 

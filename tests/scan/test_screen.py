@@ -112,6 +112,14 @@ def test_a_scan_finds_the_same_with_the_screen_and_without(cli, examples, screen
     assert estimated and {flow["verdict"] for flow in estimated} == {"benign"}
 
 
+def test_the_document_says_whether_scores_may_be_estimates(cli, examples):
+    arguments = ("scan", examples / "office-netflow.csv", "--format", "json")
+    assert [cli(*arguments, *off).json()["settings"]["screen"] for off in ([], ["--no-screen"])] == [
+        True,
+        False,
+    ]
+
+
 def test_slices_and_threads_change_no_score(cli, traffic, screened, little_memory):
     arguments = ("scan", traffic(), "--model", screened, "--all", "--format", "jsonl")
     whole = cli(*arguments, "--jobs", 1).records()
