@@ -16,7 +16,7 @@ _SAME_FLOW = (*KEY_ROLES, "start")
 
 def without_superseded(records: pa.Table) -> pa.Table:
     """An open flow keeps its largest report. Counts that ever fall are increments, and are all kept."""
-    if IS_INTERIM not in records.column_names:
+    if IS_INTERIM not in records.column_names or not pc.any(records[IS_INTERIM]).as_py():
         return records
     reports = _in_order(records)
     rows, packets = reports["place"].to_numpy(), reports["packets"].to_numpy()

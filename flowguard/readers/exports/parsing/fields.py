@@ -12,8 +12,8 @@ from flowguard.runtime.compiling import checked_kernel
 
 BEFORE_KEY = " ,;|\t>["
 _BREAK, _QUOTE, _BACKSLASH, _EQUALS, _COMMA, _SPACE = b'\n"\\=, '
-_NO_KEY, _NEW_KEY = range(2)  # states of the search for keys; the others are the starts of keys
-_WORTH_COMPILING = 2 << 20  # bytes; fewer are done before numba has been imported
+_PAST_KEY, _NO_KEY, _AT_SIGN = -1, 0, 1  # states of the search for keys; the others are the ends of keys
+_WORTH_COMPILING = 1 << 19  # bytes; fewer are done before numba has been imported
 _bytes_seen = 0
 
 
@@ -50,30 +50,38 @@ def _run(kernel: Any, block: bytes, *arrays: np.ndarray) -> None:
 
 def _rows(block: bytes, names: Sequence[str], spans: np.ndarray, is_cut: np.ndarray) -> ParsedRows:
     lines = np.flatnonzero(~is_cut)
-    is_absent = spans[:, lines, 1] == 0
-    bounds = np.maximum.accumulate(spans.reshape(len(names), -1), axis=1)
-    columns = {
-        name: cut_at(block, bounds[at]).take(pa.array(2 * lines, mask=is_absent[at]))
-        for at, name in enumerate(names)
-    }
+    places = pa.array(2 * lines)
+    columns = {}
+    for name, own in zip(names, spans, strict=True):
+        is_absent = own[lines, 1] == 0
+        if is_absent.all():
+            columns[name] = pa.nulls(len(lines), pa.string())
+        elif own[:, 1].all():
+            columns[name] = cut_at(block, own.ravel()).take(places)
+        else:
+            bounds = np.maximum.accumulate(own.ravel())
+            columns[name] = cut_at(block, bounds).take(pa.array(2 * lines, mask=is_absent))
     damaged = dict.fromkeys(np.flatnonzero(is_cut).tolist(), "cut short")
     return ParsedRows(pa.table(columns), lines, len(is_cut), damaged)
 
 
 @lru_cache(maxsize=4)
 def _key_search(keys: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The state that each byte leads to from each state, and the key that each state has spelled, or -1."""
-    states = {b"": _NEW_KEY}
-    for key in map(str.encode, keys):
+    """The state that each byte leads to from each state, and the key that each state has spelled, or -1.
+
+    Keys are read backwards from their sign, so that the values need only be passed over.
+    """
+    states, backwards = {b"": _AT_SIGN}, [key.encode()[::-1] for key in keys]
+    for key in backwards:
         for length in range(1, len(key) + 1):
             states.setdefault(key[:length], len(states) + 1)
     steps = np.full((len(states) + 1, 256), _NO_KEY, np.int32)
-    steps[:, list(BEFORE_KEY.encode())] = _NEW_KEY
-    for start, state in states.items():
-        if start:
-            steps[states[start[:-1]], start[-1]] = state
+    for ending, state in states.items():
+        if ending:
+            steps[states[ending[:-1]], ending[-1]] = state
+    steps[:, list(BEFORE_KEY.encode())] = _PAST_KEY
     spelled = np.full(len(steps), -1)
-    spelled[[states[key.encode()] for key in keys]] = np.arange(len(keys))
+    spelled[[states[key] for key in backwards]] = np.arange(len(keys))
     return steps, spelled
 
 
@@ -83,21 +91,27 @@ def _find_pairs(
 ) -> None:
     at = 0
     for line in range(len(is_cut)):
-        state, key_start, column = _NEW_KEY, at, -1  # `column` is that of the value that has no end yet
+        line_start, column = at, -1  # `column` is that of the value that has no end yet
         is_cut[line] = True
-        while text[at] != _BREAK:
-            if text[at] != _EQUALS:
-                state = steps[state, text[at]]
+        while True:
+            passed = at
+            while text[at] != _EQUALS and text[at] != _BREAK:
                 at += 1
-                if state == _NEW_KEY:
-                    key_start = at
-                continue
+            if text[at] == _BREAK:
+                break
+            state, key_start = _AT_SIGN, at
+            while key_start > passed and (state != _NO_KEY or column >= 0):
+                following = steps[state, text[key_start - 1]]
+                if following == _PAST_KEY:
+                    break
+                state, key_start = following, key_start - 1
+            is_key = key_start > passed or passed == line_start
             at += 1
-            if column >= 0 and (key_start <= spans[column, line, 0] or text[at - 2] == _BACKSLASH):
+            if column >= 0 and (not is_key or text[at - 2] == _BACKSLASH):
                 continue  # the sign is a part of that value
             if column >= 0:
                 spans[column, line, 1] = key_start - 1
-            column, state, start = spelled[state], _NO_KEY, at
+            column, start = spelled[state] if is_key else -1, at
             is_cut[line] = False
             if column >= 0 and spans[column, line, 1]:
                 column = -1
