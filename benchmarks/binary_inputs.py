@@ -1,6 +1,6 @@
 """Time `convert` on the same flow records in each binary format, beside nfdump's CSV of them.
 
-    python -m benchmarks.binary_inputs FOLDER [--records 2000000] [--runs 3]
+    python -m benchmarks.binary_inputs [--records 2000000] [--runs 1]
 
 The records are those of `benchmarks.exports_inputs`. Times are of the whole command, its start included.
 An sFlow sample and an nfcapd record hold one packet of each. nfcapd needs nfpcapd and nfdump.
@@ -12,6 +12,7 @@ import shutil
 import struct
 import subprocess
 import tarfile
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -22,7 +23,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.exports_inputs import START_MS, _records, write_nfdump_csv
-from benchmarks.speed.measure import COST_COLUMNS, at_least, machine, race, table
+from benchmarks.speed.measure import COST_COLUMNS, Cost, at_least, machine, race, table
 from benchmarks.speed.programs import convert
 from examples.packets import ethernet, pcap, udp
 
@@ -161,21 +162,24 @@ def write_inputs(folder: Path, count: int) -> dict[str, Path]:
     return paths
 
 
+def _costs(folder: Path, count: int, runs: int) -> dict[str, Cost]:
+    (folder / "small").mkdir()
+    with ProcessPoolExecutor(1) as pool:  # the timed commands would inherit this one's peak memory
+        small = pool.submit(write_inputs, folder / "small", 1000).result()
+        paths = pool.submit(write_inputs, folder, count).result()
+    race({name: convert(small[name]) for name in ("IPFIX file", "NetFlow v9", "sFlow")}, 1)  # to compile
+    return race({title: convert(path) for title, path in paths.items()}, runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--records", type=int, default=2_000_000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1)
     arguments = parser.parse_args()
-    folder = arguments.folder.resolve()
-    (folder / "small").mkdir(parents=True, exist_ok=True)
-    with ProcessPoolExecutor(1) as pool:  # the timed commands would inherit this one's peak memory
-        small = pool.submit(write_inputs, folder / "small", 1000).result()
-        paths = pool.submit(write_inputs, folder, arguments.records).result()
-    race({name: convert(small[name]) for name in ("IPFIX file", "NetFlow v9", "sFlow")}, 1)  # to compile
-    costs = race({title: convert(path) for title, path in paths.items()}, arguments.runs)
+    with tempfile.TemporaryDirectory(prefix="flowguard-binary-") as folder:
+        costs = _costs(Path(folder), arguments.records, arguments.runs)
     rows = []
     for title, cost in costs.items():
         used = int(re.findall(r"used: ([\d,]+),", cost.output)[-1].replace(",", ""))

@@ -1,9 +1,10 @@
-"""Time `convert` on the logs of clouds, firewalls and SIEMs, beside pandas parsing the same file.
+"""Time `convert` on the logs of clouds, firewalls and SIEMs.
 
-    python -m benchmarks.exports_logs [--flows N] [--runs N] [--only TEXT]
+    python -m benchmarks.exports_logs [--records N] [--runs N] [--only TEXT]
 
-The target is 200,000 records a second, or pandas' speed. Both times are of whole processes. pandas only
-splits the text or decodes the JSON: it does not unwrap, convert or join. The traffic is `exports_inputs`'s.
+The target is 200,000 records a second, or pandas' speed, which is measured where the first is missed. Both
+times are of whole processes. pandas only splits the text or decodes the JSON: it does not unwrap, convert or
+join. The traffic is `exports_inputs`'s.
 """
 
 import argparse
@@ -18,15 +19,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.exports_inputs import CHUNK, draw_servers, draw_sides
-from benchmarks.log_spellings import SPELLINGS, Spelling, spelled
-from benchmarks.speed.measure import FLOWGUARD, race
+from benchmarks.log_spellings import SPELLINGS, Spelling, write_log
+from benchmarks.speed.measure import COST_COLUMNS, at_least, machine, measure, table
+from benchmarks.speed.programs import convert
 from flowguard import addresses
-from flowguard.flows import numbers
 
-TARGET = 200_000  # records a second
-_COLUMNS = (
-    "Format | Records | MB | Records a second | Per CPU second | Peak GB | Times pandas' speed | Its peak GB"
-)
+TARGET = 200  # thousand records a second
+_COLUMNS = ("Format", "Records", "MB", *COST_COLUMNS, "Thousand records a second", "Times pandas' speed")
+_COMPILED = ("FortiGate", "PAN-OS, syslog")  # between them, they use every kernel
 
 
 def made_up_flows(count: int) -> Iterator[pa.Table]:
@@ -48,45 +48,39 @@ def made_up_flows(count: int) -> Iterator[pa.Table]:
 
 
 def _write(path: Path, spelling: Spelling, flows: int) -> int:
-    """How many records it wrote."""
-    with path.open("w") as file:
-        file.writelines(spelled(spelling, made_up_flows(flows)))
-    if spelling.one_way:
-        return flows + sum(int(np.sum(numbers(each, "dst_packets", 0) > 0)) for each in made_up_flows(flows))
-    return flows * (2 if spelling.between_lists else 1)  # Azure logs a flow's beginning and its end
+    return write_log(path, spelling, made_up_flows(flows))
 
 
-def _row(name: str, spelling: Spelling, flows: int, runs: int, folder: Path) -> list[str]:
-    path, output = folder / "log", folder / "flows.parquet"
+def _row(name: str, records: int, runs: int, folder: Path) -> list[str]:
+    spelling, path, output = SPELLINGS[name], folder / "log", folder / "flows.parquet"
+    flows = records // 2 if spelling.one_way or spelling.between_lists else records
     with ProcessPoolExecutor(1) as writer:  # the timed processes would inherit this one's peak memory
         records = writer.submit(_write, path, spelling, flows).result()
-    parse = f"import sys, pandas; path = sys.argv[1]; pandas.{spelling.peer}"
-    commands = {
-        "ours": (*FLOWGUARD, "convert", path, "-o", output),
-        "peer": (sys.executable, "-c", parse, path),
-    }
-    ours, peer = race(commands, runs).values()
+    cost = measure(*convert(path, output), runs=runs)
     if (read := pq.read_metadata(output).num_rows) < 0.99 * flows:  # a few share their ports by chance
         raise SystemExit(f"{name}: {read:,} of {flows:,} flows were read")
-    rate, ratio = records / ours.seconds, peer.seconds / ours.seconds
-    figures = (records, path.stat().st_size / 1e6, round(rate, -3), round(records / ours.cpu_seconds, -3))
-    verdict = "" if rate >= TARGET or ratio >= 1 else " (**missed**)"
-    rest = [f"{ours.gigabytes:.2f}", f"{ratio:.1f}{verdict}", f"{peer.gigabytes:.2f}"]
-    return [name, *(f"{figure:,.0f}" for figure in figures), *rest]
+    rate, against_pandas = records / cost.seconds / 1000, ""
+    if rate < TARGET:
+        parse = f"import sys, pandas; path = sys.argv[1]; pandas.{spelling.peer}"
+        peer = measure(sys.executable, "-c", parse, path, runs=runs)
+        against_pandas = at_least(peer.seconds / cost.seconds, 1)
+    size = path.stat().st_size / 1e6
+    return [name, f"{records:,}", f"{size:.0f}", *cost.cells, f"{rate:.0f}", against_pandas]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--flows", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--records", type=int, default=1_000_000, help="roughly")
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--only", default="", help="the formats with this in their names")
     arguments = parser.parse_args()
-    print(f"| {_COLUMNS} |\n|---|{'--:|' * _COLUMNS.count('|')}")
-    with tempfile.TemporaryDirectory(prefix="flowguard-logs-") as folder:
-        for name, spelling in SPELLINGS.items():
-            if arguments.only in name:
-                cells = _row(name, spelling, arguments.flows, arguments.runs, Path(folder))
-                print(f"| {' | '.join(cells)} |", flush=True)
+    with tempfile.TemporaryDirectory(prefix="flowguard-logs-") as name:
+        folder = Path(name)
+        for each in _COMPILED:  # so that no timed run has to compile
+            _row(each, 5000, 1, folder)
+        chosen = [each for each in SPELLINGS if arguments.only in each]
+        rows = [_row(each, arguments.records, arguments.runs, folder) for each in chosen]
+    print(machine(), table(_COLUMNS, rows), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """Flows as clouds, firewalls and SIEMs write them, with the other fields that make their records long."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from flowguard import addresses
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.protocols.ip import TCP
 from flowguard.readers.orientation import swap_sides
+from flowguard.reports.lines import as_bytes
 
 _IN_A_LIST = 50  # of Azure's tuples
 
@@ -146,29 +148,30 @@ SPELLINGS = {
 }
 
 
-def spelled(spelling: Spelling, batches: Iterable[pa.Table]) -> Iterator[str]:
-    """The text of a log of these TCP and UDP flows, a part at a time."""
-    yield spelling.before
-    done = 0
-    for flows in batches:
-        if spelling.one_way:
-            answered = flows.filter(numbers(flows, "dst_packets", 0) > 0)
-            flows = pa.concat_tables([flows, swap_sides(answered, np.ones(len(answered), bool))]).sort_by(
-                "start"
-            )
-        values, parts = _values(flows, done), re.split(r"\$(\w+)", spelling.record)
-        places = np.arange(done, done + len(flows))
-        between = np.where(places % _IN_A_LIST, 1, 2) * (places > 0)
-        joints = pa.array(["", spelling.between, spelling.between_lists or spelling.between]).take(between)
-        pieces = [values[part] if place % 2 else part for place, part in enumerate(parts)]
-        yield "".join(pc.binary_join_element_wise(joints, *pieces, "").to_pylist())
-        done += len(flows)
-    yield spelling.after
+def write_log(path: Path, spelling: Spelling, batches: Iterable[pa.Table]) -> int:
+    """A log of these TCP and UDP flows. Gives the count of its records."""
+    done, parts = 0, re.split(r"\$(\w+)", spelling.record)
+    joints = pa.array(["", spelling.between, spelling.between_lists or spelling.between])
+    with path.open("wb") as file:
+        file.write(spelling.before.encode())
+        for flows in batches:
+            if spelling.one_way:
+                answered = flows.filter(numbers(flows, "dst_packets", 0) > 0)
+                replies = swap_sides(answered, np.ones(len(answered), bool))
+                flows = pa.concat_tables([flows, replies]).sort_by("start")
+            values, places = _values(flows, done), np.arange(done, done + len(flows))
+            texts = {name: pa.array(values[name]).cast(pa.string()) for name in parts[1::2]}
+            pieces = [texts[part] if place % 2 else part for place, part in enumerate(parts)]
+            file.write(as_bytes([joints.take(np.where(places % _IN_A_LIST, 1, 2) * (places > 0)), *pieces]))
+            done += len(flows)
+        file.write(spelling.after.encode())
+    return done * (2 if spelling.between_lists else 1)  # Azure logs a flow's beginning and its end
 
 
-def _values(flows: pa.Table, first_id: int) -> dict[str, pa.Array]:
+def _values(flows: pa.Table, first_id: int) -> dict[str, pa.Array | np.ndarray]:
     start, tcp = numbers(flows, "start", 0), numbers(flows, "protocol", 0) == TCP
     duration = flows["duration"].to_numpy()
+    seconds = pa.array(start // MICROSECONDS, pa.timestamp("s")).dictionary_encode()
     values = {
         "id": first_id + np.arange(len(flows)),
         "src": addresses.to_text(flows["src_ip"]),
@@ -176,18 +179,19 @@ def _values(flows: pa.Table, first_id: int) -> dict[str, pa.Array]:
         "sport": numbers(flows, "src_port", 0),
         "dport": numbers(flows, "dst_port", 0),
         "proto": numbers(flows, "protocol", 0),
-        "name": np.where(tcp, "tcp", "udp"),
-        "NAME": np.where(tcp, "TCP", "UDP"),
-        "action": np.where(numbers(flows, "dst_packets", 0) > 0, "pass", "block"),
+        "name": pc.if_else(tcp, "tcp", "udp"),
+        "NAME": pc.if_else(tcp, "TCP", "UDP"),
+        "action": pc.if_else(numbers(flows, "dst_packets", 0) > 0, "pass", "block"),
         "seconds": duration.astype(int),
-        "local": pc.strftime(pa.array(start // MICROSECONDS, pa.timestamp("s")), "%Y/%m/%d %H:%M:%S"),
-        "stamp": pc.strftime(pa.array(start // MICROSECONDS, pa.timestamp("s")), "%b %d %H:%M:%S"),
+        "local": pc.strftime(seconds.dictionary, "%Y/%m/%d %H:%M:%S").take(seconds.indices),
+        "stamp": pc.strftime(seconds.dictionary, "%b %d %H:%M:%S").take(seconds.indices),
     }
     for name, time in (("start", start), ("end", start + (duration * MICROSECONDS).astype(int))):
-        values[name] = np.datetime_as_string(time.astype("datetime64[us]"), timezone="UTC")
+        text = pa.array(time, pa.timestamp("us")).cast(pa.string())
+        values[name] = pc.binary_join_element_wise(pc.binary_replace_slice(text, 10, 11, "T"), "Z", "")
         values |= {f"{name}_s": time // MICROSECONDS, f"{name}_ms": time // 1000, f"{name}_ns": time * 1000}
     for name, side in (("sent", "src"), ("got", "dst")):
         packets, size = numbers(flows, f"{side}_packets", 0), numbers(flows, f"{side}_bytes", 0)
         values |= {name: packets, f"{name}_ip": size, f"{name}_frames": size + 14 * packets}
         values[f"{name}_payload"] = size - np.where(tcp, 40, 28) * packets
-    return {name: pa.array(column).cast(pa.string()) for name, column in values.items()}
+    return values

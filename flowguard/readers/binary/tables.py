@@ -37,9 +37,7 @@ class Decoded:
 class Tables:
     def __init__(self) -> None:
         self.inputs: defaultdict[int, Decoded] = defaultdict(Decoded)
-        self.rates = (
-            Statements()
-        )  # of sampling, by stream. One that is stated late holds for all its records.
+        self.rates = Statements()  # of sampling, by stream. One stated late holds for all its records.
         self._file = SpillFile()
 
     def count(self, reason: str, inputs: np.ndarray) -> None:

@@ -85,10 +85,8 @@ def _parse(set_id: int, body: bytes) -> Iterator[tuple[int, Fields]]:
     while at + 4 <= len(body):
         name, count = struct.unpack_from(">HH", body, at)
         at += 4
-        if (
-            not count and set_id != V9_OPTIONS
-        ):  # padding, or a withdrawal: a new template must precede new data
-            continue
+        if not count and set_id != V9_OPTIONS:
+            continue  # padding, or a withdrawal: a new template must precede new data
         if name < FIRST_DATA_SET:
             return
         try:
