@@ -3,8 +3,8 @@
     python -m benchmarks.speed CAPTURES [--only SECTION ...] [--work DIR] [--out FILE] [--scale X]
                                [--baseline DIR]
 
-CAPTURES is a folder of real captures, from which the large inputs are built. A run replaces the
-sections that it measured, and keeps the file's others.
+CAPTURES is a folder of real captures, from which the large inputs are built. Each section replaces its own
+part of the file as soon as it is measured. One that fails is left out, and stops no other.
 """
 
 import argparse
@@ -40,17 +40,24 @@ def main() -> None:
     baseline = arguments.baseline and arguments.baseline.resolve()
     material = Material(arguments.captures.resolve(), arguments.work.resolve(), arguments.scale, baseline)
     compile_kernels(material)
+    failed = []
     for name in arguments.only:
-        began = time.monotonic()
-        text = f"## {name.capitalize()}\n\n{machine()}\n\n{SECTIONS[name](material)}\n"
-        print(f"{text}\n({time.monotonic() - began:.0f} s)\n", flush=True)
+        began, text = time.monotonic(), ""
+        try:
+            text = f"## {name.capitalize()}\n\n{machine()}\n\n{SECTIONS[name](material)}\n"
+        except SystemExit as failure:
+            print(failure)
+            failed.append(name)
+        print(f"{text}\n({name}: {time.monotonic() - began:.0f} s)\n", flush=True)
         _save(arguments.out, name, text)
+    if failed:
+        raise SystemExit(f"not measured: {' '.join(failed)}")
 
 
 def _save(path: Path, name: str, text: str) -> None:
     kept = re.split(r"(?m)^(?=## )", path.read_text())[1:] if path.exists() else []
     sections = {part.split()[1].lower(): part.rstrip() + "\n" for part in kept} | {name: text}
-    path.write_text("\n".join([HEADING, *(sections[name] for name in SECTIONS if name in sections)]))
+    path.write_text("\n".join([HEADING, *(sections[name] for name in SECTIONS if sections.get(name))]))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.speed.measure import ROOT
+from flowguard.runtime.files import atomic_output
 
 EXAMPLE = ROOT / "examples" / "office.pcap"
 PACKETS, FLOOD_FLOWS, NFDUMP_ROWS = 10_000_000, 2_000_000, 5_000_000
@@ -37,9 +38,11 @@ class Material:
     def flood(self) -> Path:
         return self.capture("syn-flood", FLOOD_FLOWS)
 
-    def nfdump(self, rows: int = NFDUMP_ROWS) -> Path:
-        path = self.work / f"nfdump-{self.scaled(rows)}.csv"
-        return _built(path, "benchmarks.exports_inputs", path, "--rows", self.scaled(rows))
+    def nfdump(self, rows: int = NFDUMP_ROWS, columns: int = 48) -> Path:
+        path = self.work / f"nfdump-{self.scaled(rows)}-rows-{columns}-columns.csv"
+        return _built(
+            path, "benchmarks.exports_inputs", path, "--rows", self.scaled(rows), "--columns", columns
+        )
 
     def export(self, layout: str, flows: int) -> Path:
         """The ordinary capture's flows, redrawn at a million an hour, in one of `layouts.WRITERS`."""
@@ -49,7 +52,11 @@ class Material:
     def gzipped(self, capture: Path) -> Path:
         path = self.work / f"{capture.stem}.pcap.gz"
         if not path.exists():
-            with capture.open("rb") as plain, gzip.open(path, "wb", compresslevel=1) as packed:
+            with (
+                capture.open("rb") as plain,
+                atomic_output(path) as stream,
+                gzip.open(stream, "wb", compresslevel=1) as packed,
+            ):
                 shutil.copyfileobj(plain, packed)
         return path
 

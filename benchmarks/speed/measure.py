@@ -62,6 +62,7 @@ def _once(words: Command) -> Cost:
     command = [str(word) for word in words]
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     environment.pop("OMP_NUM_THREADS", None)  # Arrow heeds it too, and only some of the peers do
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory(prefix="flowguard-speed-") as folder, tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=environment)
@@ -76,7 +77,7 @@ def _once(words: Command) -> Cost:
 
 
 def at_least(ratio: float, target: float | None = None) -> str:
-    return f"{ratio:.1f}" + ("" if target is None else _against(ratio >= target, f"at least {target:g}"))
+    return f"{ratio:.2f}" + ("" if target is None else _against(ratio >= target, f"at least {target:g}"))
 
 
 def at_most(value: float, target: float) -> str:

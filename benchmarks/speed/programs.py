@@ -11,11 +11,17 @@ from benchmarks.speed.measure import FLOWGUARD, Command, measure
 
 # What most processors have. PyTorch then finds no bfloat16, and multiplies matrices without AVX-512.
 WITHOUT_BFLOAT16 = "ONEDNN_MAX_CPU_ISA=AVX2"
-SURICATA_SECONDS = 180  # on a busy machine, its threads can end up waiting for each other for ever
+SURICATA_SECONDS = 120  # on a busy machine, its threads can end up waiting for each other for ever
 
 
-def scan(path: Path, *options: object, bfloat16: bool = False, checkout: Path | None = None) -> Command:
-    return (*_flowguard(checkout, bfloat16), "scan", path, "-o", "found.jsonl", *options)
+def scan(
+    path: Path,
+    *options: object,
+    output: object = "found.jsonl",
+    bfloat16: bool = False,
+    checkout: Path | None = None,
+) -> Command:
+    return (*_flowguard(checkout, bfloat16), "scan", path, "-o", output, *options)
 
 
 def convert(path: Path, output: object = "flows.parquet", checkout: Path | None = None) -> Command:
@@ -32,6 +38,7 @@ def compile_kernels(material: Material) -> None:
     for checkout in {None, material.baseline}:
         for path in (EXAMPLE, EXAMPLE.with_name("office-netflow.csv")):
             measure(*scan(path, checkout=checkout))
+        measure(*convert(EXAMPLE, checkout=checkout))
     measure(*scan(EXAMPLE, bfloat16=True))
 
 

@@ -1,5 +1,6 @@
 """The sections that time flowguard beside other programs, and beside an earlier release."""
 
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from benchmarks.speed.material import FLOOD_FLOWS, PACKETS, Material
 from benchmarks.speed.measure import (
     COST_COLUMNS,
     Command,
+    Cost,
     at_least,
     at_most,
     measure,
@@ -74,11 +76,12 @@ def release(material: Material) -> str:
         scans = race({name: scan(saved[name], checkout=checkout) for name, checkout in checkouts.items()})
     (new_convert, old_convert), (new_scan, old_scan) = converts.values(), scans.values()
     slower = f"times as long: {at_most(new_convert.seconds / old_convert.seconds, 1.5)}"
-    faster = f"times as fast: {at_least(old_scan.seconds / new_scan.seconds, 5)}"
+    new_rate, old_rate = map(_flows_a_second, (new_scan, old_scan))
+    faster = f"{new_rate:,.0f} flows a second; times as many: {at_least(new_rate / old_rate, 5)}"
     rows = [
         ["`convert`, the earlier release", *old_convert.cells, ""],
         ["`convert`, this version", *new_convert.cells, slower],
-        ["`scan` of the flow table, the earlier release", *old_scan.cells, ""],
+        ["`scan` of the flow table, the earlier release", *old_scan.cells, f"{old_rate:,.0f} flows a second"],
         ["`scan` of the flow table, this version", *new_scan.cells, faster],
     ]
     return (
@@ -86,3 +89,8 @@ def release(material: Material) -> str:
         f"reads no openings.\n\n{table(['Program', *COST_COLUMNS, 'Beside the row above'], rows)}\n\n"
         f"`convert` said: {new_convert.output.splitlines()[-1]}"
     )
+
+
+def _flows_a_second(scanned: Cost) -> float:
+    (flows,) = re.findall(r"([\d,]+) flows examined", scanned.output)
+    return int(flows.replace(",", "")) / scanned.seconds

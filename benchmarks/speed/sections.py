@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.speed import races
 from benchmarks.speed.material import EXAMPLE, FLOOD_FLOWS, NFDUMP_ROWS, PACKETS, Material
 from benchmarks.speed.measure import COST_COLUMNS, FLOWGUARD, at_least, at_most, measure, race, table
-from benchmarks.speed.programs import convert, scan
+from benchmarks.speed.programs import WITHOUT_BFLOAT16, convert, scan
 from flowguard.reports.formats import FORMATS
 
 SMALL_FLOWS, LARGE_FLOWS = 1_000, 200_000
@@ -16,17 +16,26 @@ MANY_FLOWS = 20_000_000
 
 
 def nfdump(material: Material) -> str:
-    path = material.nfdump()
-    ours = measure(*convert(path))
-    peer = measure(sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", path)
-    rows = [
-        ["`flowguard convert`", *ours.cells, ""],
-        ["`pandas.read_csv`", *peer.cells, at_least(peer.seconds / ours.seconds, 1)],
-    ]
-    header = ["Program", *COST_COLUMNS, "`convert` is this many times as fast"]
+    rows = []
+    for columns in (48, 10):
+        path = material.nfdump(columns=columns)
+        ours = measure(*convert(path))
+        peer = measure(sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", path)
+        rows += [
+            [str(columns), "`flowguard convert`", *ours.cells, ""],
+            [str(columns), "`pandas.read_csv`", *peer.cells, at_least(peer.seconds / ours.seconds, 1)],
+        ]
+    header = ["Columns", "Program", *COST_COLUMNS, "`convert` is this many times as fast"]
     return (
-        f"A synthetic 48-column nfdump CSV of {material.scaled(NFDUMP_ROWS):,} rows.\n\n{table(header, rows)}"
+        f"Synthetic nfdump CSVs of {material.scaled(NFDUMP_ROWS):,} rows. pandas only parses them; `convert` "
+        f"also pairs requests with replies, and saves the flows.\n\n{table(header, rows)}"
     )
+
+
+def cluster(material: Material) -> str:
+    program = sys.executable, "-m", "benchmarks.speed.cluster", material.ordinary()
+    lines = measure("env", WITHOUT_BFLOAT16, *program).output.splitlines()
+    return "\n".join(line for line in lines if line.startswith("|"))  # Dask logs the worker's death
 
 
 def network(material: Material) -> str:
@@ -36,13 +45,14 @@ def network(material: Material) -> str:
 
 def outputs(material: Material) -> str:
     rows = [[name] for name in FORMATS]
-    for capture in (EXAMPLE, material.ordinary(), material.flood()):
+    for capture in (EXAMPLE, material.ordinary(TEN_GIGABYTES // 10), material.flood()):
         costs = race({name: scan(capture, "--all", "--format", name) for name in FORMATS}, runs=1)
         for row, (name, cost) in zip(rows, costs.items(), strict=True):
             row.append(f"{cost.seconds:.2f}")
             if capture != EXAMPLE:
                 row.append("" if name == "table" else at_most(cost.seconds / costs["table"].seconds, 1.25))
-    header = ["Format", "The example", "The ordinary capture", "Times `table`", "The flood", "Times `table`"]
+    packets = f"{material.scaled(TEN_GIGABYTES // 10):,} ordinary packets"
+    header = ["Format", "The example", packets, "Times `table`", "The flood", "Times `table`"]
     return f"Seconds for `scan --all`, to a file. `table` writes next to nothing.\n\n{table(header, rows)}"
 
 
@@ -129,8 +139,8 @@ def requests(material: Material) -> str:
 SECTIONS: dict[str, Callable[[Material], str]] = {
     section.__name__: section
     for section in (
-        *(races.ordinary, races.release, races.flood, requests, growth),
-        *(nfdump, network, outputs, inputs, commands, races.nfstream),
+        *(races.ordinary, races.release, commands, growth, requests, cluster),
+        *(races.flood, nfdump, network, inputs, outputs, races.nfstream),
     )
 }
 ON_REQUEST = ("nfstream",)  # it takes minutes, and 7 GB of memory
