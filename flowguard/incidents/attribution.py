@@ -12,6 +12,7 @@ from flowguard.classes import BENIGN
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.table import Features
 from flowguard.incidents.keys import among_largest, ranks, totals
+from flowguard.runtime.parallel import single_threaded_torch
 from flowguard.runtime.spill import Spool
 
 if TYPE_CHECKING:
@@ -166,7 +167,7 @@ class Explainer:
         windows = np.where(present, index + shifts, -1).reshape(-1, present.shape[1])
         benign = list(model.classes).index(BENIGN)
         attacks = [at for at in range(len(model.classes)) if at != benign]
-        with torch.inference_mode(False), torch.enable_grad():
+        with single_threaded_torch(), torch.inference_mode(False), torch.enable_grad():
             rows = torch.tensor((points * inputs).reshape(-1, inputs.shape[1]), device=device)
             logits = model.network(rows.requires_grad_(), torch.tensor(windows, device=device))
             odds = logits[:, attacks].logsumexp(dim=1) - logits[:, benign]

@@ -37,6 +37,7 @@ from flowguard.incidents.times import FlowHistogram, to_datetime
 from flowguard.model.calibration import Calibration
 from flowguard.model.lead_threshold import lead_threshold
 from flowguard.readers.batches import conform
+from flowguard.runtime.parallel import thread_pool
 
 NAMED_FLOWS = 5  # per incident, when applications are named after scoring
 
@@ -150,10 +151,12 @@ class Collector:
             origins = np.zeros(len(votes), np.uint64)
             origins[self._kept.incident_of] = np.where(groups.about == SOURCE, groups.focus, 0)
             profiles, first_flows = profile_incidents(self._kept.flagged(), len(votes), origins)
-            applications = _name_applications(first_flows, name_applications) if name_applications else None
-            incidents = sorted(
-                self._incidents(groups, votes, profiles, first_flows, applications), key=_urgency
-            )
+            with thread_pool(1) as pool:  # naming may read the captures again, and leaves a core free
+                described = pool.submit(list, self._incidents(groups, votes, profiles, first_flows))
+                applications = (
+                    _name_applications(first_flows, name_applications) if name_applications else None
+                )
+                incidents = sorted(_with_applications(described.result(), applications), key=_urgency)
         cases = build_cases(incidents, self._conversations, self._kept.incident_of, self._hosts, self._homes)
         case_of = {incident: case.id for case in cases for incident in case.incidents}
         return Findings(
@@ -238,14 +241,10 @@ class Collector:
         votes: np.ndarray,
         profiles: list[Profile],
         first_flows: FirstFlows,
-        applications: pa.Table | None,
     ) -> Iterator[Incident]:
         influences: dict[int, list[Influence]] = {}
         for explainer in self._explainers.values():
             influences.update(explainer.explain(self._kept.incident_of, votes.sum(axis=1)))
-        named_late = defaultdict(list)
-        for named in applications.to_pylist() if applications is not None else ():
-            named_late[named["incident"]].append(named["application"])
         timelines = np.empty(len(votes), np.int64)
         timelines[self._kept.incident_of] = groups.timeline
         inputs = {timeline: np.array(sorted(own)) for timeline, own in self._inputs.items()}
@@ -277,7 +276,7 @@ class Collector:
                 filter_exact=selections[at][1],
                 verdicts={name: flows for name, flows in own.most_common() if flows},
                 direction=direction_of(profile, self._homes[int(timelines[at])]),
-                applications=list(dict.fromkeys([*profile.applications.top, *named_late[at]])),
+                applications=list(profile.applications.top),
                 hosts=hosts[at],
                 profile=profile,
                 number=at,
@@ -328,6 +327,14 @@ def _name_applications(first_flows: FirstFlows, name: NameApplications) -> pa.Ta
     chosen = flows.take(rows)
     named = pa.table({"key": flow_keys(chosen), "application": name(chosen), "incident": incident[rows]})
     return named.cast(named.schema.set(1, SCHEMA.field("application"))).drop_null().combine_chunks()
+
+
+def _with_applications(incidents: list[Incident], applications: pa.Table | None) -> Iterator[Incident]:
+    named_late = defaultdict(list)
+    for named in applications.to_pylist() if applications is not None else ():
+        named_late[named["incident"]].append(named["application"])
+    for one in incidents:
+        yield replace(one, applications=list(dict.fromkeys([*one.applications, *named_late[one.number]])))
 
 
 def _urgency(incident: Incident) -> tuple[int, int, int]:

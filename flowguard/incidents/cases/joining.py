@@ -4,10 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-
 from flowguard.classes import SUSPICIOUS
 from flowguard.incidents.cases.indicators import own_domain
 from flowguard.incidents.cases.roles import Role
@@ -36,17 +32,31 @@ def join(roles: list[Role], site: Site) -> list[list[Role]]:
     for place, role in enumerate(roles):
         for host, mention in _mentions(place, role, site):
             mentions[host].append(mention)
-    links = [(place, place) for place in range(len(roles))]
+    links: list[tuple[int, int]] = []
     for host, own in mentions.items():
         if len(own) > 1:
             own.sort(key=lambda mention: mention[:3])
             links += _chain([one for one in own if one.acts], ACTOR_GAP)
             links += _entries(own) if host in site.shared else _chain(own, VICTIM_GAP)
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))))
     cases = defaultdict(list)
-    for role, case in zip(roles, connected_components(graph, directed=False)[1].tolist(), strict=True):
+    for role, case in zip(roles, _components(len(roles), links), strict=True):
         cases[case].append(role)
     return list(cases.values())
+
+
+def _components(count: int, links: list[tuple[int, int]]) -> list[int]:
+    """A number for each place, which linked places share. Importing SciPy for this would slow every scan."""
+    parents = list(range(count))
+
+    def root(place: int) -> int:
+        while parents[place] != place:
+            parents[place] = parents[parents[place]]
+            place = parents[place]
+        return place
+
+    for first, second in links:
+        parents[root(first)] = root(second)
+    return list(map(root, range(count)))
 
 
 def _mentions(place: int, role: Role, site: Site) -> Iterator[tuple[str, Mention]]:
