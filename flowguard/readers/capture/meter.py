@@ -30,6 +30,7 @@ from flowguard.runtime.splicing import copy_ranges
 BATCH_FLOWS = MAX_FLOWS
 # Room that a sweep leaves, at the least. About as many flows end by the next, and should fit in one batch.
 SPARE_FLOWS = BATCH_FLOWS * 7 // 8
+FLOOD_FLOWS = 1 << 20  # that end at once
 MAX_PAUSED = 1 << 16  # connections that are remembered past the idle time-out; the latest stay
 _OUTBOX_ENTRIES = 1 << 18
 _TEXT_PER_FLOW = 64
@@ -133,7 +134,9 @@ def _compacted(texts: Texts, flows: np.ndarray, room: int) -> Texts:
 
 
 def batches_of(rows: np.ndarray) -> list[np.ndarray]:
-    return [rows[start : start + BATCH_FLOWS] for start in range(0, len(rows), BATCH_FLOWS)]
+    """A flood's are smaller, since a dozen are under way while the meter still holds all its flows."""
+    size = BATCH_FLOWS if len(rows) < FLOOD_FLOWS else BATCH_FLOWS // 3
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def _move_to_front(records: np.ndarray, rows: np.ndarray) -> None:
