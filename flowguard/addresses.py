@@ -52,13 +52,19 @@ def first_address(network: Network) -> int:
 
 def within(words: np.ndarray, networks: Sequence[Network]) -> np.ndarray:
     """Whether each address, given as `halves`, lies in any of the networks."""
-    found = np.zeros(len(words), bool)
+    # A site can have dozens of IPv6 ranges, which its IPv4 addresses need not be compared with.
+    found = _within(words, [network for network in networks if not first_address(network) >> 64])
+    if len(rows := np.flatnonzero(words[:, 0])):
+        found[rows] |= _within(words[rows], [network for network in networks if first_address(network) >> 64])
+    return found
+
+
+def _within(words: np.ndarray, networks: Sequence[Network]) -> np.ndarray:
+    found, (high, low) = np.zeros(len(words), bool), words.T.copy()
     for network in networks:
         first, mask = first_address(network), (1 << 128) - network.num_addresses
         (first_high, first_low), (mask_high, mask_low) = divmod(first, 1 << 64), divmod(mask, 1 << 64)
-        found |= (words[:, 0] & np.uint64(mask_high) == first_high) & (
-            words[:, 1] & np.uint64(mask_low) == first_low
-        )
+        found |= (high & np.uint64(mask_high) == first_high) & (low & np.uint64(mask_low) == first_low)
     return found
 
 

@@ -14,12 +14,14 @@ from flowguard.features.table import Features
 from flowguard.features.techniques import Techniques
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
+from flowguard.runtime.parallel import in_threads
 from flowguard.scales import MISSING
 
 MARGIN = 3600  # seconds: no flow that starts further away changes a verdict, but as an earlier call
 # Flows whose own features are computed at once, which keeps them in the cache. With a power of two, the
 # features of one flow would all fall on the same few cache lines.
 PART = 50_000
+THREADED_FLOWS = 1_000_000  # more are described on one thread, as each needs memory in proportion
 
 OWN_FEATURES = (*FLOW_FEATURES, *OPENING_FEATURES.values())
 CATALOGUE = {feature.name: feature for feature in (*OWN_FEATURES, *CONTEXT_FEATURES, *CALL_FEATURES)}
@@ -42,7 +44,9 @@ def describe(
         held, windows = compact(windows[rows])
     codes = np.full((len(held), len(CATALOGUE)), MISSING, np.uint8)
     everywhere = np.arange(len(held), dtype=np.int32)
-    for at in range(0, len(held), PART):
+    threads = 0 if len(flows) <= THREADED_FLOWS else 1
+
+    def write_own(at: int) -> None:
         part = held[at : at + PART]
         values = FlowValues(_rows_of(flows, part))
         own = dict(values.features(home))
@@ -50,13 +54,14 @@ def describe(
         sliding.write_columns(block, everywhere[at : at + PART], codes, 0)
         sliding.write_columns(values.opening.every_code(), everywhere[at : at + PART], codes, len(block))
 
+    list(in_threads(write_own, range(0, len(held), PART), threads))
     positions = np.full(len(flows), -1, np.int32)
     positions[held] = everywhere
     offset = len(OWN_FEATURES)
-    for block_rows, block in context_blocks(techniques, timeline):
+    for block_rows, block in context_blocks(techniques, timeline, threads):
         sliding.write_columns(block, positions[block_rows], codes, offset)
         offset += len(block)
-        del block
+        del block, block_rows
     codes[:, offset:] = call_codes(techniques)[held]
     return from_codes(codes), windows
 

@@ -13,6 +13,7 @@ from flowguard.features.techniques import TECHNIQUES, Techniques
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
 from flowguard.protocols.registry import PROTOCOLS
+from flowguard.runtime.parallel import in_threads
 from flowguard.scales import COUNT, RATIO, SHARE, Feature, Grouping, Statistic
 
 # Seconds before and after the flow. With a window's reach, the longest stays inside an hour.
@@ -136,18 +137,25 @@ CONTEXT_FEATURES = tuple(
 )
 
 
-def context_blocks(techniques: Techniques, timeline: Timeline) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """CONTEXT_FEATURES in order, a span at a time: the rows that have them, and their codes [k, rows]."""
+def context_blocks(
+    techniques: Techniques, timeline: Timeline, threads: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """CONTEXT_FEATURES in order, a grouping at a time: the rows that have them, and their codes [k, rows]."""
     keys = _Keys(techniques, timeline)
-    for grouping, kind in _GROUPINGS:
-        group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(kind))
-        for span, statistics in grouping.spans.items():
-            first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
-            codes = np.empty((len(statistics.split()), len(group.rows)), np.uint8)
-            for at, statistic in enumerate(statistics.split()):
-                codes[at] = group.statistic(statistic, first, last)
-            yield group.rows, codes
-        del group, first, last, codes  # before the next group's are made
+    return in_threads(lambda grouping: _block(keys, *grouping), _GROUPINGS, threads)
+
+
+def _block(keys: "_Keys", grouping: Grouping, kind: str | None) -> tuple[np.ndarray, np.ndarray]:
+    group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(kind))
+    codes = np.empty(
+        (sum(len(names.split()) for names in grouping.spans.values()), len(group.rows)), np.uint8
+    )
+    unfilled = iter(codes)
+    for span, statistics in grouping.spans.items():
+        first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
+        for statistic in statistics.split():
+            next(unfilled)[:] = group.statistic(statistic, first, last)
+    return group.rows, codes
 
 
 class _Keys:
@@ -213,7 +221,8 @@ class _Group:
                 shown = self.keys.techniques.shown(name)
                 if not shown.any():
                     return np.zeros(len(first), np.uint8)
-                running = np.append(0, np.cumsum(shown[self.rows]))
+                running = np.zeros(len(first) + 1, np.int32)
+                np.cumsum(shown[self.rows], dtype=np.int32, out=running[1:])
                 values = running[last] - running[first]
             case "mean":
                 values = sliding.mean(self._each(name).astype(np.float32), first, last, statistic.lag)

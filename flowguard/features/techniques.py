@@ -34,9 +34,15 @@ _INJECTIONS = ("http_sql", "http_script", "http_shell", "http_traversal", "http_
 class Techniques:
     def __init__(self, values: FlowValues, home: Sequence[Network]) -> None:
         self.values, self._opening, self._home = values, values.opening, home
+        self._shown: dict[str, np.ndarray] = {}
 
     def shown(self, name: str) -> np.ndarray:
         """Whether each flow shows it."""
+        if name not in self._shown:
+            self._shown[name] = self._find(name)
+        return self._shown[name]
+
+    def _find(self, name: str) -> np.ndarray:
         match name:
             case "programs":
                 return self._opening.is_any("download", "a Windows or Java program") | self._has(

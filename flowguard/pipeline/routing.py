@@ -107,8 +107,9 @@ class Router:
                 self._chosen[index] = self._choose(report, _where(batch, inputs == index))
             if model := self._chosen[index]:
                 by_name.setdefault(model.name, (model, []))[1].append(index)
+        present = set(batch.column_names)
+        names = [name for name in (*SCHEMA.names, IS_OPEN) if name in present]
         for model, indexes in by_name.values():
-            names = [name for name in (*SCHEMA.names, IS_OPEN) if name in batch.column_names]
             flows = batch.select(names) if model.inputs == "behaviour" else batch
             yield model, indexes, _where(flows, np.isin(inputs, indexes))
 

@@ -223,7 +223,9 @@ def _measure(flows: pa.Table) -> Measures:
     queries, names, failures = (
         floats(flows[name].take(rows)) for name in ("dns_queries", "dns_names", "dns_failures")
     )
-    return rows, measure_names(flows["hostname"].take(rows).combine_chunks()) | {
+    asked = flows["hostname"].take(rows).combine_chunks().dictionary_encode()
+    shapes, places = measure_names(asked.dictionary), asked.indices.to_numpy()
+    return rows, {measure: values[places] for measure, values in shapes.items()} | {
         "dns_names": names,
         "dns_fresh": (names - 1) / queries,
         "dns_failed": np.minimum(failures / queries, 1),
