@@ -135,6 +135,12 @@ CONTEXT_FEATURES = tuple(
     for span, names in grouping.spans.items()
     for name in names.split()
 )
+CONTEXT_PARTS = {  # each one's grouping and statistic
+    f"{grouping.name}_{name}_{span}": (grouping.name, name)
+    for grouping, _ in _GROUPINGS
+    for span, names in grouping.spans.items()
+    for name in names.split()
+}
 
 
 def context_blocks(

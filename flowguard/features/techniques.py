@@ -14,7 +14,7 @@ from flowguard.protocols.name_inputs import NAME_KINDS
 
 TECHNIQUES = {
     "programs": "programs transferred",
-    "echoes": "flows about a what-is-my-address service",
+    "echoes": "checks of its own public address",
     "rented": "flows about dynamic-DNS or tunnelling names",
     "strangers": "connections to outside servers that were never looked up",
     "forged": "self-signed certificates from outside servers",

@@ -105,7 +105,7 @@ CONTENT_INPUTS = Inputs(
             "speaks", "app_protocol", SPOKEN, "{} messages", "HTTP", "TLS", "DNS", "another known protocol's"
         ),
         category("download", "file_type", _FILES, "a transfer of {}", *list(_FILES)[:3]),
-        category("ssh_client", "ssh_client", _SSH_CLIENTS, "an SSH client that is {}"),
+        category("ssh_client", "ssh_client", _SSH_CLIENTS, "an SSH client that is {}", "a person's program"),
         amount("logins_refused", COUNT, "{:,.0f} refused logins in one connection"),
         finding("login_accepted", lambda shown: shown.numbers("login_accepted"), "an accepted login"),
         finding("sent_in_clear", _sends_in_clear, "mail or a file sent out with no encryption"),

@@ -38,6 +38,8 @@ MAX_LABELS = 8  # of an entry
 
 _FACTS = np.uint64(0xFF)
 _ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
+# What-is-my-address services are too many to list, but most say in their domain what they are.
+_ECHO_WORDS = r"^(ip|\w*(geo|my|check|get|show)-?ip[\w-]*|ip-?(api|info|who|echo|addr|check|lookup)[\w-]*)\."
 
 
 class KnownNames(NamedTuple):
@@ -59,6 +61,9 @@ def look_up_names(names: pa.Array | pa.ChunkedArray) -> KnownNames:
     is_empty = np.asarray(pc.equal(distinct, ""))
     kind[is_address], kind[is_empty] = NameKind.ADDRESS, NameKind.NO_NAME
     domain = pc.if_else(is_address, distinct, _endings(labels, np.arange(len(labels)), owned))
+    kind[(kind == NameKind.UNLISTED) & np.asarray(pc.match_substring_regex(domain, _ECHO_WORDS))] = (
+        NameKind.ADDRESS_ECHO
+    )
     rows = encoded.indices.to_numpy()
     return KnownNames(kind[rows], rank[rows], pc.if_else(is_empty, None, domain).take(rows))
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from flowguard.protocols.internet import NameKind
+from flowguard.scales import MISSING
 from flowguard.simulation import everyday, wire
 from flowguard.simulation import openings as say
 from flowguard.simulation.infections import as_shell, connections
 from flowguard.simulation.people import WEB_PORTS
-from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, WEB, concat_rows, take
+from flowguard.simulation.rows import BRUTEFORCE, EXPLOIT, UNKNOWN, WEB, concat_rows, take
 from flowguard.simulation.site import Site
 from flowguard.simulation.windows import tickets
 
@@ -32,7 +33,7 @@ _ATTACKERS_AGENTS = (say.BROWSER, say.BROWSER, say.SCRIPT, say.TOOL, say.OLD_BRO
 def guessing(site: Site) -> np.ndarray:
     """Logins tried on one server, sprayed over many, or shared among many sources."""
     ports, sent, received, turns = site.pick(LOGINS)
-    count = site.pick((site.count(8, 60), site.count(20, 1500)))
+    count = site.pick((site.count(7, 40), site.count(20, 1500)))
     clients, servers = site.client(0.6), site.server(0.8)
     if ports[0] == 80:
         count += 60
@@ -54,12 +55,21 @@ def guessing(site: Site) -> np.ndarray:
     if len(rows) and (protocol := _REFUSING.get(int(rows["dst_port"][0]))) and site.chance(0.7):
         say.named(site, rows, NameKind.NO_NAME)
         say.speaks(site, rows, protocol, logins_refused=site.pick((1, 1, 3)), login_accepted=0)
-    return concat_rows([rows, cut_short])
+    return concat_rows([rows, cut_short, _sessions(site, rows)])
+
+
+def _sessions(site: Site, guesses: np.ndarray) -> np.ndarray:
+    """At times the guesser also has real sessions there: before, to look round, or once it is in."""
+    rows = take(guesses, np.arange(min(len(guesses), site.pick((0, 0, 0, 1, 2, 3)))))
+    rows["start"] += site.rng.uniform(-900, 900, len(rows))
+    rows["opening"], rows["label"] = MISSING, UNKNOWN
+    sent, received = (site.around(usual, 1.2, len(rows)) for usual in (5e3, 2e4))
+    return wire.tcp(site, rows, sent, received, site.around(60, 1.5, len(rows)), site.count(10, 200))
 
 
 def spraying(site: Site) -> np.ndarray:
     """One password tried on many accounts of a domain, some of which do not exist."""
-    starts = site.looping(site.count(8, 600), site.wide(0.0005, 1))
+    starts = site.looping(site.count(8, site.pick((30, 600))), site.wide(0.0005, 1))
     refused = site.rng.random(len(starts)) < site.rng.uniform(0.4, 1)
     refused[:5] = True
     rows = tickets(site, starts, refused, refused & (site.rng.random(len(starts)) < site.rng.random()))
@@ -119,6 +129,18 @@ def web_shell(site: Site) -> np.ndarray:
     body, answer = site.pick((say.ENCODED, say.ENCODED, say.BINARY)), site.pick((say.PAGE, say.DATA, None))
     shown = {"http_code": site.chance(0.25), "http_disguised_data": answer == say.DATA, "download": answer}
     return say.http(site, rows, site.pick(_ATTACKERS_AGENTS), "http_server_page", body, **shown)
+
+
+def web_relay(site: Site) -> np.ndarray:
+    """A script planted on a web server passes a program's traffic on, in small requests under one session."""
+    starts = site.looping(site.count(6, 300), site.wide(0.02, 3))
+    rows = wire.flows(site, starts, site.client(0.4), site.server(), site.port((80, 80, 8080), 0.15))
+    sent, received = (site.around(site.wide(200, 700), site.wide(0.05, 1), len(rows)) for _ in range(2))
+    wire.tcp(site, rows, sent, received, site.around(site.wide(0.005, 2), 1, len(rows)))
+    rows["by_content"] = True
+    agent, body = site.pick((say.SCRIPT, say.NO_AGENT)), site.pick((say.BINARY, say.ENCODED, None))
+    say.named(site, rows, site.pick((NameKind.ADDRESS, NameKind.ADDRESS, NameKind.UNLISTED)))
+    return say.http(site, rows, agent, "http_server_page", body, http_method="POST", http_cookie=1)
 
 
 def single_attempt(site: Site) -> np.ndarray:
@@ -230,10 +252,11 @@ def repeated_exploit(site: Site) -> np.ndarray:
 
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
-    guessing: (BRUTEFORCE, 5),
-    spraying: (BRUTEFORCE, 0.8),
+    guessing: (BRUTEFORCE, 6),
+    spraying: (BRUTEFORCE, 1.2),
     web_probing: (WEB, 3.5),
     web_shell: (WEB, 2),
+    web_relay: (WEB, 0.8),
     single_attempt: (WEB, 3),
     guesses_in_one_connection: (BRUTEFORCE, 1),
     exploit_and_shell: (EXPLOIT, 3),

@@ -114,10 +114,12 @@ def _connection(site: Site, rows: np.ndarray, protocol: str | None, carries: boo
         is_known = rows["protocol"][0] == UDP and site.chance(0.8 if protocol else 0.35)
         protocol = say.OTHER_PROTOCOL if is_known else None
     # Peers, and the targets of a sweep, are not looked up.
-    if protocol in ("HTTP", "TLS") or (len(np.unique(rows["dst_ip"][:, 1])) < 8 and site.chance(0.6)):
+    is_service = len(np.unique(rows["dst_ip"][:, 1])) < 8
+    is_makers = is_service and is_tcp and rows["label"][0] == BENIGN
+    if protocol in ("HTTP", "TLS") or (is_service and site.chance(0.9 if is_makers else 0.6)):
         server_name(site, rows, protocol == "HTTP" and carries)
     else:
-        say.named(site, rows, NameKind.NO_NAME, 0.2)
+        say.named(site, rows, NameKind.NO_NAME, 0.7 if is_makers else 0.2)
     if not carries:
         return
     if protocol is None:

@@ -13,8 +13,9 @@ def beacon(site: Site) -> np.ndarray:
     period = site.wide(0.7, 70) if site.chance(0.85) else site.wide(60, 150)
     jitter = site.pick((0.002, 0.02, 0.1, 0.2, 0.3, 0.5, 0.9))
     starts = site.beats(period, jitter, least=max(site.count(25, 150), int(site.wide(300, 1500) / period)))
+    starts = site.followed_up(starts)
     count, port = len(starts), site.port((80, 80, 80, 443, 443, 443, 8080, 8443), 0.25)
-    controllers = site.among(site.hosts(site.pick((1, 1, 1, 1, 2, 3)), 0.15), count)
+    controllers = site.among(site.hosts(site.pick((1, 1, 1, 1, 2, 3)), 0.25), count)
     rows = wire.flows(site, starts, site.client(0.95), controllers, port)
     tasked = site.rng.random((2, count)) < site.wide(0.003, 0.15)
     sent, received = (

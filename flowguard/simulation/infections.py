@@ -1,6 +1,7 @@
 """What malware says: its downloads, its calls home, and what it steals. A single flow may give it away."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,8 @@ def connections(
     period = site.wide(1, 120) if site.chance(0.6) else site.wide(120, 3600)
     gaps = period * (1 + site.pick((0.01, 0.1, 0.3, 0.9)) * site.rng.uniform(-1, 1, count))
     starts = np.cumsum(gaps)
-    rows = wire.flows(site, site.placed(starts[starts - starts[0] < 7200]), host, server, port)
+    starts = site.followed_up(starts[starts - starts[0] < 7200])
+    rows = wire.flows(site, site.placed(starts), host, server, port)
     sizes = (site.around(size, site.wide(1e-3, 0.6), len(rows)) for size in (sent, received))
     return wire.tcp(site, rows, next(sizes), next(sizes), site.around(site.wide(0.1, 60), 0.5, len(rows)))
 
@@ -157,7 +159,7 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
         body,
         pretends=True,
         download=answer,
-        http_deep=0,
+        http_deep=site.chance(0.03),
         http_disguised_data=answer == say.DATA and site.chance(0.7),
         http_crude=site.chance(0.12),
         http_proxied=not local and site.chance(0.05),
@@ -193,7 +195,7 @@ def _tls_call(site: Site, host: np.ndarray) -> np.ndarray:
     )
     say.tls(site, rows, False, "self-made", tls_grease=0, tls_mutual=0, tls_no_alpn=site.chance(0.9))
     return say.put(
-        rows, tls_default=site.chance(0.4), tls_random=site.chance(0.15), tls_age=site.wide(0.3, 400)
+        rows, tls_default=site.chance(0.4), tls_random=site.chance(0.15), tls_age=site.wide(0.3, 4000)
     )
 
 
@@ -201,14 +203,14 @@ def _relayed_call(site: Site, host: np.ndarray) -> np.ndarray:
     """The controller is a machine inside the network, with whatever certificate its tool made for it."""
     sizes = site.wide(500, 4000), site.wide(400, 3e4)
     rows = connections(
-        site, host, site.inside(1), site.port((443, 443, 8443), 0.25), site.count(3, 80), *sizes
+        site, host, site.inside(1), site.port((443, 443, 8443), 0.25), site.count(2, 80), *sizes
     )
     say.named(site, rows, NameKind.NO_NAME)
-    hello = {"tls_grease": 0, "tls_mutual": 0, "tls_no_alpn": 1}
+    hello: dict[str, Any] = {"tls_grease": 0, "tls_mutual": 0, "tls_no_alpn": 1}
     if len(rows) > 12 and site.chance(0.5):
         return say.tls(site, rows, False, **hello)
     return say.tls(
-        site, rows, False, "self-made", **hello, tls_default=site.chance(0.7), tls_age=site.wide(0.1, 60)
+        site, rows, False, "self-made", **hello, tls_default=site.chance(0.8), tls_age=site.wide(0.1, 4000)
     )
 
 

@@ -25,6 +25,7 @@ PAGE, CERTIFICATE, PICTURE, DOCUMENT, ARCHIVE, SCRIPT_FILE, PROGRAM, UNIX_PROGRA
     "download"
 ].levels
 SUCCESS, MOVED, REFUSAL, BROKEN = OPENING_FEATURES["http_answer"].levels
+_USUAL_HEADERS = ("http_no_accept", "http_no_accept_language", "http_no_accept_encoding", "http_no_referer")
 OTHER_PROTOCOL = OPENING_FEATURES["speaks"].levels[-1]
 
 
@@ -106,12 +107,15 @@ def http(
     _shown(rows, HTTP_INPUTS)
     browses = agent in (BROWSER, OLD_BROWSER) and not values.pop("pretends", False)
     values.pop("pretends", None)
-    lacks = {
-        "http_no_accept": site.chance(0.02 if browses else 0.55),
-        "http_no_accept_language": site.chance(0.03 if browses else 0.88),
-        "http_no_accept_encoding": site.chance(0.02 if browses else 0.6),
-        "http_no_referer": site.chance(0.25 if browses else 0.97),
-    }
+    is_careful = not browses and agent in (BROWSER, OLD_BROWSER) and site.chance(0.3)
+    chances = (
+        (0.02, 0.03, 0.02, 0.25)
+        if browses
+        else (0.05, 0.9, 0.2, 0.5)
+        if is_careful
+        else (0.55, 0.88, 0.6, 0.97)
+    )
+    lacks = dict(zip(_USUAL_HEADERS, map(site.chance, chances), strict=True))
     headers = 2 + (agent != NO_AGENT) + 2 * bool(body) + 4 - sum(lacks.values()) + site.count(1, 3) - 2
     requests = site.pick((1, 1, 1, 1, site.count(1, 20)))
     usual = {
@@ -119,7 +123,7 @@ def http(
         "http_agent": agent,
         "http_imitation": agent in (BROWSER, OLD_BROWSER) and lacks["http_no_accept_language"],
         "http_header_count": headers,
-        "http_cookie": site.chance(0.4 if browses else 0.06),
+        "http_cookie": site.chance(0.4 if browses or is_careful else 0.06),
         "http_uncached": site.chance(0.25),
         "http_deep": target != "http_root" and site.chance(0.15),
         "http_query_size": site.wide(5, 300) * site.chance(0.3),
@@ -161,7 +165,7 @@ def tls(site: Site, rows: np.ndarray, browser: bool, certificate: str = "", **va
             "tls_self_signed": own,
             "tls_wrong_name": np.where(has_name, site.chance(0.02 if public else 0.5), 0),
             "tls_no_domain": not public and site.chance(0.6),
-            "tls_default": own and site.chance(0.15 if is_local(rows) else 0),
+            "tls_default": own and site.chance((0.2 if browser else 0.02) * is_local(rows)),
         }
     return speaks(site, rows, "TLS", **hello | values)
 

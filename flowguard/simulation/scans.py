@@ -131,7 +131,8 @@ def worm(site: Site) -> np.ndarray:
 
 def service_probing(site: Site) -> np.ndarray:
     """A few open ports asked what they run, again and again, by a tool that does not hide its name."""
-    ends, parts = (site.client(0.7), site.server(0.9)), []
+    ends = site.client(0.7), site.server(0.9)
+    parts: list[np.ndarray] = []
     begins, gap = site.arrivals(1), site.wide(0.002, 1)
     for port in (
         site.pick((80, 80, 8080)),
@@ -164,11 +165,9 @@ def stack_probing(site: Site) -> np.ndarray:
     rows = wire.flows(site, starts, *ends, site.among(ports, len(starts), 1))
     kinds = (SYN, SYN, ACK, 0, FIN, FIN | PSH | URG, SYN | FIN)
     parts = []
-    for part in np.array_split(site.rng.permutation(len(rows)), len(kinds)):
+    for kind, part in zip(kinds, np.array_split(site.rng.permutation(len(rows)), len(kinds)), strict=True):
         answers, size = site.rng.integers(wire.OPEN + 1, size=len(part)), site.pick((40, 52, 56, 60))
-        parts.append(
-            wire.probes(site, take(rows, part), answers, site.count(1, 4), kinds[len(parts)], size, 0.1)
-        )
+        parts.append(wire.probes(site, take(rows, part), answers, site.count(1, 4), kind, size, 0.1))
     rows = concat_rows(parts)
     rows["by_content"] = True
     return rows

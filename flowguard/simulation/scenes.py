@@ -57,6 +57,7 @@ ATTACKS = {activity: weight for activity, (_, weight) in CLASSED.items()}
 BRIEF_ORDINARY: Mapping[Activity, float] = {
     **software.ACTIVITIES,
     **windows.ORDINARY,
+    **slow_callers.ORDINARY,
     software.reputation_lookups: 0.1,
     software.reverse_lookups: 0.2,
     software.sender_checks: 0.1,
@@ -65,7 +66,7 @@ BRIEF_ATTACKS: Mapping[Activity, float] = {
     activity: ATTACKS[activity]
     for activity in (
         *(*infections.ACTIVITIES, *windows.ACTIVITIES, tunnels.reverse_proxy),
-        *(tunnels.one_flow_tunnel, tunnels.ping_tunnel),
+        *(tunnels.one_flow_tunnel, tunnels.ping_tunnel, slow_callers.slow_beacon),
         *(break_ins.single_attempt, break_ins.guesses_in_one_connection, break_ins.exploit_and_shell),
         *(break_ins.netlogon_bypass, scans.neighbour_sweep, scans.stack_probing),
     )
@@ -99,7 +100,7 @@ def scene(site: Site, sources: SceneSources) -> np.ndarray:
 
 
 def _brief_activity(site: Site) -> np.ndarray:
-    if site.chance(0.5):
+    if site.chance(0.55):
         return _performed(site, _draw(site, BRIEF_ATTACKS))
     rows = _draw(site, BRIEF_ORDINARY)(site)
     rows["by_content"] = True  # so that it keeps its opening as often as an attack does

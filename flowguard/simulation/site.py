@@ -6,12 +6,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from flowguard.addresses import IPV4_MAPPED
+from flowguard.features.services import SERVICE_PORTS
 
 T = TypeVar("T")
 
 MAX_FLOWS = 2500  # of one activity; only a rare large one goes past it
 PRIVATE_BASE = 10 << 24
 PUBLIC_RANGE = (11 << 24, 100 << 24)
+# A program may take a port that is meant for something else.
+BORROWED_PORTS = [port for ports in SERVICE_PORTS.values() for port in ports if port > 1024]
 
 
 def ipv4(values: Any) -> np.ndarray:
@@ -62,6 +65,8 @@ class Site:
 
     def port(self, usual: Sequence[int], odd: float = 0.15) -> int:
         if self.chance(odd):
+            if self.chance(0.12):
+                return self.pick(BORROWED_PORTS)
             return int(self.rng.integers(1, 1024)) if self.chance(0.15) else self.odd_port()
         return self.pick(usual)
 
@@ -105,6 +110,11 @@ class Site:
         """Start times on a timer, for the whole recording and at least `least` times."""
         count = min(max(int(self.length / period), least), self.limit)
         return self.placed(np.cumsum(period * (1 + jitter * self.rng.uniform(-1, 1, count))))
+
+    def followed_up(self, starts: np.ndarray) -> np.ndarray:
+        """At times, some of the calls are followed at once by another, which carries their result."""
+        again = starts[self.rng.random(len(starts)) < self.pick((0, 0, 0, 0.15, 0.5, 1))]
+        return np.sort(np.append(starts, again + self.around(self.wide(0.005, 2), 0.5, len(again))))
 
     def looping(self, count: int, gap: float) -> np.ndarray:
         """Start times of a program's loop, from evenly spaced to bursts and pauses."""

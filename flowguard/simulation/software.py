@@ -37,7 +37,7 @@ def update(site: Site) -> np.ndarray:
     agent = site.pick((say.BROWSER, say.BROWSER, say.OLD_BROWSER) if by_person else _MAKERS_AGENTS)
     if agent == say.SYSTEM and site.chance(0.3):  # an update service that is sent to a nearby cache
         kind = NameKind.ADDRESS
-    if agent in (say.SYSTEM, say.APPLICATION) and not local and site.chance(0.4):  # a small maker's
+    if agent in (say.SYSTEM, say.APPLICATION) and not local and site.chance(0.25):  # a small maker's
         kind = site.pick((NameKind.UNLISTED, NameKind.HOSTING))
     say.named(site, rows, kind, 0.7)
     return say.http(
@@ -66,7 +66,8 @@ def firmware(site: Site) -> np.ndarray:
 
 def stray_packets(site: Site) -> np.ndarray:
     """A few packets that lead nowhere: a closed port tried again, or an empty datagram to keep a NAT open."""
-    server, port = site.hosts(1, 0.6), site.port((80, 443, 445, 515, 631, 9100), 0.5)
+    local = site.chance(0.6)
+    server, port = site.hosts(1, local), site.port((80, 443, 445, 515, 631, 9100), 0.5 if local else 0.12)
     starts = site.looping(site.count(1, 25), site.wide(0.3, 60))
     rows = wire.flows(site, starts, site.client(1), server, port)
     if site.chance(0.3):
@@ -140,9 +141,15 @@ def makers_cloud(site: Site) -> np.ndarray:
             site, site.client(1), server, port, site.count(1, 20), site.wide(50, 5000), site.wide(50, 9000)
         )
     kind = site.pick((NameKind.POPULAR,) * 4 + (NameKind.UNLISTED, NameKind.HOSTING, NameKind.NO_NAME))
-    say.named(site, rows, kind, 0.5 if kind == NameKind.POPULAR else 0.92)
+    say.named(site, rows, kind, 0.7 if kind == NameKind.POPULAR else 0.95)
     if site.chance(0.45):
-        certificates = ("public", "", "private", "private", *["self-made"] * (kind == NameKind.POPULAR))
+        certificates = (
+            "public",
+            "",
+            "private",
+            "private",
+            *["self-made"] * (kind == NameKind.POPULAR and site.chance(0.4)),
+        )
         return say.tls(site, rows, False, site.pick(certificates))
     return say.unknown(site, rows, compressed=site.chance(0.05))
 

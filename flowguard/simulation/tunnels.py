@@ -7,7 +7,7 @@ from flowguard.protocols.ip import ICMP
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
 from flowguard.simulation.infections import as_shell, held_open
-from flowguard.simulation.rows import TUNNEL
+from flowguard.simulation.rows import TUNNEL, UNKNOWN, concat_rows
 from flowguard.simulation.site import Site
 
 
@@ -26,7 +26,7 @@ def dns_tunnel(site: Site) -> np.ndarray:
 
 def fetched_by_dns(site: Site) -> np.ndarray:
     """A program or its orders, fetched piece by piece from the text records of one domain."""
-    starts = site.looping(site.count(10, 1000), site.wide(0.005, 10))
+    starts = site.looping(site.count(10, 400), site.wide(0.005, 10))
     rows = wire.flows(site, starts, site.client(0.95), _server(site), 53)
     # Until there are orders, it asks for the same name again, and is told that there is none.
     waits = site.rng.random(len(rows)) < site.pick((0, 0, 0.5, 0.8))
@@ -35,7 +35,14 @@ def fetched_by_dns(site: Site) -> np.ndarray:
     rows["dst_bytes"] += ~waits * np.rint(site.around(site.wide(60, 900), site.wide(0.001, 0.8), len(rows)))
     rows["dst_size_max"] = rows["dst_bytes"] / rows["dst_packets"]
     rows["by_content"] = True
-    return everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
+    everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
+    if site.chance(0.7):
+        return rows
+    # The system's look-up tool asks for its resolver's own name before each question.
+    preludes = wire.flows(site, starts - site.wide(0.002, 0.05), rows["src_ip"], rows["dst_ip"], 53)
+    wire.questions(site, preludes, np.repeat(domains.reverse(site, 1), len(rows)), site.chance(0.5))
+    preludes["label"] = UNKNOWN
+    return concat_rows([rows, preludes])
 
 
 def one_flow_tunnel(site: Site) -> np.ndarray:
@@ -96,7 +103,7 @@ def _pieces(site: Site) -> np.ndarray:
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     dns_tunnel: (TUNNEL, 4),
-    fetched_by_dns: (TUNNEL, 1),
+    fetched_by_dns: (TUNNEL, 1.6),
     one_flow_tunnel: (TUNNEL, 4),
     ping_tunnel: (TUNNEL, 2.5),
     reverse_proxy: (TUNNEL, 2.5),

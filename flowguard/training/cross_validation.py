@@ -54,7 +54,7 @@ FEATURE_CODE = (
 NETWORK_CODE = (
     *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
     *(f"training/{name}.py" for name in ("batches", "fold_jobs", "loop", "loss", "stages", "trainer")),
-    "training/screening.py",
+    *("training/crowding.py", "training/screening.py"),
 )
 
 

@@ -18,6 +18,7 @@ from flowguard.training.calibration import (
     EMPHASIS,
     UNFITTED,
 )
+from flowguard.training.crowding import crowded
 from flowguard.training.examples import Examples
 from flowguard.training.recipe import Recipe
 from flowguard.training.resuming import cached_array, cached_model, fingerprint, load_examples, save_examples
@@ -48,7 +49,9 @@ class FoldJobs:
     def fit_simulated(self) -> Model:
         return cached_model(
             self.networks / "simulated",
-            lambda: stages.fit_on_simulation(self.recipe, self._simulated(), self.classes, self.device),
+            lambda: stages.fit_on_simulation(
+                self.recipe, self._crowded(self._simulated()), self.classes, self.device
+            ),
         )
 
     def fit(self, held_out: int | None) -> Model:
@@ -107,7 +110,7 @@ class FoldJobs:
         plain = Examples.concat([self._with_mistakes_stressed(fold) for fold in folds])
         shares = general.recorded_share, general.plain_share
         real = (part.with_attack_share(general.attack_share) for part in (varied, plain))
-        return Examples.concat([self._simulated(), *real], [1 - sum(shares), *shares])
+        return self._crowded(Examples.concat([self._simulated(), *real], [1 - sum(shares), *shares]))
 
     def recorded(self, which: str, fold: int) -> Examples:
         """A fold's scored flows, in all `trials` or only `plain`; those for `training`; or the `whole`."""
@@ -131,6 +134,9 @@ class FoldJobs:
         )
         parts = whole.with_attack_share(general.attack_share), brief.with_attack_share(BRIEF_ATTACK_SHARE)
         return Examples.concat(parts, [1 - general.brief_share, general.brief_share])
+
+    def _crowded(self, examples: Examples) -> Examples:
+        return crowded(examples, self.recipe.general.crowded_share, self.recipe.training.seed)
 
     def _pool(self, name: str) -> Path:
         return self.features / f"{self.recipe.training.seed}-{name}.safetensors"

@@ -80,8 +80,8 @@ class CalibrationConfig:
 @dataclass(frozen=True)
 class Budget:
     simulated_scenes: Positive = 8000
-    brief_scenes: Positive = 25000
-    recorded_scenes: Positive = 1200  # for each fold
+    brief_scenes: Positive = 40000
+    recorded_scenes: Positive = 800  # for each fold
     autoencoder_steps: Positive = 300
     simulated_steps: Positive = 4000
     recorded_steps: Positive = 800
@@ -94,10 +94,11 @@ class GeneralConfig:
     seeds: Positive = 3  # runs that the figures and thresholds are taken from
     brief_share: Share = 0.4  # of the simulated examples: from scenes of a few flows, told by their openings
     # Of all the examples, once the recordings join in: from scenes of them, and from them as they are.
-    recorded_share: Share = 0.2
-    plain_share: Share = 0.3
+    recorded_share: Share = 0.12
+    plain_share: Share = 0.2
     attack_share: Share = 0.25  # of each of those
-    mistake_weight: Number = 20.0  # added to a real ordinary flow that the simulation alone would flag
+    crowded_share: Share = 0.15  # of all the examples: moved onto a busier host
+    mistake_weight: Number = 10.0  # added to a real ordinary flow that the simulation alone would flag
     # Of the stages on single flows. `training` has those of the last stage, on windows.
     flow_batch_size: BatchSize = 512
     simulated_rate: Rate = 0.003

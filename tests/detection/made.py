@@ -83,6 +83,16 @@ def attacks(seed=0):
                 **silent,
             ),
         ),
+        "shuffled scan": (
+            "scan",
+            table(
+                np.arange(6000) * 0.01,
+                "198.51.100.8",
+                [f"10.9.{a}.{b}" for a, b in random.integers(1, 255, (6000, 2))],
+                random.integers(1, 65536, 6000),
+                **refused,
+            ),
+        ),
         "SYN flood": ("dos", table(np.arange(900) * 0.001, forged, "10.1.0.7", 80, octets=(40, 0), **silent)),
         "one-flow flood": (
             "dos",

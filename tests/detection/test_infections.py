@@ -1,5 +1,6 @@
 """Techniques that only a connection's opening shows, each beside the ordinary traffic that is like it."""
 
+import numpy as np
 import pytest
 
 from examples.conversations import CLIENT, Connection, Network
@@ -9,6 +10,9 @@ from tests.protocols.samples_web import BROWSER, PROGRAM, request, response
 
 DESK, RESOLVER, FILES, OUTSIDE = "10.4.0.7", ("10.4.0.1", 53), "10.4.0.20", "198.51.100.77"
 AS_A_BROWSER = (f"User-Agent: {BROWSER}", "Accept: */*", "Accept-Language: en", "Accept-Encoding: gzip")
+SECRET = [
+    b"\x17\x03\x03" + size.to_bytes(2) + np.random.default_rng(size).bytes(size) for size in (2900, 310, 240)
+]
 SHELL = b"Microsoft Windows [Version 10.0.19045]\r\n(c) Microsoft Corporation.\r\n\r\nC:\\Users\\ann>"
 
 
@@ -19,16 +23,17 @@ def download(host, path, stated, *headers):
 
 @pytest.fixture
 def incidents(cli, tmp_path):
-    def scan(server, messages, name=None):
-        network, start = Network(seed=0), 1_700_000_000
-        if name:
-            asker = network.client(DESK)
-            network.datagram(start, asker, RESOLVER, dns(name))
-            network.datagram(start + 0.02, RESOLVER, asker, dns(name, 1, 0, server[0]))
-        talk = Connection(network, start + 0.03, DESK, server, 0.0005 if server[0] == FILES else 0.05)
-        for turn, message in enumerate(messages):
-            talk.send(turn % 2, message, wait=0.01)
-        talk.close(CLIENT, wait=1)
+    def scan(server, messages, name=None, calls=(0,), wait=0.01):
+        network = Network(seed=0)
+        for start in 1_700_000_000 + np.array(calls, float):
+            if name:
+                asker = network.client(DESK)
+                network.datagram(start, asker, RESOLVER, dns(name))
+                network.datagram(start + 0.02, RESOLVER, asker, dns(name, 1, 0, server[0]))
+            talk = Connection(network, start + 0.03, DESK, server, 0.0005 if server[0] == FILES else 0.05)
+            for turn, message in enumerate(messages):
+                talk.send(turn % 2, message, wait=0.01 if turn % 2 else wait)
+            talk.close(CLIENT, wait=1)
         path = write_pcap(tmp_path / "a.pcap", [(one.time, ethernet(one.data)) for one in network.packets])
         return cli("scan", path, "--format", "json").json()["incidents"]
 
@@ -38,7 +43,7 @@ def incidents(cli, tmp_path):
 def test_a_program_posing_as_a_picture_is_an_infection_and_the_reason_says_so(incidents):
     (incident,) = incidents((OUTSIDE, 80), download(OUTSIDE, "/a/7.png", "image/png"))
     assert (incident["verdict"], incident["hosts"][0]["ip"]) == ("botnet", DESK)
-    assert "program" in " ".join(incident["reasons"])
+    assert "executable" in " ".join(incident["reasons"])
 
 
 def test_a_browser_may_fetch_an_installer(incidents):
@@ -56,6 +61,38 @@ def test_a_shell_offered_to_an_outside_host_is_flagged(incidents):
     (incident,) = incidents((OUTSIDE, 5813), [SHELL, b"whoami\n", b"corp\\ann\r\n\r\nC:\\Users\\ann>"])
     assert incident["verdict"] in ("botnet", "exploit")
     assert "shell" in " ".join(incident["reasons"])
+
+
+def timer(minutes):
+    return np.cumsum(np.random.default_rng(minutes).uniform(0.85, 1.15, 24)) * minutes * 60
+
+
+@pytest.mark.parametrize("minutes", [10, 30, 60])
+def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
+    name = "sync.quillmarrow.net"
+    talk = [client_hello(name), *SECRET[:3]]
+    assert incidents((OUTSIDE, 443), talk, name, timer(minutes)[:2]) == []
+    (incident,) = incidents((OUTSIDE, 443), talk, name, timer(minutes))
+    assert incident["verdict"] == "botnet"
+
+
+def test_an_updater_may_call_a_popular_name_on_a_timer(incidents):
+    name = "update.googleapis.com"
+    assert incidents((OUTSIDE, 443), [client_hello(name), *SECRET[:3]], name, timer(30)) == []
+
+
+def test_one_connection_held_for_hours_to_a_dynamic_name_is_found(incidents):
+    murmurs = [np.random.default_rng(turn).bytes(40) for turn in range(400)]
+    (incident,) = incidents((OUTSIDE, 7302), murmurs, "kestrel-home.duckdns.org", wait=60)
+    assert incident["verdict"] in ("botnet", "tunnel")
+
+
+def test_an_injection_in_one_connection_is_found(incidents):
+    ask = request(
+        "GET /item.php?id=1'%20UNION%20SELECT%20name,pass%20FROM%20users--", *AS_A_BROWSER, host=FILES
+    )
+    (incident,) = incidents((FILES, 80), [ask, response(200, body=b"<html>" + b"row " * 300)])
+    assert incident["verdict"] == "web"
 
 
 def test_a_copied_program_run_as_a_service_is_lateral_movement(incidents):

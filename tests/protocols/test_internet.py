@@ -44,3 +44,9 @@ def test_empty_columns():
 
 def test_the_table_stays_small():
     assert TABLE.stat().st_size < 2**20
+
+
+def test_an_unlisted_address_service_is_told_by_its_domain():
+    names = ["api.tellmemyip.org", "geoipcheck.net", "ip-10-0-0-1.example-isp.org", "ship.org"]
+    is_echo = look_up_names(pa.array(names)).kind == NameKind.ADDRESS_ECHO
+    assert is_echo.tolist() == [True, True, False, False]
