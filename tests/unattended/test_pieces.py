@@ -132,6 +132,28 @@ def test_a_side_record_waits_for_its_connection(runs):
     assert (flow["hostname"], flow["row"]) == ("news.example.org", 3)
 
 
+def test_a_long_connection_joins_the_attempt_that_was_logged_hours_before_it(runs, tmp_path):
+    ends = ("10.0.0.5", 50_000, "198.51.100.7", 80, "tcp", "-")
+    attempt = logs.row(float(logs.START), "S1", *ends, 3.0, 0, 0, "S0", "S", 2, 104, 0, 0)
+    (tmp_path / "listed").write_text("198.51.100.7\n")
+    later = [logs.visit(3600 * hour, 50_000 + hour, server="198.51.100.8") for hour in (2, 4)]
+    for lines in (logs.header() + attempt, *later, logs.visit(9, 50_000, duration=5 * 3600.0)):
+        runs.append("conn.log", lines)
+        runs("--all", "--indicators", tmp_path / "listed")
+    assert [flow["src_port"] for flow in runs.flows] == [50_000, 50_002, 50_004]
+    assert [(one["flows"], one["packets"]) for one in runs.told("inc-")] == [(1, 18)]
+
+
+def test_a_late_connection_takes_the_place_of_the_call_that_it_began(runs):
+    from flowguard.pipeline.state.database import open_database
+
+    for lines in (logs.header() + logs.visit(30, 50_001), logs.visit(0, 50_000, duration=3600.0)):
+        runs.append("conn.log", lines)
+        runs()
+    with open_database(runs.state, print) as database:
+        assert database.table("calls")["start"].to_pylist() == [logs.START * 1_000_000]
+
+
 @pytest.mark.parametrize("packed", [exporting.capture, lambda *messages: b"".join(messages)])
 def test_a_template_holds_in_later_runs(runs, packed):
     template = exporting.message(10, exporting.template(10, exporting.BASIC))

@@ -32,11 +32,11 @@ class Database:
         self._connection, self._folder = connection, folder
 
     def table(self, name: str) -> pa.Table:
-        return pa.concat_tables(map(table_from_bytes, self._parts(name)))
+        return pa.concat_tables(map(_unpacked, self._parts(name)))
 
     def write_table(self, name: str, table: pa.Table) -> None:
         firsts = range(0, max(len(table), 1), BATCH_ROWS)
-        self._write(name, (memoryview(table_to_bytes(table.slice(at, BATCH_ROWS), "zstd")) for at in firsts))
+        self._write(name, (_packed(table.slice(at, BATCH_ROWS)) for at in firsts))
 
     def note(self, name: str, kind: type[Note]) -> Note:
         """The empty `kind`, in a state that has never been committed."""
@@ -85,7 +85,7 @@ class Database:
             raise _damaged(self._folder, f"its part {name} is missing or altered")
         return [content for _, content in parts]
 
-    def _write(self, name: str, parts: Iterator[bytes | memoryview]) -> None:
+    def _write(self, name: str, parts: Iterator[bytes]) -> None:
         self._connection.execute("DELETE FROM parts WHERE name = ?", [name])
         rows = ((name, number, zlib.crc32(part), part) for number, part in enumerate(parts))
         self._connection.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", rows)
@@ -113,6 +113,15 @@ def open_database(folder: Path, notice: Callable[[str], None]) -> Iterator[Datab
         if is_intact:  # a full disk, say
             raise StateError(f"cannot use the state in {folder}: {error}") from error
         raise _damaged(folder, str(error)) from error
+
+
+def _packed(table: pa.Table) -> bytes:
+    """As a whole. Arrow would compress each column by itself, and many small ones are slow to read."""
+    return bytes(pa.compress(table_to_bytes(table, None), "zstd", asbytes=True))
+
+
+def _unpacked(content: bytes) -> pa.Table:
+    return table_from_bytes(pa.input_stream(pa.py_buffer(content), "zstd").read_buffer())
 
 
 def _lock(connection: sqlite3.Connection, folder: Path, notice: Callable[[str], None]) -> None:

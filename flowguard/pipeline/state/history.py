@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.features.calls import CALL, MOST_CALLS
+from flowguard.features.calls import CALL, DAY, MOST_CALLS, OVERLAP
 from flowguard.flows import numbers
 from flowguard.incidents.attribution import ModelInputs
 from flowguard.incidents.collector import Collector
@@ -22,7 +22,6 @@ from flowguard.pipeline.state.matching import IS_SETTLED, NAMED, TOLD, is_true, 
 from flowguard.pipeline.state.tables import Tables
 from flowguard.readers.batches import conform, with_columns
 from flowguard.readers.carry import Carry, records_as_table, table_as_records
-from flowguard.runtime.hashing import combine
 
 if TYPE_CHECKING:  # it loads PyTorch
     from flowguard.pipeline.routing import RoutedFlows
@@ -105,9 +104,10 @@ class History:
         """A day forgets the calls that are later than its slice, or much earlier. Other hours need them."""
         routed.day.calls = self._calls
         piece = routed.with_calls(piece)
-        calls = np.concatenate([routed.day.calls, self._calls])
-        calls = calls[np.unique(combine(calls["start"], calls["channel"]), return_index=True)[1]]
-        self._calls = calls[np.argsort(calls["start"], kind="stable")][-MOST_CALLS:]
+        # Its own replace the old ones, as a late flow can show that what seemed a call was part of another.
+        until, starts = numbers(piece.without_margins, "start", 0)[-1], self._calls["start"]
+        before, after = self._calls[starts < until - DAY - OVERLAP], self._calls[starts > until]
+        self._calls = np.concatenate([before, routed.day.calls, after])[-MOST_CALLS:]
         return piece
 
 

@@ -37,15 +37,18 @@ def matched(flows: pa.Table, carry: Carry, input_numbers: np.ndarray) -> pa.Tabl
     if not is_held.any():
         return flows
     has_resumed = np.where(is_captured(flows), carry.resumed_captures, carry.resumed_exports)
-    outdated = is_held & is_true(flows, IS_OPEN) & has_resumed
     beginning = combine(*beginnings(flows))
+    file, row = input_numbers[flows["input"].to_numpy()], numbers(flows, "row", 0)
+    first_record = combine(beginning, file, row)
+    has_woken = np.isin(first_record, first_record[~is_held]) & ~is_true(flows, IS_SETTLED)
+    outdated = is_held & ((is_true(flows, IS_OPEN) & has_resumed) | has_woken)
     heirs, former = _heirs(flows, beginning, np.flatnonzero(~is_held), np.flatnonzero(outdated))
     source = np.arange(len(flows))
     source[heirs] = former
     flows = with_columns(flows, {name: flows[name].take(source) for name in NOTES.names})
 
     kept, new = ~outdated, np.flatnonzero(flows[TOLD].is_null())
-    kept[_repeats(flows, beginning, new, np.flatnonzero(is_held & ~outdated), input_numbers)] = False
+    kept[_repeats(flows, beginning, new, np.flatnonzero(is_held & ~outdated), file)] = False
     return flows.filter(kept)
 
 
@@ -65,12 +68,12 @@ def _heirs(
 
 
 def _repeats(
-    flows: pa.Table, beginning: np.ndarray, new: np.ndarray, held: np.ndarray, input_numbers: np.ndarray
+    flows: pa.Table, beginning: np.ndarray, new: np.ndarray, held: np.ndarray, file: np.ndarray
 ) -> np.ndarray:
     """The new flows that were read before from another file, as when exports overlap."""
     content = combine(beginning, *(numbers(flows, name, -1) for name in _SIZES))
     copies, originals = _pairs(content, new, held)
-    file, row = input_numbers[flows["input"].to_numpy()], numbers(flows, "row", 0)
+    row = numbers(flows, "row", 0)
     return np.asarray(copies[(file[copies] != file[originals]) | (row[copies] == row[originals])])
 
 

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from flowguard.flows import ACTIVE_TIMEOUT, MICROSECONDS, SCHEMA, numbers
 from flowguard.protocols.announcements import DAY, connection_starts
+from flowguard.protocols.ip import ACK, FIN, RST, SYN
 from flowguard.readers.batches import common_schema, concat, conform, with_columns
 from flowguard.readers.capture.metering import may_go_on
 from flowguard.readers.carry import IS_OPEN, Carry, usual_latest
@@ -20,10 +21,13 @@ from flowguard.runtime.hashing import combine
 
 # How long after its end a flow's records may still come. Exporters hold them for up to half of that.
 WAIT = 2 * ACTIVE_TIMEOUT * MICROSECONDS
-MOST_ORPHANS, MOST_PAUSED = 1 << 17, 1 << 16  # the latest stay
+MOST_ORPHANS, MOST_DORMANT, MOST_PAUSED = 1 << 17, 1 << 17, 1 << 16  # the latest stay
 ORPHAN_LIFE = 7 * DAY  # Zeek logs a connection when it ends, which can be days after its side records
+# It logs an unanswered SYN at once, though, and the connection that a retry opened belongs to the same flow.
+# So such an attempt lies dormant: its flow is given again only if a record is added to it.
+DORMANT_LIFE = DAY
 
-_TOOL, _DETAIL = "tool", "tool_detail"  # columns, while the records are carried
+_TOOL, _DETAIL, _IS_DORMANT = "tool", "tool_detail", "is_dormant"  # columns, while the records are carried
 _PAUSED = pa.schema([("conversation", pa.int64()), ("start", pa.int64()), ("opened", pa.int64())])
 
 Tool = tuple[int, str]  # how many columns a dialect has, and its name
@@ -39,15 +43,18 @@ class CarriedRecords:
         self._paused = carry.tables.get("paused", _PAUSED.empty_table())
         self._open: list[pa.Table] = []
         self._orphans: list[pa.Table] = []
+        self._dormant: list[pa.Table] = []
         self._closed: list[pa.Table] = []
+        self._were_dormant = np.empty(0, np.int64)  # records' keys
         self.tools = dict(tools)  # by input, the earlier runs' too
         if self._earlier is not None:
             distinct = self._earlier.group_by(["input", _DETAIL, _TOOL]).aggregate([]).to_pylist()
             self.tools |= {one["input"]: (one[_DETAIL], one[_TOOL]) for one in distinct}
+            self._were_dormant = record_keys(self._earlier)[self._earlier[_IS_DORMANT].to_numpy()]
 
     def earlier(self) -> Iterator[pa.Table]:
         if self._earlier is not None:
-            yield self._earlier.drop_columns([_TOOL, _DETAIL])
+            yield self._earlier.drop_columns([_TOOL, _DETAIL, _IS_DORMANT])
 
     def noted(self, records: pa.Table) -> pa.Table:
         """New records, which tell how far time has got."""
@@ -77,8 +84,14 @@ class CarriedRecords:
         end = start + np.nan_to_num(flows["duration"].to_numpy()) * MICROSECONDS
         is_open = (start >= 0) & (end >= self._now - WAIT) & (end <= self._latest)
 
-        member = pc.index_in(record_keys(records), pa.array(joined.keys)).fill_null(-1).to_numpy()
+        keys = record_keys(records)
+        member = pc.index_in(keys, pa.array(joined.keys)).fill_null(-1).to_numpy()
         flow = np.append(joined.flow_of, -1)[member]
+        is_awake = np.isin(np.arange(len(flows)), flow[~np.isin(keys, self._were_dormant)])
+        is_open &= is_awake
+        flags = numbers(flows, "src_flags", 0) | numbers(flows, "dst_flags", 0)
+        is_dormant = ~is_open & (flags & (SYN | ACK | FIN | RST) == SYN) & (end <= self._latest)
+        self._dormant.append(records.filter(np.append(is_dormant, False)[flow]))
         waits = np.append(is_open, False)[flow]
         if STAGE in records.column_names:  # a note that a flow has begun is not merged, but dates the flow
             is_recent = numbers(records, "start", 0) >= self._now - 2 * WAIT
@@ -86,22 +99,32 @@ class CarriedRecords:
         self._open.append(records.filter(waits))
         self._orphans.append(records.filter((member >= 0) & (flow < 0)))
         self._closed.append(self._last_pieces(flows, ~is_open & (start >= 0)))
-        return flows.append_column(IS_OPEN, [is_open])
+        flows = flows.append_column(IS_OPEN, [is_open])
+        return flows if is_awake.all() else flows.filter(is_awake)
 
     def finish(self, unaddressed: list[pa.Table]) -> None:
         """`unaddressed` are further orphans."""
         tables, self._carry.resumed_exports = self._carry.tables, True
-        waiting = list(filter(len, self._open))
-        if orphans := list(filter(len, self._orphans + unaddressed)):
-            ordered = concat(orphans).sort_by("start")[-MOST_ORPHANS:]
-            waiting.append(ordered.filter(numbers(ordered, "start", 0) >= self._now - ORPHAN_LIFE))
+        orphans = self._latest_of(self._orphans + unaddressed, MOST_ORPHANS, ORPHAN_LIFE)
+        dormant = self._latest_of(self._dormant, MOST_DORMANT, DORMANT_LIFE)
+        waiting = [
+            records.append_column(_IS_DORMANT, pa.repeat(is_dormant, len(records)))
+            for is_dormant, own in ((False, self._open + orphans), (True, dormant))
+            for records in filter(len, own)
+        ]
         tables.pop("records", None)
-        if any(map(len, waiting)):
+        if waiting:
             tables["records"] = self._with_tools(concat(waiting))
 
         pieces = pa.concat_tables([self._paused, *self._closed]).sort_by([("start", "descending")])
         lasts = pieces.take(np.sort(np.unique(pieces["conversation"], return_index=True)[1]))
         tables["paused"] = lasts.drop_null()[:MOST_PAUSED]
+
+    def _latest_of(self, records: list[pa.Table], most: int, life: int) -> list[pa.Table]:
+        if not any(map(len, records)):
+            return []
+        ordered = concat(list(filter(len, records))).sort_by("start")[-most:]
+        return [ordered.filter(numbers(ordered, "start", 0) >= self._now - life)]
 
     def _last_pieces(self, flows: pa.Table, closed: np.ndarray) -> pa.Table:
         """The closed flows whose connections may go on; and with `opened` null, those that end one."""
