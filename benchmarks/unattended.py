@@ -172,8 +172,8 @@ def main() -> int:
 
     same_cases, told = fed.cases() == whole.cases(), set(fed.flow_events)
     missed, extra = set(whole.flow_events) - told, told - set(whole.flow_events)
-    lines = ("\n".join(siem.cases()).splitlines() for siem in (whole, fed))
-    for line in difflib.unified_diff(*lines, "one scan", "fed", lineterm=""):
+    wanted, found = ("\n".join(siem.cases()).splitlines() for siem in (whole, fed))
+    for line in difflib.unified_diff(wanted, found, "one scan", "fed", lineterm=""):
         print(line)
     print(f"{len(hours)} runs, and {runner.kills} that were killed before they ended")
     print(f"cases: {len(fed.cases())} of {len(whole.cases())}, {'the same' if same_cases else 'DIFFERENT'}")
