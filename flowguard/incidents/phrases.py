@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE
 from flowguard.features.context import CHANNEL
 from flowguard.features.openings import OPENING_FEATURES
@@ -19,6 +20,7 @@ from flowguard.features.techniques import TECHNIQUES
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents.attribution import Influence
 from flowguard.incidents.deeds import PROGRAMS
+from flowguard.incidents.hosts import is_local
 from flowguard.incidents.profiles import TCP_HEADERS, Profile
 from flowguard.incidents.wording import counted, service_name, share, span, volume
 
@@ -230,7 +232,9 @@ def agent(influence: Influence, stats: IncidentStats) -> str | None:
 
 
 def unnamed(influence: Influence, stats: IncidentStats) -> str | None:
-    """Nobody looks up a resolver."""
+    """Nobody looks up a resolver, and a stranger's look-ups do not pass the sensor."""
+    if (client := stats.profile.sources.first) and not is_local(client, PRIVATE_NETWORKS):
+        return None
     return None if (stats.profile.services.first or 0) & 0xFFFF == 53 else as_seen(influence)
 
 

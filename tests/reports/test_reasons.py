@@ -143,6 +143,12 @@ def worded(attack, **values):
     return [one.text for one in explain(stats_of(attack), influences)]
 
 
+@pytest.mark.parametrize(("client", "is_told"), [("10.0.0.7", True), ("198.51.100.7", False)])
+def test_a_missing_look_up_is_a_reason_only_where_it_could_have_been_seen(client, is_told):
+    told = worded(flows(20, "bruteforce", client, "10.0.0.9", 22), unnamed=1)
+    assert ("a server that was never looked up" in told) == is_told
+
+
 def download(**columns):
     shown = {"file_type": "windows_executable", "http_method": "GET", "hostname": "198.51.100.1"}
     return flows(1, "botnet", "10.0.0.7", "198.51.100.1", 80, **shown | columns)
