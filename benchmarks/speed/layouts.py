@@ -1,4 +1,4 @@
-"""Write a capture's flows, redrawn at a million an hour, in an export's layout.
+"""Write a capture's flows, copied to a million an hour, in an export's layout.
 
 python -m benchmarks.speed.layouts CAPTURE OUT LAYOUT FLOWS
 """
@@ -11,10 +11,11 @@ from typing import BinaryIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks.inputs import HOUR, START
-from flowguard.addresses import to_text
-from flowguard.flows import MICROSECONDS
+from flowguard.addresses import PRIVATE_NETWORKS, from_halves, halves, to_text, within
+from flowguard.flows import MICROSECONDS, numbers
 from flowguard.protocols.ip import TCP, UDP
 from flowguard.readers.flow_file import save_flows
 from flowguard.readers.inputs import ReadOptions
@@ -40,14 +41,27 @@ NF = {
 }  # fmt: skip
 
 
-def _redrawn(real: pa.Table, flows: int) -> Batches:
-    random, length = np.random.default_rng(0), HOUR * BATCH // FLOWS_PER_HOUR
-    for number, written in enumerate(range(0, flows, BATCH)):
-        drawn = real.take(random.integers(len(real), size=min(BATCH, flows - written)))
-        starts = START + number * length + np.sort(random.integers(length, size=len(drawn)))
-        yield drawn.set_column(
-            drawn.column_names.index("start"), "start", pa.array(starts, real["start"].type)
-        )
+def _copied(real: pa.Table, flows: int) -> Batches:
+    """Many sites, each of which repeats the capture's first hour from a moment of its own."""
+    random, real = np.random.default_rng(0), real.filter(numbers(real, "start", 0) < START + HOUR)
+    starts, clients = numbers(real, "start", 0), real["src_ip"].unique()
+    site, row = np.divmod(np.arange(FLOWS_PER_HOUR), len(real))
+    subnets = random.permutation(max(site[-1] + 1, 256)).astype(np.uint64)[site] << 8
+    for hour, written in enumerate(range(0, flows, FLOWS_PER_HOUR)):
+        times = START + hour * HOUR + (starts[row] + random.integers(HOUR, size=site[-1] + 1)[site]) % HOUR
+        order = np.argsort(times)[: flows - written]
+        for chosen in np.split(order, range(BATCH, len(order), BATCH)):
+            drawn = real.take(row[chosen])
+            moved = {end: _renumbered(drawn[end], clients, subnets[chosen]) for end in ("src_ip", "dst_ip")}
+            columns = dict(zip(drawn.column_names, drawn.columns, strict=True))
+            yield pa.table(columns | moved | {"start": pa.array(times[chosen], real["start"].type)})
+
+
+def _renumbered(addresses: pa.ChunkedArray, clients: pa.Array, subnets: np.ndarray) -> pa.Array:
+    """A site has hosts of its own, or each would seem as busy as a scanner. Outside servers are shared."""
+    words = halves(addresses)
+    words[:, 1] ^= subnets * (within(words, PRIVATE_NETWORKS) | np.asarray(pc.is_in(addresses, clients)))
+    return from_halves(words)
 
 
 def _frame(batches: Batches, columns: dict[str, str]) -> pd.DataFrame:
@@ -87,7 +101,7 @@ def main() -> None:
     capture, out, layout, flows = sys.argv[1:]
     real, _ = read_table([capture], ReadOptions())
     with atomic_output(Path(out)) as stream:
-        WRITERS[layout](_redrawn(real.combine_chunks(), int(flows)), stream)
+        WRITERS[layout](_copied(real.combine_chunks(), int(flows)), stream)
 
 
 if __name__ == "__main__":

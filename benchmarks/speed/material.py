@@ -45,7 +45,7 @@ class Material:
         )
 
     def export(self, layout: str, flows: int) -> Path:
-        """The ordinary capture's flows, redrawn at a million an hour, in one of `layouts.WRITERS`."""
+        """The ordinary capture's flows, copied to a million an hour, in one of `layouts.WRITERS`."""
         path = self.work / f"{flows}-flows.{layout}"
         return _built(path, "benchmarks.speed.layouts", self.ordinary(PACKETS // 10), path, layout, flows)
 

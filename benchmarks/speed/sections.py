@@ -119,7 +119,7 @@ def growth(material: Material) -> str:
     rows = []
     for limit, case in cases.items():
         (small_name, small), (large_name, large) = case.items()
-        tenth, whole = measure(*scan(small), runs=3), measure(*scan(large))
+        tenth, whole = measure(*scan(small)), measure(*scan(large))
         checks = at_most(whole.gigabytes, limit), at_most(whole.seconds / tenth.seconds, 11)
         rows += [[small_name, *tenth.cells, ""], [large_name, *whole.cells[:2], *checks]]
     header = ["`scan` of a", *COST_COLUMNS, "Times the row above"]
