@@ -129,7 +129,9 @@ def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: 
 
 def _ranges(subnets: np.ndarray, version: int) -> Iterator[Network]:
     """For each site, the smallest range that holds its subnets, and so the quiet ones between them."""
-    for _, together in groupby(subnets.tolist(), lambda subnet: subnet >> (64 - SITE[version])):
+    for site, together in groupby(subnets.tolist(), lambda subnet: subnet >> (64 - SITE[version])):
+        if site == 0:  # no one's, and in IPv6 its range would hold every IPv4 address
+            continue
         own = list(together)
         length = min(64 - (own[0] ^ own[-1]).bit_length(), SUBNET[version])
         if version == 4:

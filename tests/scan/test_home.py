@@ -100,3 +100,12 @@ def test_a_sample_of_the_links_gives_the_same_home_in_any_order(monkeypatch):
 def test_only_a_host_on_the_site_reaches_its_local_groups(group, inferred):
     found = infer_home(flows(3, "benign", "131.7.1.9", group, 1900, **UNANSWERED))
     assert found == (*PRIVATE_NETWORKS, *map(ipaddress.ip_network, inferred))
+
+
+@pytest.mark.parametrize(("sender", "inferred"), [("2001:db8::5", ["2001:db8::/64"]), ("::a00:5", [])])
+def test_an_ipv6_sender_cannot_bring_all_of_ipv4_home(cli, tmp_path, sender, inferred):
+    path = tmp_path / "flows.csv"
+    path.write_text(
+        f"ts,td,sa,da,sp,dp,pr,ipkt,ibyt\n2025-03-04 09:00:04,0,{sender},ff02::fb,5353,5353,UDP,1,90\n"
+    )
+    assert cli("scan", path, "--format", "json").json()["settings"]["home_net_inferred"] == inferred
