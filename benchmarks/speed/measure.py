@@ -60,7 +60,8 @@ def _once(words: Command) -> Cost:
         if isinstance(word, Path) and word.is_file():
             _bring_into_page_cache(word)
     command = [str(word) for word in words]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    search = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
     environment.pop("OMP_NUM_THREADS", None)  # Arrow heeds it too, and only some of the peers do
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     with tempfile.TemporaryDirectory(prefix="flowguard-speed-") as folder, tempfile.TemporaryFile() as log:

@@ -7,6 +7,7 @@ import copy
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 import torch
@@ -104,15 +105,21 @@ def placed(network: FusionNet, device: torch.device, dtype: torch.dtype) -> Fusi
     return network
 
 
+@cache
+def _recording_stream() -> torch.cuda.Stream:
+    """One for the process, since cuBLAS keeps a workspace of up to 32 MiB for each stream that it has met."""
+    return torch.cuda.Stream()
+
+
 def graphed(step: Step, example: Tensor) -> Step:
     """Record a step as a CUDA graph for inputs shaped like the example, which becomes its input buffer."""
-    side = torch.cuda.Stream()
+    side = _recording_stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):  # libraries set themselves up at the first call, which cannot be recorded
         step(example)
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
         output = step(example)
 
     def replay(values: Tensor) -> Tensor:
