@@ -66,9 +66,9 @@ def _described(techniques: Techniques, earlier: np.ndarray, since: int) -> tuple
     """Every flow's codes, and the table's calls from `since` on, in time order."""
     values = techniques.values
     is_fresh = values.opening.codes("connection_age") == MISSING  # and no later piece of a long connection
-    rows = np.flatnonzero(
-        techniques.unfamiliar & is_fresh & (values.empty == 0) & values.flows["start"].is_valid()
-    )
+    is_blocked = np.isnan(values.bytes["src"]) & (values.packets["dst"] == 0)  # a log gave it no size
+    is_known = np.all([values.flows[name].is_valid() for name in ("start", "src_ip", "dst_ip")], axis=0)
+    rows = np.flatnonzero(techniques.unfamiliar & is_fresh & (values.empty == 0) & ~is_blocked & is_known)
     connections = _connections(values, rows)
     order = _by(connections, "channel")
     rows, connections = rows[order], connections[order]

@@ -39,7 +39,10 @@ MAX_LABELS = 8  # of an entry
 _FACTS = np.uint64(0xFF)
 _ADDRESS = r"^\d+\.\d+\.\d+\.\d+$|:.*:"
 # What-is-my-address services are too many to list, but most say in their domain what they are.
-_ECHO_WORDS = r"^(ip|\w*(geo|my|check|get|show)-?ip[\w-]*|ip-?(api|info|who|echo|addr|check|lookup)[\w-]*)\."
+_ECHO_WORDS = (
+    r"^(ip|\w*geo-?ip[\w-]*|\w*(my|check|get|show)-?ip(-?(addr\w*|info|v[46])|\d*)"
+    r"|ip-?(api|info|who|echo|addr|check|lookup)[\w-]*)\."
+)
 
 
 class KnownNames(NamedTuple):

@@ -11,7 +11,7 @@ from flowguard.protocols.name_inputs import NAME_INPUTS, SERVER_INPUTS
 from flowguard.protocols.tls_inputs import TLS_INPUTS
 from flowguard.scales import MISSING
 from flowguard.simulation.openings import places
-from flowguard.simulation.rows import UNKNOWN
+from flowguard.simulation.rows import BENIGN, UNKNOWN
 from flowguard.simulation.site import Site
 
 
@@ -38,9 +38,7 @@ _EVERYTHING = [place for name, place in PLACES.items() if name != "in_cloud"]
 def as_some_capture(site: Site, rows: np.ndarray) -> np.ndarray:
     is_later_piece = rows["opening"][:, PLACES["connection_age"]] != MISSING  # its first piece has the hello
     _lose(rows, [*places(HTTP_INPUTS, TLS_INPUTS), PLACES["unnamed"]], is_later_piece)
-    rows["label"][is_later_piece & rows["by_content"] & (rows["opening"][:, PLACES["speaks"]] != MISSING)] = (
-        UNKNOWN
-    )
+    _unlabel(rows, is_later_piece & (rows["opening"][:, PLACES["speaks"]] != MISSING))
     if site.chance(0.3):  # it holds no DNS, so only a flow that names its server has a name
         spoken = rows["opening"][:, _named("http_method tls_no_name")] != MISSING
         _lose(rows, _named("unnamed"))
@@ -54,21 +52,26 @@ def as_logs(site: Site, rows: np.ndarray) -> None:
     if site.chance(0.4):  # of connections and DNS alone: they name each protocol, and tell nothing of it
         is_dns = rows["dns_queries"] > 0
         _lose(rows, _DETAILS, ~is_dns)
-        rows["label"][rows["by_content"] & ~is_dns] = UNKNOWN
-    rows["label"][rows["by_content"] & (rows["opening"][:, PLACES["unknown_protocol"]] == 1)] = UNKNOWN
+        _unlabel(rows, ~is_dns)
+    _unlabel(rows, rows["opening"][:, PLACES["unknown_protocol"]] == 1)
     _lose(rows, _NOT_LOGGED)
 
 
 def lose_openings(rows: np.ndarray) -> None:
     _lose(rows, _EVERYTHING)
-    rows["label"][rows["by_content"]] = UNKNOWN
+    _unlabel(rows)
 
 
 def lose_sides(rows: np.ndarray, lost: Mapping[str, np.ndarray]) -> None:
     uploads = rows["opening"][:, PLACES["http_body"]] != MISSING  # which the request alone gives away
-    rows["label"][rows["by_content"] & (lost["src"] | lost["dst"] & ~uploads)] = UNKNOWN
+    _unlabel(rows, lost["src"] | lost["dst"] & ~uploads)
     _lose(rows, _FROM_CLIENT, lost["src"])
     _lose(rows, _FROM_SERVER, lost["dst"])
+
+
+def _unlabel(rows: np.ndarray, blinded: np.ndarray | bool = True) -> None:
+    """An ordinary flow keeps its label, or else only attacks would ever be seen without an opening."""
+    rows["label"][blinded & rows["by_content"] & (rows["label"] > BENIGN)] = UNKNOWN
 
 
 def _lose(rows: np.ndarray, inputs: list[int], chosen: np.ndarray | None = None) -> None:

@@ -74,7 +74,7 @@ def reflection(site: Site) -> np.ndarray:
             site, rows, wire.SILENT, packets, SYN | ACK, site.pick((40, 44, 52, 60)), site.wide(0.01, 1)
         )
     rows["src_port"] = site.among([site.port(AMPLIFIER_PORTS, 0.25) for _ in range(site.count(1, 3))], count)
-    size = site.around(site.wide(100, 1400), site.wide(0.01, 0.7), count)
+    size = site.around(site.wide(40, 1400), site.wide(0.01, 0.7), count)
     return wire.datagrams(site, rows, size, 0, packets * site.wide(1e-3, 1), packets, 0, site.pick((0, 0.3)))
 
 
@@ -131,7 +131,7 @@ def request_flood(site: Site) -> np.ndarray:
 ACTIVITIES = {
     packet_flood: (DOS, 2.5),
     crafted_stream: (DOS, 1.5),
-    reflection: (DOS, 1.2),
+    reflection: (DOS, 2),
     one_flow_flood: (DOS, 1.5),
     request_flood: (DOS, 2),
 }

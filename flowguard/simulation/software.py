@@ -258,6 +258,17 @@ def small_icmp(site: Site) -> np.ndarray:
     return wire.errors(site, rows, size, packets)
 
 
+def tracing(site: Site) -> np.ndarray:
+    """Someone pings a host and traces the route to it, so most probes expire on the way."""
+    rows = wire.flows(site, site.arrivals(1), site.client(1), site.hosts(1, 0.1), 0)
+    size, packets = site.pick((32, 36, 56, 64)), site.count(9, 300)
+    duration, spread = packets * site.wide(0.03, 5), site.pick((0, site.wide(0.02, 0.5)))
+    answered = site.pick((size, 32, 56))
+    return wire.datagrams(
+        site, rows, size, answered, duration, packets, site.wide(0.03, 0.5), spread, wire.ICMP, paced=False
+    )
+
+
 # How often each is drawn.
 ACTIVITIES = {
     update: 4,
@@ -274,4 +285,5 @@ ACTIVITIES = {
     sender_checks: 0.4,
     certificate_checks: 1,
     small_icmp: 1,
+    tracing: 0.6,
 }

@@ -7,7 +7,7 @@ from flowguard.protocols.ip import ICMP
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
 from flowguard.simulation.infections import as_shell, held_open
-from flowguard.simulation.rows import TUNNEL, UNKNOWN, concat_rows
+from flowguard.simulation.rows import TUNNEL
 from flowguard.simulation.site import Site
 
 
@@ -35,14 +35,7 @@ def fetched_by_dns(site: Site) -> np.ndarray:
     rows["dst_bytes"] += ~waits * np.rint(site.around(site.wide(60, 900), site.wide(0.001, 0.8), len(rows)))
     rows["dst_size_max"] = rows["dst_bytes"] / rows["dst_packets"]
     rows["by_content"] = True
-    everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
-    if site.chance(0.7):
-        return rows
-    # The system's look-up tool asks for its resolver's own name before each question.
-    preludes = wire.flows(site, starts - site.wide(0.002, 0.05), rows["src_ip"], rows["dst_ip"], 53)
-    wire.questions(site, preludes, np.repeat(domains.reverse(site, 1), len(rows)), site.chance(0.5))
-    preludes["label"] = UNKNOWN
-    return concat_rows([rows, preludes])
+    return everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
 
 
 def one_flow_tunnel(site: Site) -> np.ndarray:

@@ -52,7 +52,7 @@ FEATURE_CODE = (
     ),
 )
 NETWORK_CODE = (
-    *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
+    *("model/*.py", "inference/*.py"),
     *(f"training/{name}.py" for name in ("batches", "fold_jobs", "loop", "loss", "stages", "trainer")),
     *("training/crowding.py", "training/screening.py"),
 )
@@ -79,13 +79,14 @@ class CrossValidation:
         last_simulated = max(label for label, _ in CLASSED.values())
         classes = LABELS[: 1 + max(one.rows["label"].max(initial=last_simulated) for one in corpus)]
         self.jobs = []  # one for each seed
-        for seed in range(recipe.training.seed, recipe.training.seed + recipe.general.seeds):
+        first = recipe.training.seed
+        for seed in range(first, first + recipe.general.seeds):
             training, general = replace(recipe.training, seed=seed), replace(recipe.general, seeds=1)
             own = replace(recipe, training=training, general=general)
-            networks = features / fingerprint(*_code(NETWORK_CODE), own)
+            networks = features / fingerprint(*_code(NETWORK_CODE), first, own)
             with writing(cache):
                 networks.mkdir(parents=True, exist_ok=True)
-            self.jobs.append(FoldJobs(features, networks, self.folds, classes, own, device))
+            self.jobs.append(FoldJobs(features, networks, self.folds, classes, first, own, device))
         watcher.stage("Describing the recordings")
         self.flows = pd.concat([self._describe(fold, features) for fold in self.folds], ignore_index=True)
         self.flows = self.flows.astype(dict.fromkeys(("trial", "publisher", "format"), "category"))
@@ -103,7 +104,7 @@ class CrossValidation:
         for fold in self.folds:
             own = [recorded for recorded in self.corpus if recorded.fold == fold]
             pools.append((f"fold{fold}", sources_of(own, self.home), budget.recorded_scenes))
-        self._run("Making scenes", [partial(jobs.make_scenes, *pool) for jobs in self.jobs for pool in pools])
+        self._run("Making scenes", [partial(self.jobs[0].make_scenes, *pool) for pool in pools])
         self._run("Training on simulated scenes", [jobs.fit_simulated for jobs in self.jobs])
         return self._by_fold("Training and scoring each fold", [jobs.score for jobs in self.jobs])
 

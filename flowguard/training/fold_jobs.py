@@ -8,16 +8,13 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from flowguard.evaluation.baselines import tree_odds
+from flowguard.evaluation.baselines import TREES, tree_odds
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from flowguard.simulation.rows import BENIGN
 from flowguard.simulation.scenes import SceneSources
 from flowguard.training import stages
-from flowguard.training.calibration import (
-    EMPHASIS,
-    UNFITTED,
-)
+from flowguard.training.calibration import EMPHASIS, UNFITTED
 from flowguard.training.crowding import crowded
 from flowguard.training.examples import Examples
 from flowguard.training.recipe import Recipe
@@ -38,11 +35,12 @@ class FoldJobs:
     networks: Path
     folds: tuple[int, ...]
     classes: tuple[str, ...]
+    scene_seed: int  # all the seeds of a run share their scenes, which cost more than the training
     recipe: Recipe
     device: torch.device
 
     def make_scenes(self, pool: str, sources: SceneSources, count: int) -> None:
-        seed = [self.recipe.training.seed, *pool.encode()]
+        seed = [self.scene_seed, *pool.encode()]
         if not self._pool(pool).exists():
             save_examples(self._pool(pool), sample_scenes(sources, seed, count, self.recipe.network.window))
 
@@ -90,7 +88,7 @@ class FoldJobs:
             )
             return stages.single_flow_odds(model, self.recorded("plain", fold), UNFITTED)
 
-        return cached_array(self.networks / f"encoder-{fold}", odds)
+        return cached_array(self.networks / f"encoder-{fold}-{fingerprint(EMPHASIS)}", odds)
 
     def trees(self, fold: int) -> np.ndarray:
         def odds() -> np.ndarray:
@@ -101,7 +99,7 @@ class FoldJobs:
             codes, judged = seen.features.values[seen.rows[drawn]], own.features.values[own.rows]
             return tree_odds(codes, seen.labels[drawn] != BENIGN, judged, seed)
 
-        return cached_array(self.networks / f"trees-{fold}", odds)
+        return cached_array(self.networks / f"trees-{fold}-{fingerprint(EMPHASIS, TREES)}", odds)
 
     def scenes(self, held_out: int | None) -> Examples:
         """The simulated ones, those made from the other folds' recordings, and those as they are."""
@@ -139,4 +137,4 @@ class FoldJobs:
         return crowded(examples, self.recipe.general.crowded_share, self.recipe.training.seed)
 
     def _pool(self, name: str) -> Path:
-        return self.features / f"{self.recipe.training.seed}-{name}.safetensors"
+        return self.features / f"{self.scene_seed}-{name}.safetensors"

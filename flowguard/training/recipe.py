@@ -79,9 +79,9 @@ class CalibrationConfig:
 
 @dataclass(frozen=True)
 class Budget:
-    simulated_scenes: Positive = 8000
-    brief_scenes: Positive = 40000
-    recorded_scenes: Positive = 800  # for each fold
+    simulated_scenes: Positive = 20_000
+    brief_scenes: Positive = 100_000
+    recorded_scenes: Positive = 2000  # for each fold
     autoencoder_steps: Positive = 300
     simulated_steps: Positive = 4000
     recorded_steps: Positive = 800
@@ -91,7 +91,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class GeneralConfig:
-    seeds: Positive = 3  # runs that the figures and thresholds are taken from
+    seeds: Positive = 3  # runs on the same scenes, that the figures and thresholds are taken from
     brief_share: Share = 0.4  # of the simulated examples: from scenes of a few flows, told by their openings
     # Of all the examples, once the recordings join in: from scenes of them, and from them as they are.
     recorded_share: Share = 0.12

@@ -94,11 +94,10 @@ def fit_on_recordings(
     trainer = Trainer(replace(recipe, network=network.config), model.preprocessing, device)
     flows = _on_flows(recipe, examples, recipe.spent.recorded_steps, recipe.general.recorded_rate)
     trainer.classify(replace(flows, seed_offset=1), SingleFlow(network))
-    if not branches:
-        return model
-    _silence_branches(network)
+    if branches:
+        _silence_branches(network)
     windows = stage_of_steps("windows", recipe, examples, recipe.spent.window_steps)
-    trainer.classify(replace(windows, seed_offset=2), network)
+    trainer.classify(replace(windows, seed_offset=2), network if branches else SingleFlow(network))
     return model
 
 

@@ -172,6 +172,13 @@ def test_neither_a_popular_name_nor_a_long_connections_pieces_make_calls(columns
     assert np.isnan(described(calling(np.arange(9) * 900.0, **columns))["calls_count_day"]).all()
 
 
+@pytest.mark.parametrize("unknown", ["src_ip", "src_bytes"])
+def test_neither_does_a_nameless_client_or_a_blocked_packet_of_unknown_size(unknown):
+    flows = table(np.arange(9) * 900.0, "10.0.0.1", "192.0.2.1", 443, (6, 0), (900, 0))
+    flows = flows.set_column(flows.column_names.index(unknown), unknown, pa.nulls(9, flows[unknown].type))
+    assert np.isnan(described(flows)["calls_count_day"]).all()
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_slices_remember_the_calls_that_the_whole_shows(seed):
     random = np.random.default_rng(seed)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from flowguard.simulation.openings import is_silent
 from flowguard.simulation.rows import BENIGN, COUNTS
 from flowguard.simulation.scenes import ATTACKS, ORDINARY, SceneSources, scene
 from flowguard.simulation.site import Site
@@ -27,3 +28,13 @@ def test_the_input_format_does_not_predict_an_attack_that_behaviour_shows():
         lost = np.array([np.isnan(rows[column]).all() for rows in scenes])
         assert lost.any()
         assert lost[attacked].mean() == pytest.approx(lost[~attacked].mean(), abs=0.1)
+
+
+def test_brief_ordinary_flows_keep_their_label_without_an_opening():
+    """Or else a flow with no opening would be an attack, as far as those scenes teach."""
+    scenes = [scene(Site(np.random.default_rng(seed)), SceneSources(brief=True)) for seed in range(300)]
+    blind = [rows for rows in scenes if len(rows) and is_silent(rows).all()]
+    ordinary, attacks = (
+        sum(test(rows["label"], BENIGN).any() for rows in blind) for test in (np.equal, np.greater)
+    )
+    assert ordinary > attacks > 0

@@ -47,6 +47,6 @@ def test_the_table_stays_small():
 
 
 def test_an_unlisted_address_service_is_told_by_its_domain():
-    names = ["api.tellmemyip.org", "geoipcheck.net", "ip-10-0-0-1.example-isp.org", "ship.org"]
+    names = ["api.tellmemyip.org", "geoipcheck.net", "ip-10-0-0-1.example-isp.org", "ship.org", "myiptv.net"]
     is_echo = look_up_names(pa.array(names)).kind == NameKind.ADDRESS_ECHO
-    assert is_echo.tolist() == [True, True, False, False]
+    assert is_echo.tolist() == [True, True, False, False, False]
