@@ -7,7 +7,7 @@ import torch
 
 from flowguard.errors import ModelError, UsageError
 
-# Eight cores judge so many in the few seconds that CUDA is likely to need to start: see docs/gpu.md.
+# About so many repay the time that CUDA needs to start: see docs/gpu.md.
 FLOWS_WORTH_CUDA = 300_000
 SCREENED_SHARE = 0.1  # of ordinary flows, about so many get past a screen
 
