@@ -5,6 +5,7 @@ import signal
 import subprocess
 import tempfile
 import time
+from functools import partial
 
 import psutil
 import pyarrow as pa
@@ -181,7 +182,10 @@ def test_stopping_the_command_stops_nfstream(tmp_path, command, stop, status):
         tmp_path / "a.csv",
     ]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with psutil.Popen([*command, *arguments], stderr=subprocess.DEVNULL, env=environment) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with psutil.Popen(
+        [*command, *arguments], stderr=subprocess.DEVNULL, env=environment, preexec_fn=heed
+    ) as process:
         while not (family := [one for one in process.children() if has_metered(one)]):
             assert process.poll() is None
             time.sleep(0.01)

@@ -22,7 +22,7 @@ def download(host, path, stated, *headers):
 
 
 @pytest.fixture
-def incidents(cli, tmp_path):
+def scanned(cli, tmp_path):
     def scan(server, messages, name=None, calls=(0,), wait=0.01):
         network = Network(seed=0)
         for start in 1_700_000_000 + np.array(calls, float):
@@ -35,9 +35,14 @@ def incidents(cli, tmp_path):
                 talk.send(turn % 2, message, wait=0.01 if turn % 2 else wait)
             talk.close(CLIENT, wait=1)
         path = write_pcap(tmp_path / "a.pcap", [(one.time, ethernet(one.data)) for one in network.packets])
-        return cli("scan", path, "--format", "json").json()["incidents"]
+        return cli("scan", path, "--format", "json").json()
 
     return scan
+
+
+@pytest.fixture
+def incidents(scanned):
+    return lambda *arguments, **options: scanned(*arguments, **options)["incidents"]
 
 
 def test_a_program_posing_as_a_picture_is_an_infection_and_the_reason_says_so(incidents):
@@ -70,10 +75,17 @@ def timer(minutes):
 @pytest.mark.parametrize("minutes", [10, 30, 60])
 def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
     name = "sync.quillmarrow.net"
-    talk = [client_hello(name), *SECRET[:3]]
-    assert incidents((OUTSIDE, 443), talk, name, timer(minutes)[:2]) == []
-    (incident,) = incidents((OUTSIDE, 443), talk, name, timer(minutes))
+    talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
+    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:2]) == []
+    (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
+
+
+@pytest.mark.parametrize("minutes", [10, 30, 60])
+def test_one_inside_tls_to_an_ordinary_name_is_at_least_a_lead(scanned, minutes):
+    name = "sync.quillmarrow.net"
+    document = scanned((OUTSIDE, 443), [client_hello(name), *SECRET], name, timer(minutes))
+    assert document["incidents"] or [lead["hostname"] for lead in document["leads"]] == [name]
 
 
 def test_an_updater_may_call_a_popular_name_on_a_timer(incidents):

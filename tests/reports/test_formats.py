@@ -81,7 +81,8 @@ def test_own_records_follow_their_schema(result):
         **{kind: document[f"{kind}s"][0] for kind in ("flow", "incident", "input")},
     }.items():
         from_protocols = set(PROTOCOL_FIELDS) if kind == "flow" else set()
-        assert set(record) == set(OWN_SCHEMA["$defs"][kind]["properties"]) | from_protocols
+        only_with_state = {"state"} if kind == "document" else set()
+        assert set(record) | only_with_state == set(OWN_SCHEMA["$defs"][kind]["properties"]) | from_protocols
     assert document["flows"] == records(result)
     assert json.loads(rendered(result, "json", incidents=True)) == document | {"flows": []}
 

@@ -52,14 +52,9 @@ def test_the_false_update(scan):
     assert [host["ip"] for host in case["infected"]] == [desk]
 
 
-def test_gh0st_is_a_case_or_else_the_first_lead(scan, tmp_path):
+def test_gh0st(scan):
     desk, server = "172.16.150.20", "58.64.132.141"
-    document = scan("stories/jack.pcap.gz")
-    if not document["cases"]:
-        assert document["leads"][0]["dst_ip"] == server
-        (tmp_path / "list").write_text(server)
-        document = scan("stories/jack.pcap.gz", "--indicators", tmp_path / "list")
-    (case,) = document["cases"]
+    (case,) = scan("stories/jack.pcap.gz")["cases"]
     assert_in_order(case, ("23:01:58", desk, server))
     assert any("held for 2.5 h" in step["text"] for step in case["steps"])
     assert (case["hosts"], case["indicators"]) == ([desk, server], [server])

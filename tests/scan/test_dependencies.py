@@ -33,7 +33,11 @@ def declared(extras):
 
 @pytest.mark.parametrize(
     ("folder", "extras"),
-    [("flowguard", ["cluster"]), ("benchmarks", ["benchmarks"]), ("tests", ["cluster", "benchmarks", "dev"])],
+    [
+        ("flowguard", ["cluster"]),
+        ("benchmarks", ["cluster", "benchmarks"]),
+        ("tests", ["cluster", "benchmarks", "dev"]),
+    ],
 )
 def test_every_import_is_declared(folder, extras):
     assert "numpy" in imported(folder)

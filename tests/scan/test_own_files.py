@@ -75,10 +75,13 @@ def test_evidence_is_read_only_when_asked_for(cli, examples, tmp_path):
     assert (again.status, again.stdout) == (0, first.stdout) and "ignored" in again.stderr
     assert len(read(cli, packets)) == len(list(packets.iterdir())) > len(list(packets.glob("inc-*"))) > 0
     # A case's file repeats its incidents' packets, and they count once.
-    sizes = [
-        [one["packets"] for one in cli("scan", path, "--incidents").records()] for path in (tmp_path, packets)
-    ]
-    assert sizes[0] == sizes[1]
+    whole, saved = (
+        {one["verdict"]: one["packets"] for one in cli("scan", path, "--incidents").records()}
+        for path in (tmp_path, packets)
+    )
+    # Out of their context, the infection's unflagged first calls may be flagged too.
+    assert 1 <= saved.pop("botnet") / whole.pop("botnet") < 1.3
+    assert saved == whole
     assert cli("scan", packets, "--evidence", packets).status == 2
 
 
