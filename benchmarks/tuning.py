@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.evaluation import figures
 from flowguard.evaluation.folds import read_corpus
 from flowguard.evaluation.recall import flagged_shares
@@ -30,6 +29,7 @@ from flowguard.training.recipe import RECIPES, override
 from flowguard.training.tuning import LEAST_FLOWS, tune
 
 NOISIEST = 5
+INFERRED = ()  # the home network, as `train` and `tune` take it by default
 
 
 def verdicts(model: Model, examples: Examples) -> np.ndarray:
@@ -37,7 +37,7 @@ def verdicts(model: Model, examples: Examples) -> np.ndarray:
 
 
 def false_alarms(model: Model, rows: np.ndarray) -> int:
-    examples = Examples.of_flows(to_table(rows), rows["label"], PRIVATE_NETWORKS, model.network.config.window)
+    examples = Examples.of_flows(to_table(rows), rows["label"], INFERRED, model.network.config.window)
     return int(np.count_nonzero(verdicts(model, examples) != BENIGN))
 
 
@@ -54,7 +54,7 @@ def main() -> None:
     arguments = parser.parse_args()
     corpus = read_corpus(arguments.recordings, ReadOptions(), Watcher())
     recipe = override(RECIPES["general"], {"general": {"seeds": 1}})
-    validation = CrossValidation(corpus, PRIVATE_NETWORKS, recipe, arguments.cache, CPU, Watcher())
+    validation = CrossValidation(corpus, INFERRED, recipe, arguments.cache, CPU, Watcher())
     models = {}
     for fold in validation.folds:
         calibration = without_fold(validation.flows, validation.logits[0], fold)
@@ -69,7 +69,7 @@ def main() -> None:
     results = []
     for before, labelled, first, second in sorted(candidates, key=lambda entry: -entry[0])[:NOISIEST]:
         model = models[labelled.fold]
-        tuned, _ = tune(model, to_table(first), [], PRIVATE_NETWORKS, None, 0, CPU, Watcher())
+        tuned, _ = tune(model, to_table(first), [], INFERRED, None, 0, CPU, Watcher())
         results.append(
             {
                 "recording": labelled.recording.path.relative_to(arguments.recordings),
