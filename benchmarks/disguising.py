@@ -248,7 +248,7 @@ def _public(words: np.ndarray) -> np.ndarray:
 def _ipv6(words: np.ndarray) -> np.ndarray:
     """Each /24 becomes a /64: the site's within one public /48, and the others' far apart."""
     address = words[:, 1] & 0xFFFFFFFF
-    subnet, is_group = address >> 8, (_first_octet(words) >= 224) | (address & 0xFF == 0xFF)
+    subnet, is_group = address >> 8, (_first_octet(words) >> 4 == 0xE) | (address & 0xFF == 0xFF)
     high = np.select(
         [address == 0, is_group, address >> 16 == 0xA9FE, _is_site(words)],
         [np.uint64(0), np.uint64(0xFF02 << 48), np.uint64(0xFE80 << 48), IPV6_SITE | subnet & 0xFFFF],

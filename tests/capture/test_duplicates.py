@@ -224,6 +224,19 @@ def test_a_taps_two_clocks(files, whole, skew):
     assert (len(replies.notices), requests.notices) == (bool(skew), [])
 
 
+@pytest.mark.parametrize("skew", [0.3, -0.3])
+def test_one_connection_sets_a_taps_clocks_among_packets_that_nothing_answers(files, skew):
+    chatter = [
+        (T0 + at / 10, udp((SERVER[0], 3702), ("239.255.255.250", 3702), bytes(at))) for at in range(60)
+    ]
+    talk = connection(T0 + 3, CLIENT, SERVER, 5)
+    requests, replies = tap(talk, skew)
+    flows, _ = read(*files(sorted(requests + framed(chatter[:1])), sorted(replies + framed(chatter[1:]))))
+    (flow,) = (flow for flow in flows if flow["protocol"] != UDP)
+    assert flow["duration"] == pytest.approx(0.303, abs=0.002)
+    assert flow["dst_gap_max"] == pytest.approx(0.3, abs=0.002) and flow["src_packets"] == 4
+
+
 def test_a_tap_whose_files_are_rotated(files, whole):
     requests, replies = tap(traffic(), -0.7)
     assert counted(files(requests[:1100], requests[1100:], replies[:25], replies[25:])) == (whole, 0)

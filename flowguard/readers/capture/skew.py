@@ -12,6 +12,7 @@ _JITTER = NANOSECONDS // 200  # between two recordings of one packet
 _QUICK_REPLY = NANOSECONDS // 10_000
 _SLOW_REPLY = NANOSECONDS // 2  # the quickest of many replies never takes so long
 _ENOUGH = 8  # packets, where fewer could agree by chance
+_FEW = 3
 _NEARLY_ALL = 0.8
 _DNS_PORT, _DNS_RESPONSE = 53, 0x8000
 _RESET_NUMBERS = 1 << 32  # apart from sequence numbers
@@ -116,9 +117,12 @@ def _skew_of_directions(first: np.ndarray, second: np.ndarray) -> int | None:
     ours, theirs = (found[~np.isin(found["way"], found["way_back"])] for found in (first, second))
     at_most, at_least = np.sort(_delays(ours, theirs)), np.sort(-_delays(theirs, ours))
     pairs = len(at_most) + len(at_least)
-    if pairs < min(_ENOUGH, len(second) / 4):  # as where rotation parts a question from its repetition
+    is_two_sided = len(at_most) and len(at_least)
+    # Rotation can part a question from its repetition, but hardly gives bounds on both sides that agree.
+    is_sure = is_two_sided and pairs >= _FEW and at_least[-1] <= at_most[0]
+    if pairs < min(_ENOUGH, len(second) / 4) and not is_sure:
         return None
-    if len(at_most) and len(at_least):
+    if is_two_sided:
         return _between(at_least, at_most)
     delays, sign = (at_most, 1) if len(at_most) else (-at_least[::-1], -1)
     quickest = int(delays[0])
