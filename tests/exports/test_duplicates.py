@@ -163,6 +163,12 @@ def test_a_saved_table_beside_its_source_or_its_copy(cli, convert, write, tmp_pa
         assert (result.status, sorted(result.pick(*FLOW))) == (0, expected)
 
 
+def test_a_log_that_names_the_service_beats_a_plain_table(convert, write):
+    table = write(one_way((0, 2, ASK, ANSWER, 6, "SAPF", 6, 1491), (0, 2, ANSWER, ASK, 6, "SAPF", 4, 949)))
+    log = write(lines(ZEEK | {"service": "http"}), "conn.log")
+    assert convert(table, log).flows == convert(log).flows
+
+
 def test_a_capture_beats_an_export_of_the_same_traffic(convert, write, examples):
     capture, elsewhere = examples / "office.pcap", write(one_way(*browsing(1)))
     result = convert(examples / "office-netflow.csv", capture, elsewhere)

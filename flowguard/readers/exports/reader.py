@@ -108,9 +108,7 @@ def _joined(
 ) -> Iterator[pa.Table]:
     """Every input is read before the first conversation is whole, so by then all is announced."""
     waiting, unaddressed = WaitingFlows(), Unaddressed()
-    tools = {
-        index: (len(one.export.dialect.columns), one.export.dialect.name) for index, one in inputs.items()
-    }
+    tools = {index: (len(one.export.columns), one.export.dialect.name) for index, one in inputs.items()}
     carried = CarriedRecords(carry, tools) if carry else None
     origins = _origins(carried.tools if carried else tools, inputs)
 
@@ -152,7 +150,7 @@ def _linked(flows: pa.Table, announcements: Announcements) -> pa.Table:
 
 def _origins(tools: dict[int, Tool], inputs: dict[int, _Input]) -> dict[int, Origin]:
     """Only records that can be merged are carried from an earlier run's inputs."""
-    detail = {name: columns for columns, name in tools.values()}
+    detail = {name: columns for columns, name in sorted(tools.values())}  # the most of each
     names = sorted(detail, key=lambda name: (detail[name], name))
     return {
         index: Origin(CAPTURE + 1 + names.index(name), index not in inputs or inputs[index].export.mergeable)
