@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,8 @@ from typing import NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STOPPING = threading.Event()  # tells other threads that such a signal has come
+_ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
+_unwinding_since = 0.0
 
 
 def unwind_on_signals() -> None:
@@ -24,8 +27,12 @@ def unwind_on_signals() -> None:
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:
+    global _unwinding_since
+    if STOPPING.is_set() and time.monotonic() - _unwinding_since < _ECHO:
+        return
     files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
     if frame is None or not any("importlib._bootstrap" in file for file in files):
+        _unwinding_since = time.monotonic()
         STOPPING.set()
         raise SystemExit(128 + number)  # the status by which shells report a signal
     # An exception inside PyTorch's import aborts the process, so send the signal again in a moment.

@@ -44,3 +44,18 @@ def test_help_shows_no_python_types(cli, name):
     text = cli(*name.split(), "--help").stdout
     assert "Show this message" in text
     assert not re.findall(r"<(?:bool|str|list)\b|\{\w+\.\.\.\}|\[\[", text)
+
+
+def test_a_signal_sent_twice_lets_the_clean_up_finish():
+    program = """
+import signal
+from flowguard.runtime.process import unwind_on_signals
+unwind_on_signals()
+try:
+    signal.raise_signal(signal.SIGTERM)
+finally:
+    signal.raise_signal(signal.SIGTERM)
+    print("cleaned")
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (143, "cleaned\n")
