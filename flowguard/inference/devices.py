@@ -7,7 +7,7 @@ import torch
 
 from flowguard.errors import ModelError, UsageError
 
-# About so many repay the time that CUDA needs to start: see docs/gpu.md.
+# So many surely repay the time that CUDA needs to start: see docs/gpu.md.
 FLOWS_WORTH_CUDA = 300_000
 SCREENED_SHARE = 0.1  # of ordinary flows, about so many get past a screen
 

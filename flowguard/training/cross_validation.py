@@ -52,7 +52,7 @@ FEATURE_CODE = (
     ),
 )
 NETWORK_CODE = (
-    *("model/*.py", "inference/*.py"),
+    *("model/*.py", "inference/*.py", "evaluation/baselines.py"),
     *(f"training/{name}.py" for name in ("batches", "fold_jobs", "loop", "loss", "stages", "trainer")),
     *("training/crowding.py", "training/screening.py"),
 )

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from flowguard.evaluation.baselines import TREES, tree_odds
+from flowguard.evaluation.baselines import tree_odds
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
 from flowguard.simulation.rows import BENIGN
@@ -99,7 +99,7 @@ class FoldJobs:
             codes, judged = seen.features.values[seen.rows[drawn]], own.features.values[own.rows]
             return tree_odds(codes, seen.labels[drawn] != BENIGN, judged, seed)
 
-        return cached_array(self.networks / f"trees-{fold}-{fingerprint(EMPHASIS, TREES)}", odds)
+        return cached_array(self.networks / f"trees-{fold}-{fingerprint(EMPHASIS)}", odds)
 
     def scenes(self, held_out: int | None) -> Examples:
         """The simulated ones, those made from the other folds' recordings, and those as they are."""
