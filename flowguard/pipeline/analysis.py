@@ -26,7 +26,7 @@ from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.nothing import why_nothing
-from flowguard.pipeline.notices import Notice
+from flowguard.pipeline.notices import Notice, nobody_home
 from flowguard.pipeline.onlooker import Batches, Onlooker
 from flowguard.pipeline.period import Period
 from flowguard.pipeline.routing import RoutedFlows, Router
@@ -120,7 +120,8 @@ def _collect(
     largest: dict[RoutedFlows, tuple[int, list[Notice]]] = {}  # of each one's largest slice
     for routed, flows, wait in started:
         seen, verdicts, scores = wait()
-        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices), key=itemgetter(0))
+        own = seen.notices + (nobody_home(flows, routed.home) if routed.model.inputs == "behaviour" else [])
+        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), own), key=itemgetter(0))
         scored = routed.input_set.namer.apply(flows)
         scored = scored.append_column("verdict", verdicts).append_column("score", [scores])
         inputs, timeline = ModelInputs(routed.model, seen.features, seen.windows), len(largest) - 1

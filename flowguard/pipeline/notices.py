@@ -1,11 +1,13 @@
 """When a clean result means less than it seems: the input is unlike the training data, or lacks fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from flowguard.addresses import Network, halves, within
 from flowguard.features.table import Features
 from flowguard.flows import numbers
 from flowguard.model.autoencoder import reconstruction_errors
@@ -21,6 +23,7 @@ UNFAMILIAR_SHARE = 0.3  # training data has 1% past the model's limit
 LEAST_FLOWS = 20  # fewer say nothing about a network
 UNFAMILIAR = "most of the traffic is unfamiliar to the model"
 NO_PAYLOAD = "without payloads, most infections and lateral movement cannot be seen"
+NO_HOME = "no host is known to be in the home network"
 TALK_PACKETS = 4  # each way: more than a probe, or an empty connection, has
 PAYLOAD_COLUMNS = (
     *("src_entropy", "dst_entropy"),
@@ -49,6 +52,14 @@ def notices(model: Model, features: Features, flows: pa.Table) -> list[Notice]:
             )
             found.append(Notice(text, UNFAMILIAR if share > 0.5 else None))
     return found
+
+
+def nobody_home(flows: pa.Table, home: Sequence[Network]) -> list[Notice]:
+    """A call home is told partly by its direction, which two strangers' traffic does not have."""
+    ends = flows["src_ip"], flows["dst_ip"]
+    if any(end.null_count == len(flows) or within(halves(end), home).any() for end in ends):
+        return []
+    return [Notice(f"{NO_HOME}, so infections may be missed; give --home-net", NO_HOME)]
 
 
 @torch.no_grad()
