@@ -24,6 +24,7 @@ from flowguard.readers.exports import values
 from flowguard.readers.inputs import Progress
 from flowguard.readers.sources import Source
 from flowguard.runtime.files import writing
+from flowguard.runtime.parallel import in_threads
 
 # Seconds since 1970 need no time zone. The end is not asked for, as 1.7.1 misprints its milliseconds.
 _TOKENS = {"start": "%tsr", "duration": "%td", "protocol": "%pr", "src_ip": "%sa", "dst_ip": "%da"}
@@ -51,8 +52,10 @@ def add_nfcapd(tables: Tables, source: Source, progress: Progress | None) -> Non
         with _running(
             nfdump, "-r", path, "-q", "-N", "-6", "-o", "fmt:" + ",".join(tokens.values())
         ) as output:
-            while block := output.read(_BLOCK_BYTES):
-                if len(records := _records(block + output.readline(), list(tokens), rate)):
+            # nfdump stalls whenever nothing reads its output, so other threads parse it.
+            blocks = iter(lambda: output.read(_BLOCK_BYTES) + output.readline(), b"")
+            for records in in_threads(lambda block: _records(block, list(tokens), rate), blocks):
+                if len(records):
                     tables.add_table(source.index, records)
                 if progress:
                     progress(0)  # which is also where a scan is stopped
