@@ -17,6 +17,7 @@ from benchmarks.inputs import HOUR, START
 from flowguard.addresses import PRIVATE_NETWORKS, from_halves, halves, to_text, within
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.protocols.ip import TCP, UDP
+from flowguard.readers.batches import with_columns
 from flowguard.readers.flow_file import save_flows
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
@@ -53,8 +54,7 @@ def _copied(real: pa.Table, flows: int) -> Batches:
         for chosen in np.split(order, range(BATCH, len(order), BATCH)):
             drawn = real.take(row[chosen])
             moved = {end: _renumbered(drawn[end], clients, subnets[chosen]) for end in ("src_ip", "dst_ip")}
-            columns = dict(zip(drawn.column_names, drawn.columns, strict=True))
-            yield pa.table(columns | moved | {"start": pa.array(times[chosen], real["start"].type)})
+            yield with_columns(drawn, moved | {"start": pa.array(times[chosen], real["start"].type)})
 
 
 def _renumbered(addresses: pa.ChunkedArray, clients: pa.Array, subnets: np.ndarray) -> pa.Array:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from flowguard import addresses
 from flowguard.flows import numbers
 from flowguard.protocols.ip import IPV4_HEADER, IPV6_HEADER, SYN
+from flowguard.readers.batches import with_columns
 
 _USUAL_SYN = 40  # bytes of TCP header and options
 
@@ -25,4 +26,4 @@ def with_probe_sizes(flows: pa.Table) -> pa.Table:
     assumed = pa.array(
         (header + _USUAL_SYN) * np.maximum(packets, 1), sizes.type, mask=~(is_attempt & is_unanswered)
     )
-    return flows.set_column(flows.column_names.index("src_bytes"), "src_bytes", pc.coalesce(sizes, assumed))
+    return with_columns(flows, {"src_bytes": pc.coalesce(sizes, assumed)})
