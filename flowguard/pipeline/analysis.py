@@ -26,7 +26,7 @@ from flowguard.model.folder import Model
 from flowguard.pipeline.cluster import score_on_cluster
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.nothing import why_nothing
-from flowguard.pipeline.notices import Notice, nobody_home
+from flowguard.pipeline.notices import Homeless, Notice
 from flowguard.pipeline.onlooker import Batches, Onlooker
 from flowguard.pipeline.period import Period
 from flowguard.pipeline.routing import RoutedFlows, Router
@@ -118,10 +118,12 @@ def _collect(
 ) -> dict[RoutedFlows, list[Notice]]:
     """Hand each slice's verdicts to the collector. Returns each timeline's notices."""
     largest: dict[RoutedFlows, tuple[int, list[Notice]]] = {}  # of each one's largest slice
+    homeless = Homeless()
     for routed, flows, wait in started:
         seen, verdicts, scores = wait()
-        own = seen.notices + (nobody_home(flows, routed.home) if routed.model.inputs == "behaviour" else [])
-        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), own), key=itemgetter(0))
+        if routed.model.inputs == "behaviour":
+            homeless.add(flows, routed.home)
+        largest[routed] = max(largest.get(routed, (0, [])), (len(flows), seen.notices), key=itemgetter(0))
         scored = routed.input_set.namer.apply(flows)
         scored = scored.append_column("verdict", verdicts).append_column("score", [scores])
         inputs, timeline = ModelInputs(routed.model, seen.features, seen.windows), len(largest) - 1
@@ -133,6 +135,7 @@ def _collect(
             collector.add(scored, inputs, timeline, routed.home)
         # Or they would be held while the next slice is described.
         del flows, wait, seen, verdicts, scores, scored, inputs
+    homeless.report_to({index: one.report for routed in largest for index, one in routed.sources.items()})
     return {routed: notices for routed, (_, notices) in largest.items()}
 
 
@@ -152,7 +155,7 @@ def _home_notices(inferred: list[str]) -> list[Notice]:
         return []
     more = f" and {len(inferred) - SHOWN_RANGES:,} more" if len(inferred) > SHOWN_RANGES else ""
     ranges = ", ".join(inferred[:SHOWN_RANGES]) + more
-    return [Notice(f"the traffic shows {ranges} to be part of the home network; if not, give --home-net")]
+    return [Notice(f"the traffic suggests that the home network includes {ranges}; if not, give --home-net")]
 
 
 def _file_notices(found: list[Notice], routed: RoutedFlows) -> list[str]:

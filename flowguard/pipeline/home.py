@@ -3,12 +3,13 @@
 A sensor sees all that its own site does, but of anyone else only what they do with that site. So a
 subnet is the site's if its hosts talk to each other, or if it talks to many unrelated networks.
 What an outsider can fake, a packet that gets no answer, never makes it home; unless it is sent to a
-group that cannot be reached from outside.
+group that cannot be reached from outside. But traffic was recorded somewhere, so if all that leaves most
+of it between strangers, the likelier side is taken.
 """
 
 import ipaddress
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ import pyarrow as pa
 
 from flowguard.addresses import PRIVATE_NETWORKS, Network, halves, is_ipv4, within
 from flowguard.flows import numbers
-from flowguard.incidents.keys import first_rows, group
+from flowguard.incidents.keys import first_rows, group, totals
 from flowguard.incidents.profiles import carried_data
 from flowguard.runtime.hashing import combine
 
@@ -25,8 +26,16 @@ MOST_LINKS = 1 << 17
 SUBNET, SITE, REGION = {4: 24, 6: 64}, {4: 16, 6: 48}, {4: 8, 6: 32}
 CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called from
 PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
-NO_HOSTS = tuple(map(ipaddress.ip_network, ("0.0.0.0/8", "224.0.0.0/3", "::/128", "ff00::/8")))
-LOCAL_GROUPS = tuple(map(ipaddress.ip_network, ("224.0.0.0/24", "239.255.0.0/16", "ff02::/16")))
+MOST_NEIGHBOURS = 16  # called subnets that are taken one by one, without those between them
+LIKELY_SHARE = 0.1  # of the links between strangers, that must point to a site for it to be taken
+NO_HOSTS, LOCAL_GROUPS, ON_EVERY_SITE = (
+    tuple(map(ipaddress.ip_network, ranges.split()))
+    for ranges in (
+        "0.0.0.0/8 224.0.0.0/4 255.255.255.255/32 ::/128 ff00::/8",
+        "224.0.0.0/24 239.255.0.0/16 255.255.255.255/32 ff02::/16",
+        "127.0.0.0/8 169.254.0.0/16 ::1/128 fe80::/10",
+    )
+)
 
 TALKED, ANSWERED, UNANSWERED = range(3)  # how far a flow got; the first is the best evidence
 
@@ -69,22 +78,39 @@ class Links:
 
     def home(self) -> tuple[Network, ...]:
         clients, servers, outcome = self._ends[:, :2], self._ends[:, 2:], self._keys >> 62
-        unicast = ~within(clients, NO_HOSTS) & ~within(servers, NO_HOSTS)
+        routed = ~within(clients, NO_HOSTS + ON_EVERY_SITE) & ~within(servers, ON_EVERY_SITE)
+        unicast, announced = routed & ~within(servers, NO_HOSTS), routed & within(servers, LOCAL_GROUPS)
         private = within(clients, PRIVATE_NETWORKS) | within(servers, PRIVATE_NETWORKS)
-        announced = ~within(clients, NO_HOSTS) & within(servers, LOCAL_GROUPS)
-        found: list[Network] = []
         # One site often has private IPv4 addresses and public IPv6 ones.
-        for version in (4, 6):
-            of_version = (is_ipv4(clients) == (version == 4)) & (is_ipv4(servers) == (version == 4))
-            own = unicast & of_version
-            answered = own & (outcome != UNANSWERED)
-            telling = answered if answered.any() else own | (announced & of_version)
-            if telling.any() and private[telling].mean() < PRIVATE_SHARE:
-                public = own & ~private
-                ends = _number(clients[public], version), _number(servers[public], version)
-                announcers = _number(clients[announced & of_version & ~private], version)
-                subnets = _own_subnets(*ends, outcome[public], version), _prefix(announcers, SUBNET[version])
-                found += _ranges(np.union1d(*subnets), version)
+        versions = {v: (is_ipv4(clients) == (v == 4)) & (is_ipv4(servers) == (v == 4)) for v in (4, 6)}
+
+        def telling(links: np.ndarray) -> np.ndarray:
+            answered = links & unicast & (outcome != UNANSWERED)
+            return answered if answered.any() else links & (unicast | announced)
+
+        def ends(links: np.ndarray, version: int) -> tuple[np.ndarray, np.ndarray]:
+            links = links & versions[version]
+            return _number(clients[links], version), _number(servers[links], version)
+
+        subnets = {version: np.empty(0, np.uint64) for version in versions}
+        for version, own in versions.items():
+            if (told := telling(own)).any() and private[told].mean() < PRIVATE_SHARE:
+                public = own & unicast & ~private
+                announcers = _prefix(ends(announced & ~private, version)[0], SUBNET[version])
+                shown = _own_subnets(*ends(public, version), outcome[public], version)
+                subnets[version] = np.union1d(shown, announcers)
+
+        known = [*PRIVATE_NETWORKS, *chain.from_iterable(_ranges(subnets[v], v) for v in versions)]
+        told = telling(routed)
+        strangers = told & ~within(clients, known) & ~within(servers, known)
+        found: list[Network] = []
+        for version, own in subnets.items():
+            if 2 * strangers.sum() > told.sum():
+                own = np.union1d(own, _likely_subnets(*ends(strangers, version), version, strangers.sum()))
+            called = _called_neighbours(own, *ends(unicast & ~private, version), version)
+            parts = [own, *called[:, None]] if len(called) <= MOST_NEIGHBOURS else [np.union1d(own, called)]
+            ranges = [one for part in parts for one in _ranges(part, version)]
+            found += ipaddress.collapse_addresses(ranges)  # type: ignore[type-var]
         return (*PRIVATE_NETWORKS, *found)
 
 
@@ -125,6 +151,24 @@ def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: 
     leads = reach[subnet] > reach[peer]
     own = (regions(calls & leads) >= CLIENT_REGIONS) | (regions(is_called & leads) >= SERVER_REGIONS)
     return subnets[own]
+
+
+def _likely_subnets(clients: np.ndarray, servers: np.ndarray, version: int, links: int) -> np.ndarray:
+    """Of each link, the end whose site deals with more sites. If neither does, the client."""
+    ends = np.concatenate([clients, servers])
+    sites = _prefix(ends, SITE[version])
+    site = group(sites)
+    peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
+    likely = np.where(peers[len(clients) :] > peers[: len(clients)], servers, clients)
+    is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * links
+    return np.unique(_prefix(likely[is_common], SUBNET[version]))
+
+
+def _called_neighbours(own: np.ndarray, clients: np.ndarray, servers: np.ndarray, version: int) -> np.ndarray:
+    """The subnets of its own site that a home host calls, answered or not. No outsider can bring that on."""
+    in_site = _prefix(clients, SITE[version]) == _prefix(servers, SITE[version])
+    called = servers[in_site & np.isin(_prefix(clients, SUBNET[version]), own)]
+    return np.setdiff1d(_prefix(called, SUBNET[version]), own)
 
 
 def _ranges(subnets: np.ndarray, version: int) -> Iterator[Network]:

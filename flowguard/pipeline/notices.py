@@ -1,6 +1,6 @@
 """When a clean result means less than it seems: the input is unlike the training data, or lacks fields."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +12,13 @@ from flowguard.features.table import Features
 from flowguard.flows import numbers
 from flowguard.model.autoencoder import reconstruction_errors
 from flowguard.model.folder import Model
+from flowguard.pipeline.home import NO_HOSTS
 from flowguard.protocols.dns_answers import DNS_PORT
 from flowguard.protocols.http_inputs import HTTP_INPUTS
 from flowguard.protocols.ip import UDP
 from flowguard.protocols.tls_inputs import TLS_INPUTS
 from flowguard.protocols.windows_inputs import RPC_INPUTS, SMB_INPUTS
+from flowguard.readers.inputs import InputReport
 
 SAMPLE = 1024  # flows
 UNFAMILIAR_SHARE = 0.3  # training data has 1% past the model's limit
@@ -54,12 +56,25 @@ def notices(model: Model, features: Features, flows: pa.Table) -> list[Notice]:
     return found
 
 
-def nobody_home(flows: pa.Table, home: Sequence[Network]) -> list[Notice]:
-    """A call home is told partly by its direction, which two strangers' traffic does not have."""
-    ends = flows["src_ip"], flows["dst_ip"]
-    if any(end.null_count == len(flows) or within(halves(end), home).any() for end in ends):
-        return []
-    return [Notice(f"{NO_HOME}, so infections may be missed; give --home-net", NO_HOME)]
+class Homeless:
+    """The inputs with no flow that has an end at home. A call home is told partly by its direction."""
+
+    def __init__(self) -> None:
+        self._with_hosts: set[int] = set()
+        self._at_home: set[int] = set()
+
+    def add(self, flows: pa.Table, home: Sequence[Network]) -> None:
+        inputs = numbers(flows, "input", 0)
+        if self._at_home.issuperset(np.flatnonzero(np.bincount(inputs)).tolist()):
+            return
+        src, dst = halves(flows["src_ip"]), halves(flows["dst_ip"])
+        self._with_hosts.update(np.unique(inputs[~within(src, NO_HOSTS) & dst.any(axis=1)]).tolist())
+        self._at_home.update(np.unique(inputs[within(src, home) | within(dst, home)]).tolist())
+
+    def report_to(self, reports: Mapping[int, InputReport]) -> None:
+        for index in (self._with_hosts - self._at_home) & reports.keys():
+            reports[index].limit(NO_HOME)
+            reports[index].notice(f"{NO_HOME}, so infections may be missed; give --home-net")
 
 
 @torch.no_grad()

@@ -56,8 +56,8 @@ def test_a_renumbered_site_has_the_same_incidents(cli, examples, tmp_path, renum
 def test_each_recording_has_its_own_home_and_the_option_overrules_it(cli, examples, tmp_path):
     paths = [renumbered(examples, tmp_path / f"{one.__name__}.csv", one) for one in (into_public, into_ipv6)]
     first, second = cli("scan", *paths, "--each", "--format", "json").json()["inputs"]
-    assert "shows 131.7.1.0/24 to" in " ".join(first["notices"])
-    assert "shows 2001:db8:5:1::/64 to" in " ".join(second["notices"])
+    assert "includes 131.7.1.0/24;" in " ".join(first["notices"])
+    assert "includes 2001:db8:5:1::/64;" in " ".join(second["notices"])
     assert "131.7.1.0/24" in cli("scan", paths[0], "--format", "html").stdout
     told = cli("scan", paths[0], "--home-net", "203.0.113.0/24", "--format", "json").json()
     assert told["settings"]["home_net"] == ["203.0.113.0/24"]
@@ -94,6 +94,37 @@ def test_a_sample_of_the_links_gives_the_same_home_in_any_order(monkeypatch):
     for rows in np.array_split(np.random.default_rng(0).permutation(len(traffic)), 9):
         links.add(traffic.take(rows))
     assert links.home() == whole
+
+
+def added(*traffic):
+    return [str(network) for network in infer_home(together(*traffic))[len(PRIVATE_NETWORKS) :]]
+
+
+def test_among_strangers_the_common_side_is_home_or_else_the_client():
+    assert added(flows(3, "botnet", "131.7.1.9", "119.23.4.5", 4444)) == ["131.7.1.0/24"]
+    assert added(flows(3, "botnet", "2001:db8::5", "2a00:1::1", 4444)) == ["2001:db8::/64"]
+    assert added(flows(3, "benign", anywhere(3, 0), "131.7.1.9", 443)) == ["131.7.1.0/24"]
+    assert added(flows(900, "dos", anywhere(900, 0), "131.7.1.9", 80, **UNANSWERED)) == ["131.7.1.0/24"]
+    assert added(flows(900, "benign", anywhere(900, 0), anywhere(900, 1), 80, **UNANSWERED)) == []
+
+
+def test_a_site_that_is_known_takes_in_no_strangers():
+    site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
+    assert added(site, flows(1, "benign", "131.7.1.9", "119.23.4.5", 443)) == []
+    assert added(site, flows(90, "scan", "2001:db8::5", "2a00:1::1", 22, **UNANSWERED)) == []
+
+
+def test_a_neighbour_is_home_if_it_is_called_but_not_if_it_calls():
+    site = flows(9, "benign", "131.7.1.9", anywhere(9, 0), 443)
+    assert added(site, flows(1, "bruteforce", "131.7.90.1", "131.7.1.9", 22)) == ["131.7.1.0/24"]
+    silent = flows(1, "benign", "131.7.1.9", "131.7.90.1", 9100, **UNANSWERED)
+    assert added(site, silent) == ["131.7.1.0/24", "131.7.90.0/24"]
+
+
+def test_loopback_and_link_local_traffic_does_not_make_a_site_private():
+    local = [flows(1, "benign", f"fe80::{host}", "fe80::99", 53) for host in range(1, 9)]
+    site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
+    assert added(site, *local, flows(1, "benign", "2001:db8::5", "2001:db8::6", 22)) == ["2001:db8::/64"]
 
 
 @pytest.mark.parametrize(("group", "inferred"), [("239.255.255.250", ["131.7.1.0/24"]), ("233.1.1.1", [])])

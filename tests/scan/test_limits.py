@@ -86,10 +86,12 @@ def test_probes_floods_and_multicast_limit_nothing(cli, tmp_path, columns, besid
     assert limits(cli, saved(tmp_path, together(table, browsing(1)) if beside_browsing else table)) == []
 
 
-def test_a_conversation_of_two_strangers_is_no_all_clear(cli, tmp_path):
-    path = saved(tmp_path, browsing(0, src_ip="132.168.0.5").slice(0, 1))
-    assert limits(cli, path) == [notices.NO_HOME]
-    assert limits(cli, path, "--home-net", "132.168.0.0/24") == []
+def test_an_input_with_no_host_at_home_is_no_all_clear(cli, tmp_path):
+    path = saved(tmp_path, browsing(0, src_ip="132.168.0.5").slice(0, 1)).rename(tmp_path / "strangers")
+    assert limits(cli, path) == []
+    assert limits(cli, path, "--home-net", "10.0.0.0/8") == [notices.NO_HOME]
+    inputs = cli("scan", path, saved(tmp_path, browsing(1)), "--format", "json").json()["inputs"]
+    assert [notices.NO_HOME in " ".join(one["notices"]) for one in inputs] == [True, False]
 
 
 def test_every_view_has_the_limit_in_its_headline(cli, tmp_path):
