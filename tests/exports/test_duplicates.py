@@ -196,3 +196,20 @@ def test_public_cases(cli, convert, write, shared_data):
         for paths in ([log], [log, write(gzip.decompress(log.read_bytes()))])
     )
     assert beside == alone != []
+
+
+@pytest.mark.parametrize("skew", [0.002, -0.3, 1])
+@pytest.mark.parametrize("replies_first", [False, True])
+def test_two_exports_of_a_direction_each_are_put_on_one_clock(convert, write, skew, replies_first):
+    records = browsing()
+    files = [write(one_way(*records[::2])), write(one_way(*later(records[1::2], skew)))]
+    result = convert(*(files[::-1] if replies_first else files))
+    plain = convert(write(one_way(*later(records, min(skew, 0)))))
+    assert sorted(result.pick(*FLOW)) == sorted(plain.pick(*FLOW))
+
+
+def test_round_trips_are_not_taken_for_a_skew(convert, write):
+    requests = browsing()[::2]
+    replies = [(start + 0.02, max(length - 0.01, 0), *rest) for start, length, *rest in browsing()[1::2]]
+    result = convert(write(one_way(*requests)), write(one_way(*replies)))
+    assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*requests, *replies))).pick(*FLOW))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA, numbers
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import PORT_PROTOCOLS, TCP
+from flowguard.readers.exports.clocks import on_one_clock
 from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
@@ -85,7 +86,7 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
         return Joined(SCHEMA.empty_table(), np.empty(0, np.int64), np.empty(0, np.int64), duplicates)
     if not kept.all():
         records, placed = records.filter(kept), placed.take(kept)
-    flows, flow_of = merge_records(records, placed, announcements)
+    flows, flow_of = merge_records(*on_one_clock(records, placed), announcements)
     return Joined(flows, record_keys(records), flow_of, duplicates)
 
 
