@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from itertools import chain, groupby
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from flowguard.addresses import PRIVATE_NETWORKS, Network, halves, is_ipv4, within
@@ -69,7 +68,7 @@ class Links:
         outcome = np.select([answered & carried_data(flows), answered], [TALKED, ANSWERED], UNANSWERED)
         ends = np.hstack([halves(flows["src_ip"]), halves(flows["dst_ip"])])
         keys = outcome.astype(np.uint64) << 62 | combine(*ends.T) >> 2
-        rows = first_rows(pd.factorize(keys)[0])
+        rows = first_rows(group(keys))
         if len(self._keys) == MOST_LINKS:
             rows = rows[keys[rows] < self._keys[-1]]
         keys, kept = np.unique(np.concatenate([self._keys, keys[rows]]), return_index=True)
