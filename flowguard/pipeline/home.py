@@ -9,7 +9,7 @@ of it between strangers, the likelier side is taken.
 
 import ipaddress
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ SUBNET, SITE, REGION = {4: 24, 6: 64}, {4: 16, 6: 48}, {4: 8, 6: 32}
 CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called from
 PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
 MOST_NEIGHBOURS = 16  # called subnets that are taken one by one, without those between them
+SWEPT_HOSTS = 16  # of one site, that a client tried without exchanging data
 LIKELY_SHARE = 0.1  # of the links between strangers, that must point to a site for it to be taken
 NO_HOSTS, LOCAL_GROUPS, ON_EVERY_SITE = (
     tuple(map(ipaddress.ip_network, ranges.split()))
@@ -80,33 +81,31 @@ class Links:
         routed = ~within(clients, NO_HOSTS + ON_EVERY_SITE) & ~within(servers, ON_EVERY_SITE)
         unicast, announced = routed & ~within(servers, NO_HOSTS), routed & within(servers, LOCAL_GROUPS)
         private = within(clients, PRIVATE_NETWORKS) | within(servers, PRIVATE_NETWORKS)
-        # One site often has private IPv4 addresses and public IPv6 ones.
-        versions = {v: (is_ipv4(clients) == (v == 4)) & (is_ipv4(servers) == (v == 4)) for v in (4, 6)}
-
-        def telling(links: np.ndarray) -> np.ndarray:
-            answered = links & unicast & (outcome != UNANSWERED)
-            return answered if answered.any() else links & (unicast | announced)
-
-        def ends(links: np.ndarray, version: int) -> tuple[np.ndarray, np.ndarray]:
-            links = links & versions[version]
-            return _number(clients[links], version), _number(servers[links], version)
-
-        subnets = {version: np.empty(0, np.uint64) for version in versions}
-        for version, own in versions.items():
-            if (told := telling(own)).any() and private[told].mean() < PRIVATE_SHARE:
-                public = own & unicast & ~private
-                announcers = _prefix(ends(announced & ~private, version)[0], SUBNET[version])
-                shown = _own_subnets(*ends(public, version), outcome[public], version)
-                subnets[version] = np.union1d(shown, announcers)
-
-        known = [*PRIVATE_NETWORKS, *chain.from_iterable(_ranges(subnets[v], v) for v in versions)]
-        told = telling(routed)
-        strangers = told & ~within(clients, known) & ~within(servers, known)
+        answered = unicast & (outcome != UNANSWERED)
+        mutual = np.isin(combine(*clients.T, *servers.T), combine(*servers.T, *clients.T))
         found: list[Network] = []
-        for version, own in subnets.items():
-            if 2 * strangers.sum() > told.sum():
-                own = np.union1d(own, _likely_subnets(*ends(strangers, version), version, strangers.sum()))
-            called = _called_neighbours(own, *ends(unicast & ~private, version), version)
+        # One site often has private IPv4 addresses and public IPv6 ones.
+        for version in (4, 6):
+            of_version = (is_ipv4(clients) == (version == 4)) & (is_ipv4(servers) == (version == 4))
+            telling = of_version & (answered if answered[of_version].any() else unicast | announced)
+            if not telling.any() or private[telling].mean() >= PRIVATE_SHARE:
+                continue
+            public = of_version & unicast & ~private
+            ends = _number(clients[public], version), _number(servers[public], version)
+            announcers = _prefix(
+                _number(clients[of_version & announced & ~private], version), SUBNET[version]
+            )
+            own = np.union1d(_own_subnets(*ends, outcome[public], version), announcers)
+
+            known = list(_ranges(own, version))
+            strangers = public & telling & ~within(clients, known) & ~within(servers, known)
+            if answered.any():  # in either version; silence is then no ground for a guess
+                strangers &= answered
+            if 2 * strangers.sum() > telling.sum():
+                own = np.union1d(own, _likely_subnets(*ends, outcome[public], strangers[public], version))
+
+            unprovoked = ~mutual[public]
+            called = _called_neighbours(own, ends[0][unprovoked], ends[1][unprovoked], version)
             parts = [own, *called[:, None]] if len(called) <= MOST_NEIGHBOURS else [np.union1d(own, called)]
             ranges = [one for part in parts for one in _ranges(part, version)]
             found += ipaddress.collapse_addresses(ranges)  # type: ignore[type-var]
@@ -152,19 +151,25 @@ def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: 
     return subnets[own]
 
 
-def _likely_subnets(clients: np.ndarray, servers: np.ndarray, version: int, links: int) -> np.ndarray:
-    """Of each link, the end whose site deals with more sites. If neither does, the client."""
-    ends = np.concatenate([clients, servers])
-    sites = _prefix(ends, SITE[version])
-    site = group(sites)
+def _likely_subnets(
+    clients: np.ndarray, servers: np.ndarray, outcome: np.ndarray, chosen: np.ndarray, version: int
+) -> np.ndarray:
+    """Of each chosen link, the end whose site deals with more sites. Else a sweep's target, or the client."""
+    probes = totals(group(clients, _prefix(servers, SITE[version])), outcome != TALKED)
+    clients, servers, is_swept = clients[chosen], servers[chosen], probes[chosen] >= SWEPT_HOSTS
+    site = group(_prefix(np.concatenate([clients, servers]), SITE[version]))
     peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
-    likely = np.where(peers[len(clients) :] > peers[: len(clients)], servers, clients)
-    is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * links
+    of_client, of_server = np.split(peers, 2)
+    likely = np.where(np.where(of_server == of_client, is_swept, of_server > of_client), servers, clients)
+    is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * len(likely)
     return np.unique(_prefix(likely[is_common], SUBNET[version]))
 
 
 def _called_neighbours(own: np.ndarray, clients: np.ndarray, servers: np.ndarray, version: int) -> np.ndarray:
-    """The subnets of its own site that a home host calls, answered or not. No outsider can bring that on."""
+    """The subnets of its own site that a home host calls, answered or not.
+
+    Give it no link whose server also called its client: an outsider can provoke an ICMP error, or a shell.
+    """
     in_site = _prefix(clients, SITE[version]) == _prefix(servers, SITE[version])
     called = servers[in_site & np.isin(_prefix(clients, SUBNET[version]), own)]
     return np.setdiff1d(_prefix(called, SUBNET[version]), own)

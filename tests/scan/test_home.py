@@ -121,6 +121,34 @@ def test_a_neighbour_is_home_if_it_is_called_but_not_if_it_calls():
     assert added(site, silent) == ["131.7.1.0/24", "131.7.90.0/24"]
 
 
+@pytest.mark.parametrize("back", [{}, UNANSWERED], ids=["a shell", "an error"])
+def test_a_neighbour_cannot_come_home_by_being_called_back(back):
+    site = flows(9, "benign", "131.7.1.9", anywhere(9, 0), 443)
+    attack = flows(1, "exploit", "131.7.90.1", "131.7.1.9", 80)
+    assert added(site, attack, flows(1, "botnet", "131.7.1.9", "131.7.90.1", 4444, **back)) == [
+        "131.7.1.0/24"
+    ]
+
+
+def test_a_private_site_keeps_its_one_ipv6_caller():
+    site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
+    assert added(site, flows(3, "botnet", "2001:db8::5", "2a00:1::1", 4444)) == ["2001:db8::/64"]
+
+
+def test_a_busy_ipv6_site_takes_in_no_ipv4_strangers():
+    site = flows(3, "benign", hosts("10.0.0.1", 3), "8.8.8.8", 53)
+    calls = [flows(1, "benign", f"2001:db8::{host}", "2a00:1::1", 443) for host in range(1, 9)]
+    assert added(site, *calls, flows(1, "benign", "131.7.1.9", "119.23.4.5", 443)) == ["2001:db8::/64"]
+
+
+@pytest.mark.parametrize("answers", [0, 2])
+def test_a_lone_scanner_is_not_taken_for_home(answers):
+    sweep = flows(200, "scan", "185.1.1.1", hosts("131.7.1.1", 200), 22, **UNANSWERED)
+    refused = [flows(1, "scan", "185.1.1.1", f"131.7.1.{201 + at}", 22, **REFUSED) for at in range(answers)]
+    assert added(sweep, *refused) == ["131.7.1.0/24"]
+    assert added(flows(200, "botnet", "185.1.1.1", "131.7.1.1", 4444, **UNANSWERED)) == ["185.1.1.0/24"]
+
+
 def test_loopback_and_link_local_traffic_does_not_make_a_site_private():
     local = [flows(1, "benign", f"fe80::{host}", "fe80::99", 53) for host in range(1, 9)]
     site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
