@@ -86,6 +86,14 @@ def test_probes_floods_and_multicast_limit_nothing(cli, tmp_path, columns, besid
     assert limits(cli, saved(tmp_path, together(table, browsing(1)) if beside_browsing else table)) == []
 
 
+def test_ipv6_probes_without_flags_are_not_taken_for_sampling(cli, tmp_path):
+    sizes = {"src_bytes": np.resize([68, 72, 80, 84], COUNT), "src_flags": None, "dst_flags": None}
+    assert (
+        limits(cli, saved(tmp_path, flows(COUNT, "benign", "fd00::5", "fd00::9", 80, **UNANSWERED | sizes)))
+        == []
+    )
+
+
 def test_an_input_with_no_host_at_home_is_no_all_clear(cli, tmp_path):
     path = saved(tmp_path, browsing(0, src_ip="132.168.0.5").slice(0, 1)).rename(tmp_path / "strangers")
     assert limits(cli, path) == []
