@@ -94,7 +94,8 @@ def compare(recording: Recording, names: list[str], model: Model, seed: int) -> 
                 scan = plain
             found = len(attack) > 0 and plain.finds(attack)
             lost = found and not scan.finds(attack, disguised.renumbering)
-            gained = 0 if scan is plain else max(len(scan.result.incidents) - len(plain.result.incidents), 0)
+            incidents = 0 if scan is plain else len(scan.result.incidents)
+            gained = incidents and max(incidents - len(plain.result.incidents), 0)
             counts = (1, len(scan.flows) != len(plain.flows), found, lost, gained)
             yield name, Counter(dict(zip(COLUMNS, map(int, counts), strict=True)))
 

@@ -15,6 +15,7 @@ from pyarrow import csv
 
 from flowguard import addresses
 from flowguard.flows import MICROSECONDS, SCHEMA, SIDES, numbers
+from flowguard.protocols.internet import in_cloud
 from flowguard.readers.capture.packets import NANOSECONDS
 from flowguard.readers.capture.reader import is_capture
 from flowguard.readers.capture.timeline import read_blocks
@@ -30,7 +31,7 @@ MIRROR_DELAY, SENSOR_DELAY = 10e-6, 0.002  # seconds
 TAP_SKEWS = (0.01, -0.01, 0.3, -0.3, 2.5, -2.5)
 IPV6_HEADER_GROWTH = 20  # bytes
 PUBLIC_BLOCKS = {10: 0x2C << 24, 172: 0x8C << 24, 192: 0x84 << 24}  # by a private address's first octet
-IPV6_SITE, IPV6_OTHERS = 0x2A0F_5C1A_7E00 << 16, 0x2400 << 48
+IPV6_SITE, IPV6_CLOUD, IPV6_OTHERS = 0x2A0F_5C1A_7E00 << 16, 0x2600_1400 << 32, 0x3000 << 48
 
 
 @dataclass(frozen=True)
@@ -246,13 +247,15 @@ def _public(words: np.ndarray) -> np.ndarray:
 
 
 def _ipv6(words: np.ndarray) -> np.ndarray:
-    """Each /24 becomes a /64: the site's within one public /48, and the others' far apart."""
+    """Each /24 becomes a /64: the site's within one public /48, a cloud's in a cloud, the rest far apart."""
     address = words[:, 1] & 0xFFFFFFFF
     subnet, is_group = address >> 8, (_first_octet(words) >> 4 == 0xE) | (address & 0xFF == 0xFF)
     high = np.select(
         [address == 0, is_group, address >> 16 == 0xA9FE, _is_site(words)],
         [np.uint64(0), np.uint64(0xFF02 << 48), np.uint64(0xFE80 << 48), IPV6_SITE | subnet & 0xFFFF],
-        IPV6_OTHERS | subnet << 24,
+        np.where(
+            in_cloud(addresses.from_halves(words)), IPV6_CLOUD | subnet << 16, IPV6_OTHERS | subnet << 24
+        ),
     )
     moved = np.stack([high, address], axis=1)
     return np.where(addresses.is_ipv4(words)[:, None], moved, words)

@@ -12,6 +12,7 @@ from examples import make_examples
 from examples.conversations import Network
 from examples.packets import ethernet, write_pcap
 from flowguard import addresses
+from flowguard.protocols.internet import in_cloud
 
 
 @pytest.fixture(scope="module", params=[(2, "capture"), (3, "export")], ids=str)
@@ -77,3 +78,10 @@ def test_a_disguise_changes_neither_flows_nor_incidents(original, scan, name):
     for account in result["inputs"]:
         assert account["records_read"] == account["records_used"] + sum(account["skipped"].values())
         assert account["error"] is None
+
+
+def test_outside_servers_keep_their_cloud_in_ipv6_space(original):
+    servers = addresses.from_text(pa.array(["52.5.245.33", "203.0.113.7", "192.168.1.9"]))
+    renumbering = DISGUISES["in IPv6 space"](original).renumbering
+    moved = addresses.from_halves(renumbering(addresses.halves(servers)))
+    assert in_cloud(moved).tolist() == in_cloud(servers).tolist() == [True, False, False]
