@@ -213,3 +213,24 @@ def test_round_trips_are_not_taken_for_a_skew(convert, write):
     replies = [(start + 0.02, max(length - 0.01, 0), *rest) for start, length, *rest in browsing()[1::2]]
     result = convert(write(one_way(*requests)), write(one_way(*replies)))
     assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*requests, *replies))).pick(*FLOW))
+
+
+def test_unanswered_records_do_not_hide_a_skew(convert, write):
+    records = browsing(5)
+    requests = [
+        *records[::2],
+        *((at, 3, f"{CLIENT}:{50000 + at}", ANSWER, 6, "S", 2, 120) for at in range(9)),
+    ]
+    replies = [
+        *records[1::2],
+        *((at, 3, ANSWER, f"{CLIENT}:{51000 + at}", 6, "AP", 2, 900) for at in range(9)),
+    ]
+    result = convert(write(one_way(*requests)), write(one_way(*later(replies, 0.3))))
+    assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*requests, *replies))).pick(*FLOW))
+
+
+def test_replies_that_cross_a_rotation_are_no_skew(convert, write):
+    first, second, crossing = browsing(), later(browsing(), 1000), later(browsing(5), 500)
+    first, second = [*first, *crossing[::2]], [*later(crossing[1::2], 1), *second]
+    result = convert(write(one_way(*first)), write(one_way(*second)))
+    assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*first, *second))).pick(*FLOW))

@@ -41,7 +41,11 @@ def _ahead(placed: Placed, inputs: np.ndarray) -> np.ndarray:
     early, late, delay = inputs[first[paired]], inputs[second[paired]], delay[paired]
 
     skew = numbered(combine(early, late, delay))
-    agreeing, sizes = np.bincount(skew)[skew], np.bincount(inputs, lasting)
+    # A conversation that went only one way says nothing, for or against.
+    two_way = (most(conversation, placed.sides & FROM_LOW) > 0) & (
+        most(conversation, placed.sides) >= FROM_HIGH
+    )
+    agreeing, sizes = np.bincount(skew)[skew], np.bincount(inputs, two_way & (length > 0))
     proven = (agreeing >= LEAST_SIGNS) & (2 * agreeing > np.minimum(sizes[early], sizes[late]))
     ahead = np.zeros(len(sizes), np.int64)
     np.maximum.at(ahead, late[proven], delay[proven])
