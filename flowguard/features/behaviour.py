@@ -1,6 +1,7 @@
 """The general model's inputs: what each flow shows, and what its hosts did around it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -8,10 +9,10 @@ import pyarrow as pa
 from flowguard.addresses import Network
 from flowguard.features import sliding
 from flowguard.features.calls import CALL_FEATURES, call_codes
-from flowguard.features.context import CONTEXT_FEATURES, context_blocks
-from flowguard.features.openings import OPENING_FEATURES, with_name_codes
+from flowguard.features.context import CONTEXT_FEATURES, write_context
+from flowguard.features.openings import OPENING_FEATURES
 from flowguard.features.table import Features
-from flowguard.features.techniques import Techniques
+from flowguard.features.techniques import Techniques, with_shared_codes
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
 from flowguard.runtime.parallel import in_threads
@@ -21,7 +22,7 @@ MARGIN = 3600  # seconds: no flow that starts further away changes a verdict, bu
 # Flows whose own features are computed at once, which keeps them in the cache. With a power of two, the
 # features of one flow would all fall on the same few cache lines.
 PART = 50_000
-THREADED_FLOWS = 1_000_000  # more are described on one thread, as each needs memory in proportion
+THREADED_FLOWS = 1_000_000  # the context of more is found on two threads, as each needs memory in proportion
 
 OWN_FEATURES = (*FLOW_FEATURES, *OPENING_FEATURES.values())
 CATALOGUE = {feature.name: feature for feature in (*OWN_FEATURES, *CONTEXT_FEATURES, *CALL_FEATURES)}
@@ -36,33 +37,29 @@ def describe(
 
     Gives the features of the flows that their windows hold, and one window per judged row.
     """
-    flows = with_name_codes(flows)
+    flows = with_shared_codes(flows)
     timeline, techniques = Timeline.of(flows), Techniques(FlowValues(flows), home)
     windows = client_windows(timeline, length)
     held = np.arange(len(flows))
     if rows is not None:
         held, windows = compact(windows[rows])
     codes = np.full((len(held), len(CATALOGUE)), MISSING, np.uint8)
-    everywhere = np.arange(len(held), dtype=np.int32)
-    threads = 0 if len(flows) <= THREADED_FLOWS else 1
 
-    def write_own(at: int) -> None:
-        part = held[at : at + PART]
-        values = FlowValues(_rows_of(flows, part))
-        own = dict(values.features(home))
+    def write_own(part: tuple[int, int]) -> None:
+        at, end = part
+        values = FlowValues(_rows_of(flows, held[at:end]))
+        own, rows = dict(values.features(home)), np.arange(len(values.flows))
         block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])
-        sliding.write_columns(block, everywhere[at : at + PART], codes, 0)
-        sliding.write_columns(values.opening.every_code(), everywhere[at : at + PART], codes, len(block))
+        sliding.write_columns(block, rows, codes[at:end], 0)
+        for place, rows, block in values.opening.blocks():
+            sliding.write_columns(block, rows, codes[at:end], len(FLOW_FEATURES) + place)
 
-    list(in_threads(write_own, range(0, len(held), PART), threads))
-    positions = np.full(len(flows), -1, np.int32)
-    positions[held] = everywhere
-    offset = len(OWN_FEATURES)
-    for block_rows, block in context_blocks(techniques, timeline, threads):
-        sliding.write_columns(block, positions[block_rows], codes, offset)
-        offset += len(block)
-        del block, block_rows
-    codes[:, offset:] = call_codes(techniques)[held]
+    # The scattered flows before the judged ones are a part of their own, so that only they are copied.
+    lead = int(windows[:, -1].min(initial=len(held)))
+    list(in_threads(write_own, pairwise(sorted({0, *range(lead, len(held), PART), len(held)}))))
+    threads = 0 if len(flows) <= THREADED_FLOWS else min(pa.cpu_count(), 2)
+    write_context(techniques, timeline, held, codes, len(OWN_FEATURES), threads)
+    codes[:, -len(CALL_FEATURES) :] = call_codes(techniques)[held]
     return from_codes(codes), windows
 
 

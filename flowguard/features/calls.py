@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 
 from flowguard.addresses import Network, halves
 from flowguard.features import sliding
-from flowguard.features.openings import with_name_codes
 from flowguard.features.techniques import Techniques
 from flowguard.features.values import FlowValues
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.runtime.hashing import combine, text_keys
+from flowguard.runtime.numbering import dense_ids
 from flowguard.scales import COUNT, MISSING, SHARE, Feature
 
 DAY, PAUSE = 86_400 * MICROSECONDS, 120 * MICROSECONDS
@@ -41,17 +41,17 @@ class DayOfCalls:
     def __init__(self) -> None:
         self.calls = np.empty(0, CALL)  # in time order
 
-    def added_to(self, flows: pa.Table, first: int, count: int, home: Sequence[Network]) -> pa.Table:
-        """A slice's flows, with their codes in a column. `count` of them are judged, from row `first`."""
-        flows, starts = with_name_codes(flows), numbers(flows, "start", 0)
+    def codes(self, flows: pa.Table, first: int, count: int, home: Sequence[Network]) -> pa.Array:
+        """CODES_COLUMN for a slice's flows. `count` of them are judged, from row `first`."""
+        starts = numbers(flows, "start", 0)
         since, until = starts[first] - OVERLAP, starts[first + count - 1]
         earlier = self.calls[self.calls["start"] < since]
-        codes, found = _described(Techniques(FlowValues(flows), home), earlier, since)
-        calls = np.concatenate([earlier, found[found["start"] <= until]])
+        begin, end = np.searchsorted(starts, since - PAUSE), first + count  # no other flow bears on a call
+        codes = np.full((len(flows), len(CALL_FEATURES)), MISSING, np.uint8)
+        codes[begin:end], found = _described(Techniques(FlowValues(flows[begin:end]), home), earlier, since)
+        calls = np.concatenate([earlier, found])
         self.calls = calls[calls["start"] >= until - DAY - OVERLAP][-MOST_CALLS:]
-        return flows.append_column(
-            CODES_COLUMN, pa.FixedSizeListArray.from_arrays(codes.ravel(), codes.shape[1])
-        )
+        return pa.FixedSizeListArray.from_arrays(codes.ravel(), codes.shape[1])
 
 
 def call_codes(techniques: Techniques) -> np.ndarray:
@@ -102,15 +102,15 @@ def _connections(values: FlowValues, rows: np.ndarray) -> np.ndarray:
 
 def _by(calls: np.ndarray, key: str) -> np.ndarray:
     """The order by that key, and then by time. Size settles ties, so the order that they came in does not."""
-    in_time = np.lexsort((calls["sent"], calls["start"])).astype(np.int32)
-    return sliding.by_group(sliding.dense_ids(np.ascontiguousarray(calls[key])), in_time)
+    in_time = np.lexsort((calls["sent"], calls["start"]))
+    return in_time[sliding.by_group(dense_ids(calls[key][in_time]))]
 
 
 def _day_before(calls: np.ndarray, key: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`_by`'s order, and in it the span of each call: those of its key in the day up to it."""
     order = _by(calls, key)
-    groups, starts = sliding.dense_ids(calls[key][order]), calls["start"][order]
-    return order, sliding.spans(groups, starts, DAY)[0], sliding.spans(groups, starts, 0)[1]
+    groups, starts, each = dense_ids(calls[key][order]), calls["start"][order], np.arange(len(order))
+    return order, sliding.spans(groups, starts, each, DAY)[0], sliding.spans(groups, starts, each, 0)[1]
 
 
 def _measured(calls: np.ndarray) -> np.ndarray:
@@ -125,5 +125,5 @@ def _measured(calls: np.ndarray) -> np.ndarray:
         sliding.mean(sliding.likeness(sent), first, last, 1),
     )
     order, first, last = _day_before(calls, "server")
-    measures[4, order] = sliding.distinct(sliding.dense_ids(calls["client"][order]), first, last, len(calls))
+    measures[4, order] = sliding.distinct(dense_ids(calls["client"][order]), first, last, len(calls))
     return np.stack([one.scale.encode(own) for one, own in zip(CALL_FEATURES, measures, strict=True)], axis=1)

@@ -1,10 +1,8 @@
 """Host context: what a flow's client, server and service did in the time around it."""
 
-from collections.abc import Iterator
 from functools import cached_property, reduce
 
 import numpy as np
-import pyarrow as pa
 
 from flowguard.addresses import halves
 from flowguard.features import sliding
@@ -13,12 +11,14 @@ from flowguard.features.techniques import TECHNIQUES, Techniques
 from flowguard.features.windows import Timeline
 from flowguard.flows import MICROSECONDS
 from flowguard.protocols.registry import PROTOCOLS
+from flowguard.runtime.numbering import dense_ids, joint_ids
 from flowguard.runtime.parallel import in_threads
 from flowguard.scales import COUNT, RATIO, SHARE, Feature, Grouping, Statistic
 
 # Seconds before and after the flow. With a window's reach, the longest stays inside an hour.
 SPANS = {"burst": 2, "minute": 60, "hour": 2700}
 SPAN_PHRASES = {"burst": "within 4 s", "minute": "within 2 min", "hour": "within 90 min"}
+WORTH_KEEPING = 0.7  # of a grouping's flows: if a short span reaches more, the rest are not taken out
 
 STATISTICS = {
     "flows": Statistic(COUNT, "{:,.0f} flows", "count"),
@@ -141,43 +141,55 @@ CONTEXT_PARTS = {  # each one's grouping and statistic
     for span, names in grouping.spans.items()
     for name in names.split()
 }
+_PLACES = {feature.name: place for place, feature in enumerate(CONTEXT_FEATURES)}
 
 
-def context_blocks(
-    techniques: Techniques, timeline: Timeline, threads: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """CONTEXT_FEATURES in order, a grouping at a time: the rows that have them, and their codes [k, rows]."""
-    keys = _Keys(techniques, timeline)
-    return in_threads(lambda grouping: _block(keys, *grouping), _GROUPINGS, threads)
+def write_context(
+    techniques: Techniques, timeline: Timeline, held: np.ndarray, codes: np.ndarray, offset: int, threads: int
+) -> None:
+    """Fill in CONTEXT_FEATURES from column `offset` on. `codes` has a row for each of the `held` flows."""
+    keys, places = _Keys(techniques, timeline), np.full(len(timeline.starts), -1, np.int32)
+    places[held] = np.arange(len(held))
+    times = timeline.starts[timeline.rows[places[timeline.rows] >= 0]]
+    if not len(times):
+        return
+    period = int(times[0]), int(times[-1])
+
+    def write(grouping: Grouping, kind: str | None) -> None:
+        reaches = {span: SPANS[span] * MICROSECONDS for span in grouping.spans}
+        rows = keys.rows(kind)
+        rows = rows[_is_near(timeline.starts[rows], period, max(reaches.values()))]
+        if not len(rows):
+            return
+        group = _Group.of(keys, grouping.by, rows)
+        for span, statistics in grouping.spans.items():
+            names, near = statistics.split(), group.near(period, reaches[span])
+            own = places[near.rows]
+            asked = np.flatnonzero(own >= 0)
+            first, last = sliding.spans(near.ids, near.starts, asked, reaches[span])
+            block = np.stack([near.statistic(name, first, last) for name in names])
+            column = offset + _PLACES[f"{grouping.name}_{names[0]}_{span}"]
+            sliding.write_columns(block, own[asked].astype(np.intp), codes, column)
+
+    list(in_threads(lambda one: write(*one), _GROUPINGS, threads, depth=len(_GROUPINGS)))
 
 
-def _block(keys: "_Keys", grouping: Grouping, kind: str | None) -> tuple[np.ndarray, np.ndarray]:
-    group = _Group(keys, reduce(sliding.joint_ids, map(keys.ids, grouping.by)), keys.rows(kind))
-    codes = np.empty(
-        (sum(len(names.split()) for names in grouping.spans.values()), len(group.rows)), np.uint8
-    )
-    unfilled = iter(codes)
-    for span, statistics in grouping.spans.items():
-        first, last = sliding.spans(group.ids, group.starts, SPANS[span] * MICROSECONDS)
-        for statistic in statistics.split():
-            next(unfilled)[:] = group.statistic(statistic, first, last)
-    return group.rows, codes
+def _is_near(starts: np.ndarray, period: tuple[int, int], reach: int) -> np.ndarray:
+    return (starts >= period[0] - reach) & (starts <= period[1] + reach)
 
 
 class _Keys:
-    """What flows are grouped and told apart by, as dense ids for every row of the table."""
+    """What flows are grouped and told apart by, as dense ids."""
 
     def __init__(self, techniques: Techniques, timeline: Timeline) -> None:
         values = techniques.values
         self.techniques, self.values, self.timeline = techniques, values, timeline
         self.clients, self.servers = timeline.clients, timeline.servers
         # Exports disagree on where an ICMP type goes, so flows without ports differ by protocol alone.
-        self.ports = sliding.dense_ids(
-            values.protocol.astype(np.int32) << 16 | values.dst_port * values.has_ports
-        )
-        self.pairs = sliding.joint_ids(self.clients, self.servers)
+        self.ports = dense_ids(values.protocol.astype(np.int32) << 16 | values.dst_port * values.has_ports)
+        self.pairs = joint_ids(self.clients, self.servers)
         high, low = halves(values.flows["dst_ip"]).T
-        self.subnets = sliding.dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
+        self.subnets = dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
 
     def rows(self, kind: str | None) -> np.ndarray:
         """The rows that have context, in time order: all, or those of one kind."""
@@ -190,28 +202,41 @@ class _Keys:
             shown[self.values.measured[kind][0]] = True
         return self.timeline.rows[shown[self.timeline.rows]]
 
-    def ids(self, name: str) -> np.ndarray:
+    def ids(self, name: str, rows: np.ndarray) -> np.ndarray:
         match name:
             case "clients" | "servers" | "ports" | "pairs" | "subnets":
-                return getattr(self, name)
+                return getattr(self, name)[rows]
             case "two_way_pairs":
-                ends = self.clients, self.servers
-                return sliding.joint_ids(np.minimum(*ends), np.maximum(*ends))
+                ends = self.clients[rows], self.servers[rows]
+                return joint_ids(np.minimum(*ends), np.maximum(*ends))
             case "src_ports":
-                return (self.values.src_port * self.values.has_ports).astype(np.int32)
+                return (self.values.src_port * self.values.has_ports)[rows].astype(np.int32)
             case "sizes":
-                return sliding.dense_ids(pa.array(self.values.bytes["src"]))
-        return sliding.dense_ids(self.values.measure(name, elsewhere=0))
+                return dense_ids(self.values.bytes["src"][rows].view(np.int32))
+        return dense_ids(self.values.measure(name, elsewhere=0)[rows])
 
 
 class _Group:
-    """The flows sorted by one grouping, and then by time."""
+    """Flows sorted by one grouping, and then by time."""
 
-    def __init__(self, keys: _Keys, groups: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(self, keys: _Keys, rows: np.ndarray, ids: np.ndarray, starts: np.ndarray) -> None:
         self.keys, self.values = keys, keys.values
-        self.rows = sliding.by_group(groups, rows)
-        self.ids = groups[self.rows]
-        self.starts = keys.timeline.starts[self.rows]
+        self.rows, self.ids, self.starts = rows, ids, starts
+
+    @classmethod
+    def of(cls, keys: _Keys, by: tuple[str, ...], rows: np.ndarray) -> "_Group":
+        """`rows` are in time order."""
+        ids = reduce(joint_ids, (keys.ids(name, rows) for name in by))
+        order = sliding.by_group(ids)
+        rows = rows[order]
+        return cls(keys, rows, ids[order], keys.timeline.starts[rows])
+
+    def near(self, period: tuple[int, int], reach: int) -> "_Group":
+        """Without the flows that are out of the period's reach, if they are enough to repay the copy."""
+        kept = np.flatnonzero(_is_near(self.starts, period, reach))
+        if len(kept) > WORTH_KEEPING * len(self.rows):
+            return self
+        return _Group(self.keys, self.rows[kept], self.ids[kept], self.starts[kept])
 
     def statistic(self, name: str, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         statistic = STATISTICS[name]
@@ -221,17 +246,19 @@ class _Group:
             case "extent":
                 values = (self.starts[last - 1] - self.starts[first]) / MICROSECONDS
             case "distinct":
-                ids = self.keys.ids(name)[self.rows]
+                ids = self.keys.ids(name, self.rows)
                 values = sliding.distinct(ids, first, last, int(ids.max(initial=0)) + 1)
             case "total":
                 shown = self.keys.techniques.shown(name)
                 if not shown.any():
                     return np.zeros(len(first), np.uint8)
-                running = np.zeros(len(first) + 1, np.int32)
+                running = np.zeros(len(self.rows) + 1, np.int32)
                 np.cumsum(shown[self.rows], dtype=np.int32, out=running[1:])
-                values = running[last] - running[first]
+                values = running.take(last) - running.take(first)
             case "mean":
-                values = sliding.mean(self._each(name).astype(np.float32), first, last, statistic.lag)
+                values = sliding.mean(
+                    self._each(name).astype(np.float32, copy=False), first, last, statistic.lag
+                )
             case _:
                 values = np.expm1(sliding.mean(np.log1p(self._each(name)), first, last, statistic.lag))
         return statistic.scale.encode(values)
@@ -241,7 +268,7 @@ class _Group:
         values, rows = self.values, self.rows
         match name:
             case "unanswered" | "unasked":
-                return values.silent("dst" if name == "unanswered" else "src")[rows]
+                return values.silent["dst" if name == "unanswered" else "src"][rows]
             case "empty":
                 return values.empty[rows]
             case "sent" | "received":

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from flowguard.addresses import Network, halves, within
+from flowguard.features.openings import with_codes
 from flowguard.features.values import FlowValues
 from flowguard.protocols.dns_answers import DNS_PORT
 from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import TCP
-from flowguard.protocols.name_inputs import NAME_KINDS
+from flowguard.protocols.name_inputs import NAME_INPUTS, NAME_KINDS
 
 TECHNIQUES = {
     "programs": "programs transferred",
@@ -29,6 +31,19 @@ TECHNIQUES = {
 NTP_PORT = 123
 _EXECUTIONS = ("rpc_service_made", "rpc_service_started", "rpc_task_made", "rpc_executed")
 _INJECTIONS = ("http_sql", "http_script", "http_shell", "http_traversal", "http_code")
+# The inputs that techniques are told by. One that is not listed is only slower.
+_SHARED = (
+    *(one.feature.name for one in NAME_INPUTS.inputs),
+    *_EXECUTIONS,
+    *_INJECTIONS,
+    *("download", "smb_program_written", "smb_admin_share", "unnamed", "dns_data"),
+    *("tls_self_signed", "http_body", "http_agent", "ssh_client", "logins_refused", "http_refused_logins"),
+)
+
+
+def with_shared_codes(flows: pa.Table) -> pa.Table:
+    """Several stages, and the slices on either side, ask for these. This computes them once."""
+    return with_codes(flows, _SHARED)
 
 
 class Techniques:
@@ -80,7 +95,7 @@ class Techniques:
         return self._outward & values.has_ports & ~is_routine & ~self._is_named(NameKind.POPULAR)
 
     def _has(self, *inputs: str) -> np.ndarray:
-        return np.logical_or.reduce([self._opening.values(name) > 0 for name in inputs])
+        return np.logical_or.reduce([*map(self._opening.has, inputs)])
 
     def _is_named(self, *kinds: NameKind) -> np.ndarray:
         return self._opening.is_any("name_kind", *map(NAME_KINDS.__getitem__, kinds))

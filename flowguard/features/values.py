@@ -82,10 +82,10 @@ class FlowValues:
     def column(self, name: str) -> np.ndarray:
         return floats(self.flows[name])
 
-    def silent(self, side: str) -> np.ndarray:
-        """1 where that side sent nothing."""
-        sent = np.fmax(self.packets[side], self.bytes[side])
-        return 1 - np.minimum(sent, 1)
+    @cached_property
+    def silent(self) -> dict[str, np.ndarray]:
+        """By side: 1 where it sent nothing."""
+        return {side: 1 - np.minimum(np.fmax(self.packets[side], self.bytes[side]), 1) for side in SIDES}
 
     @cached_property
     def empty(self) -> np.ndarray:
@@ -97,7 +97,7 @@ class FlowValues:
         for side in SIDES:
             bare &= self.bytes[side] <= BARE_PACKET_BYTES * np.nan_to_num(self.packets[side], nan=3)
         bare &= ~(self.packets["dst"] > 6)
-        return np.where(self.protocol == TCP, bare, self.silent("dst"))
+        return np.where(self.protocol == TCP, bare, self.silent["dst"])
 
     @cached_property
     def measured(self) -> dict[str, Measures]:
@@ -172,7 +172,7 @@ class FlowValues:
     def is_multicast(self) -> np.ndarray:
         high, low = halves(self.flows["dst_ip"]).T
         # Without the netmask, an unanswered datagram to x.x.x.255 is the best sign of a broadcast.
-        broadcast = (low & 0xFF == 0xFF) & (self.protocol != TCP) & (self.silent("dst") != 0)
+        broadcast = (low & 0xFF == 0xFF) & (self.protocol != TCP) & (self.silent["dst"] != 0)
         return np.where(self.ipv4, (low >> 28 & 0xF == 0xE) | broadcast, high >> 56 == 0xFF)
 
 

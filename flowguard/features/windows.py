@@ -6,9 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard.addresses import halves
 from flowguard.features import sliding
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.runtime.compiling import kernel
+from flowguard.runtime.numbering import dense_ids, joint_ids
 
 PADDING = -1
 WINDOW_REACH = 600  # seconds: a client's older flows are left out of the window
@@ -35,9 +37,16 @@ class Timeline:
         )
         order = time_order(flows)
         starts = numbers(flows, "start", 0)
-        ends = pa.chunked_array(flows["src_ip"].chunks + flows["dst_ip"].chunks, flows["src_ip"].type)
-        clients, servers = np.split(sliding.dense_ids(ends.combine_chunks()), 2)
-        return cls(order[placed.to_numpy()[order]].astype(np.int32), starts, clients, servers)
+        clients, servers = np.split(_host_ids(halves(flows["src_ip"]), halves(flows["dst_ip"])), 2)
+        return cls(order[placed.to_numpy()[order]], starts, clients, servers)
+
+
+def _host_ids(*ends: np.ndarray) -> np.ndarray:
+    high, low = (np.concatenate([words[:, half] for words in ends]) for half in range(2))
+    ids, long = dense_ids(low), np.flatnonzero(high)
+    if len(long):  # most addresses are IPv4, and have no high half
+        ids[long] = ids.max() + 1 + joint_ids(dense_ids(high[long]), ids[long])
+    return ids
 
 
 def time_order(flows: pa.Table) -> np.ndarray:
@@ -87,7 +96,7 @@ def input_order_windows(count: int, length: int) -> np.ndarray:
 def client_windows(timeline: Timeline, length: int) -> np.ndarray:
     """Each flow after its own client's latest ones, so that unrelated traffic changes nothing."""
     windows = lone_windows(len(timeline.clients), length)
-    order = sliding.by_group(timeline.clients, timeline.rows)
+    order = timeline.rows[sliding.by_group(timeline.clients[timeline.rows])]
     _fill(windows, order, timeline.clients[order], timeline.starts[order])
     return windows
 

@@ -1,13 +1,13 @@
 """Grouping rows by 64-bit keys, without a Python loop."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import numbers
 from flowguard.protocols.ip import ICMP, ICMPV6
 from flowguard.runtime.hashing import combine, scramble
+from flowguard.runtime.numbering import dense_ids
 
 _SIZES = ("duration", "dst_packets", "src_packets", "dst_bytes", "src_bytes")
 
@@ -49,7 +49,7 @@ def repeats(flows: pa.Table, in_time_order: bool) -> np.ndarray:
     """
     timed = np.asarray(flows["start"].is_valid()) & in_time_order
     # Nearly every flow is alone at its start, which is quick to see.
-    tied = np.flatnonzero(timed & (totals(pd.factorize(numbers(flows, "start", -1))[0]) > 1))
+    tied = np.flatnonzero(timed & (totals(group(numbers(flows, "start", -1))) > 1))
     names = ["start", "protocol", "src_ip", "src_port", "dst_ip", "dst_port", *_SIZES]
     alike = flows.select(names).take(tied)
     beginning = group(*beginnings(alike))
@@ -66,12 +66,14 @@ def flow_keys(flows: pa.Table) -> np.ndarray:
 
 def group(*columns: np.ndarray) -> np.ndarray:
     """Each row's group, numbered from 0 in order of first appearance."""
-    return pd.factorize(combine(*columns))[0]  # in a flood, much faster than Arrow's dictionary encoding
+    return dense_ids(combine(*columns) if len(columns) > 1 else columns[0]).astype(np.intp)
 
 
 def first_rows(groups: np.ndarray) -> np.ndarray:
     """The first row of each group, for groups numbered by `group`."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
+    highest, is_first = np.maximum.accumulate(groups), np.ones(len(groups), bool)
+    np.not_equal(highest[1:], highest[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
 
 
 def totals(groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from flowguard.addresses import Network
 from flowguard.errors import ModelError
-from flowguard.features.calls import DayOfCalls
+from flowguard.features.calls import CODES_COLUMN, DayOfCalls
 from flowguard.features.fields import field_features
+from flowguard.features.techniques import with_shared_codes
 from flowguard.flows import SCHEMA, numbers
 from flowguard.model.catalog import auto_choice, open_model
 from flowguard.model.folder import Model
@@ -45,7 +46,7 @@ class RoutedFlows:
     def slices(self, period: Period = ALWAYS) -> Iterator[Slice]:
         """They hold every flow of the period, and perhaps others."""
         if self.has_context:
-            pieces = map(self.with_calls, slices.time_slices(self.store))
+            pieces = map(self.with_calls, slices.time_slices(self.store, with_shared_codes))
             return _in_period(pieces, period) if period.is_limited else pieces
         if self.store.order is slices.BY_TIME:
             return slices.time_slices(self.store)
@@ -53,7 +54,9 @@ class RoutedFlows:
         return slices.row_slices(self.store, overlap)
 
     def with_calls(self, piece: Slice) -> Slice:
-        return replace(piece, flows=self.day.added_to(piece.flows, piece.first, piece.count, self.home))
+        flows = with_shared_codes(piece.flows)
+        codes = self.day.codes(flows, piece.first, piece.count, self.home)
+        return replace(piece, flows=flows.append_column(CODES_COLUMN, codes))
 
 
 class Router:

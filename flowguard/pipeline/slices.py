@@ -1,6 +1,6 @@
 """Slices: as many flows as are scored at once, with the flows around them that their verdicts depend on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,11 +48,14 @@ class Slice:
         return self.flows.slice(self.first, self.count)
 
 
-def time_slices(store: FlowStore) -> Iterator[Slice]:
-    """Whole hours, with MARGIN on each side."""
+def time_slices(
+    store: FlowStore, prepare: Callable[[pa.Table], pa.Table] = lambda flows: flows
+) -> Iterator[Slice]:
+    """Whole hours, with MARGIN on each side. `prepare` sees a flow once, though three slices may hold it."""
     margin = MARGIN * MICROSECONDS
     assert margin <= BY_TIME.span  # so that the blocks on either side hold all of it
-    blocks = store.drain(min(max(SLICE_HOURS * max(store.counts.values()), LEAST_ROWS), MOST_ROWS))
+    size = min(max(SLICE_HOURS * max(store.counts.values()), LEAST_ROWS), MOST_ROWS)
+    blocks = map(prepare, store.drain(size))
     flows = next(blocks)
     before = flows.slice(0, 0)
     for following in blocks:

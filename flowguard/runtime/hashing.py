@@ -12,6 +12,7 @@ import pyarrow as pa
 from flowguard.runtime.compiling import checked_part
 
 SEED = 0x9E3779B97F4A7C15
+_BLOCK = 1 << 15  # rows, which stay in the cache through a hash's many steps
 
 
 @checked_part
@@ -40,8 +41,10 @@ def placed(place: Any, byte: Any) -> Any:
 def combine(*columns: np.ndarray, seed: int = SEED) -> np.ndarray:
     """One key per row, from integer columns."""
     key = np.full(len(columns[0]), seed, np.uint64)
-    for column in columns:
-        key = mix(key, column)
+    for at in range(0, len(key), _BLOCK):
+        block = slice(at, at + _BLOCK)
+        for column in columns:
+            key[block] = mix(key[block], column[block])
     return key
 
 

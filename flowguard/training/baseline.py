@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.classes import BENIGN
-from flowguard.features.sliding import joint_ids
 from flowguard.features.windows import Timeline
 from flowguard.incidents.allow import AllowList
 from flowguard.incidents.collector import Collector
 from flowguard.incidents.incidents import Incident
 from flowguard.model.folder import Model
 from flowguard.model.verdicts import judge
+from flowguard.runtime.numbering import joint_ids
 
 SURE_ODDS = 4  # times those of the model's threshold, for a flow's score
 SURE_SHARE = 0.1  # of an incident's flows. Their mean would hide a long infection among its weaker calls.

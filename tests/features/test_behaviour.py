@@ -6,7 +6,7 @@ import pytest
 
 from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE, MARGIN, describe
-from flowguard.features.calls import DayOfCalls
+from flowguard.features.calls import CODES_COLUMN, DayOfCalls
 from flowguard.features.windows import PADDING
 from flowguard.protocols.name_shapes import NAME_MEASURES, measure_names
 from flowguard.simulation import variation
@@ -189,7 +189,8 @@ def test_slices_remember_the_calls_that_the_whole_shows(seed):
     for low, high in pairwise(np.arange(0, 66, 6) * 3600):
         kept = (seconds >= low - MARGIN) & (seconds < high + MARGIN)
         judged = np.flatnonzero((seconds[kept] >= low) & (seconds[kept] < high))
-        piece = day.added_to(flows.filter(kept), judged[0], len(judged), PRIVATE_NETWORKS)
+        piece = flows.filter(kept)
+        piece = piece.append_column(CODES_COLUMN, day.codes(piece, judged[0], len(judged), PRIVATE_NETWORKS))
         assert np.array_equal(windowed(piece, judged), whole[kept][judged])
     assert np.ptp(day.calls["start"]) < 25 * 3600e6
 
