@@ -35,8 +35,8 @@ class KeptFlows:
             "is_news", [is_news]
         )
         for at in range(0, len(flows), BATCH_ROWS):  # a flood's texts are never copied all at once
-            batch = flows.slice(at, BATCH_ROWS)
-            self._reported.append(batch if self.keep_all else batch.filter(flagged[at : at + BATCH_ROWS]))
+            batch, own = flows.slice(at, BATCH_ROWS), flagged[at : at + BATCH_ROWS]
+            self._reported.append(batch if self.keep_all or own.all() else batch.filter(own))
         if not self.keep_all:
             captured = np.asarray(flows["row"].is_null())
             self._unreported.append(flows.select(KEY_COLUMNS).filter(captured & ~flagged))

@@ -21,9 +21,10 @@ from flowguard.pipeline.probes import with_probe_sizes
 from flowguard.pipeline.routing import RoutedFlows
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.slices import Slice
-from flowguard.runtime.parallel import look_ahead, thread_pool
+from flowguard.runtime.parallel import in_threads, look_ahead, thread_pool
 
 LARGE_SLICE_BYTES = 320 << 20  # two such slices at once would take a scan past 2 GB
+JUDGED_AT_ONCE = 1 << 14  # flows, whose logits stay in the cache
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,12 @@ def slice_features(model: Model, piece: Slice, home: Sequence[Network]) -> Slice
 
 def slice_verdicts(scorer: Scorer, seen: SliceFeatures, settings: Settings, **scoring: Any) -> SliceVerdicts:
     model, logits = scorer.model, scorer.logits(seen.features, seen.windows, **scoring)
-    return seen, *judge(logits, model.classes, model.calibration, settings.sensitivity)
+
+    def judged(at: int) -> tuple[pa.DictionaryArray, np.ndarray]:
+        return judge(logits[at : at + JUDGED_AT_ONCE], model.classes, model.calibration, settings.sensitivity)
+
+    verdicts, scores = zip(*in_threads(judged, range(0, len(logits), JUDGED_AT_ONCE)), strict=True)
+    return seen, pa.concat_arrays(verdicts), np.concatenate(scores)
 
 
 def settings_for(routed: RoutedFlows, settings: Settings) -> Settings:
