@@ -1,20 +1,31 @@
 """Keeping a large scan's memory low."""
 
+import mmap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 INTERVAL = 0.5  # seconds
-LARGE_BYTES = 256 << 20  # of flows in memory; below this, reusing pages saves more than releasing them
+LARGE_BYTES = 1200 << 20  # of the process; below this, reusing pages saves more than releasing them
 
 
 def release_memory() -> None:
     """Give freed memory back to the system, which an allocator left to itself seldom does."""
+    if _resident_bytes() < LARGE_BYTES:
+        return
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()  # this is malloc, which NumPy uses too
+
+
+def _resident_bytes() -> int:
+    try:
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:  # only Linux tells. Arrow holds about a quarter of a scan's memory.
+        return 4 * pa.total_allocated_bytes()
 
 
 @contextmanager
@@ -24,8 +35,7 @@ def releasing_memory() -> Iterator[None]:
 
     def keep_releasing() -> None:
         while not done.wait(INTERVAL):
-            if pa.total_allocated_bytes() > LARGE_BYTES:
-                release_memory()
+            release_memory()
 
     thread = threading.Thread(target=keep_releasing, daemon=True)
     thread.start()
@@ -40,5 +50,10 @@ def nulls_without_memory(count: int, kind: pa.DataType) -> pa.Array:
     """As `pa.nulls`, but on fresh pages of zeros, which take no memory while nothing is written to them."""
     if pa.types.is_null(kind) or kind.num_fields or pa.types.is_dictionary(kind):
         return pa.nulls(count, kind)
-    zeros = pa.py_buffer(np.zeros(16 * (count + 1), np.uint8))  # enough for the widest column, an address
+    zeros = _zeros(16 * (count + 1))  # enough for the widest column, an address
     return pa.Array.from_buffers(kind, count, [zeros] * kind.num_buffers, count)
+
+
+@lru_cache(1)
+def _zeros(size: int) -> pa.Buffer:
+    return pa.py_buffer(memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY)).toreadonly())

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import platform
 import signal
 import sys
 import threading
@@ -16,6 +17,11 @@ from typing import NoReturn
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STOPPING = threading.Event()  # tells other threads that such a signal has come
 _ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
+_MALLOC_OPTIONS = {
+    -1: 1 << 30,  # M_TRIM_THRESHOLD: `release_memory` trims the heap when that is needed
+    -3: 32 << 20,  # M_MMAP_THRESHOLD
+    -8: 1,  # M_ARENA_MAX
+}
 _unwinding_since = 0.0
 
 
@@ -54,8 +60,16 @@ def collect_garbage_rarely() -> None:
 
 
 def share_one_allocator() -> None:
-    """Let NumPy reuse what Arrow frees, which saves 400 MB in a large scan. Call before importing pyarrow."""
+    """Let NumPy, Arrow and every thread reuse what the others free. Call before importing pyarrow.
+
+    Left alone, glibc hands freed pages back only to ask for them again, which takes a fifth of a scan.
+    """
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def write_any_text() -> None:
