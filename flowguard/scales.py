@@ -10,8 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from flowguard.runtime.compiling import kernel
-
 MISSING = 255
 
 
@@ -21,26 +19,18 @@ class Scale:
     logarithmic: bool = False
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        if self.logarithmic:  # NumPy's logarithm is several times as fast as compiled code's
-            values = np.maximum(values, 0, dtype=np.float32)
-            np.log1p(values, out=values)
-        flat = np.require(values, np.float32, ["C", "W"]).reshape(-1)
-        return _rounded(flat, np.float32(self.steps)).reshape(np.shape(values))
+        codes = np.array(values, np.float32)
+        if self.logarithmic:  # `clip` is twice as fast as `maximum`
+            np.log1p(codes.clip(0, np.inf, out=codes), out=codes)
+        codes *= self.steps
+        codes += 0.5
+        codes.clip(0, MISSING - 1, out=codes)
+        return np.fmin(codes, MISSING, out=codes).astype(np.uint8)  # only NaN is still above
 
     def codebook(self) -> np.ndarray:
         values = np.arange(MISSING + 1) / self.steps
         values[MISSING] = np.nan
         return (np.expm1(values) if self.logarithmic else values).astype(np.float32)
-
-
-@kernel
-def _rounded(values: np.ndarray, steps: np.float32) -> np.ndarray:
-    codes = np.empty(len(values), np.uint8)
-    for at in range(len(values)):
-        code = values[at] * steps + np.float32(0.5)
-        code = min(max(code, np.float32(0)), np.float32(MISSING - 1)) if code == code else np.float32(MISSING)
-        codes[at] = np.int32(code)
-    return codes
 
 
 WHOLE = Scale(1)

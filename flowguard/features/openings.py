@@ -13,7 +13,6 @@ from flowguard.protocols.inputs import Inputs, Shown
 from flowguard.protocols.name_inputs import NAME_INPUTS, SERVER_INPUTS
 from flowguard.protocols.tls_inputs import TLS_INPUTS
 from flowguard.protocols.windows_inputs import LOGON_INPUTS, RPC_INPUTS, SMB_INPUTS
-from flowguard.readers.batches import with_columns
 from flowguard.scales import MISSING
 
 INPUTS = (
@@ -33,7 +32,8 @@ def with_codes(flows: pa.Table, names: Sequence[str]) -> pa.Table:
     """With these inputs' codes in columns, so that they are not computed again."""
     if {CODES_COLUMN, _KEPT + names[0]}.isdisjoint(flows.column_names):
         values = OpeningValues(flows)
-        return with_columns(flows, {_KEPT + name: values.codes(name) for name in names})
+        for name in names:
+            flows = flows.append_column(_KEPT + name, [values.codes(name)])
     return flows
 
 

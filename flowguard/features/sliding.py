@@ -24,7 +24,10 @@ def likeness(values: np.ndarray) -> np.ndarray:
 @kernel
 def by_group(groups: np.ndarray) -> np.ndarray:
     """The order that stably sorts these dense ids."""
-    starts = np.zeros((groups.max() if len(groups) else 0) + 2, np.int32)
+    highest = 0
+    for group in groups:  # to load a kernel that calls `groups.max()`, numba would import SciPy
+        highest = max(highest, group)
+    starts = np.zeros(highest + 2, np.int32)
     for group in groups:
         starts[group + 1] += 1
     for group in range(len(starts) - 1):
