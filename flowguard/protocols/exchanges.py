@@ -15,7 +15,7 @@ from flowguard.protocols.patterns import matched_bits
 from flowguard.protocols.scanning import decimal_at
 from flowguard.protocols.texts import Texts, append_byte, append_raw
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.words import be16, be32, le16, le32, u8
+from flowguard.runtime.words import be16, be32, copy_bytes, le16, le32, u8
 
 
 class Speech(IntFlag):
@@ -38,6 +38,7 @@ _MAX_FRAMING, _MAX_BEFORE_COMPRESSED = 8, 24
 _COMPRESSED_MARKS = (0x789C, 0x1F8B)
 _BYTE_VALUES = 256
 
+_NO_COUNTS = np.zeros(_BYTE_VALUES, np.uint8)
 _IS_TEXT = np.isin(np.arange(_BYTE_VALUES), [*b"\t\n\r", *range(32, 127)])
 _LOG2 = np.log2(np.maximum(np.arange(_SAMPLE + 1), 1))
 _GROWTH = np.diff(np.arange(_SAMPLE + 1) * _LOG2)  # of n log n, when a count goes from n to n + 1
@@ -64,8 +65,7 @@ _WORDS = {
 def _randomness(opening: Opening, side: int, texts: Texts) -> tuple[float, float]:
     """Entropy, as a share of the most that so few bytes can have, and the share of text; or -1."""
     counts = texts.buffer[texts.used[0] :][:_BYTE_VALUES]  # free room, since nothing can be allocated
-    for value in range(_BYTE_VALUES):
-        counts[value] = 0
+    copy_bytes(counts, _NO_COUNTS)
     size, text, repeats = 0, 0, 0.0
     for number in range(len(opening.turns)):
         if opening.turns[number].side == side:

@@ -15,7 +15,6 @@ from flowguard.runtime.compiling import checked_kernel, checked_part, checked_vi
 from flowguard.runtime.words import prefetch
 
 _AHEAD = 16  # flows
-_BYTE = np.dtype([("value", np.uint8)])
 
 TURN = np.dtype(
     [
@@ -61,15 +60,10 @@ def turn_bytes(opening: Opening, number: int) -> np.ndarray:
 
 
 @checked_part
-def prefetch_byte(data: np.ndarray, at: int) -> None:
-    prefetch(data.view(_BYTE), at)  # it takes only records
-
-
-@checked_part
 def _prefetch_first_turns(openings: Openings, first: int) -> None:
     """A parser rejects most flows by these, and would spend most of its time waiting for them."""
     for number in range(first, min(first + 2, len(openings.turns))):
-        prefetch_byte(openings.data, openings.turns[number].at)
+        prefetch(openings.data, openings.turns[number].at)
 
 
 def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:

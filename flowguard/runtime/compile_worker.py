@@ -40,6 +40,7 @@ def remember_operators() -> None:
 
 def main() -> None:
     gc.disable()  # the process is short-lived, and the compiler's objects are many
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]  # numba would load it, to no purpose
     leave_kernels_to_this_process()
     remember_operators()
     answers = os.dup(1)

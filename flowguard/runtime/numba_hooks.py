@@ -10,10 +10,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
+from numba.np import numpy_support
 
 from flowguard.runtime.compiling import Kernel
 from flowguard.runtime.numba_cache import Cache
-from flowguard.runtime.numba_lowering import array_field
+from flowguard.runtime.numba_lowering import array_field, raise_index_error_if
 from flowguard.runtime.numba_parts import KernelCompiler
 from flowguard.runtime.numba_parts import register_part as register_part
 
@@ -46,8 +47,7 @@ def _load(size: int, order: str) -> tuple[Any, Callable[..., Any]]:
         array, at = _array_and_index(context, builder, signature, arguments)
         last = builder.sub(array("nitems"), at.type(size))
         outside = builder.or_(builder.icmp_signed("<", at, at.type(0)), builder.icmp_signed(">", at, last))
-        with cgutils.if_unlikely(builder, outside):
-            context.call_conv.return_user_exc(builder, IndexError, ("read outside the packet",))
+        raise_index_error_if(context, builder, outside)
         pointer = builder.bitcast(builder.gep(array("data"), [at]), ir.IntType(8 * size).as_pointer())
         value = builder.load(pointer, align=1)
         if size > 1 and order != sys.byteorder:
@@ -64,8 +64,8 @@ def _prefetch() -> tuple[Any, Callable[..., Any]]:
         start = cgutils.pointer_add(builder, array("data"), offset, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
-        records = signature.args[0]
-        for line in range(0, records.dtype.size * records.ndim, _CACHE_LINE):
+        items = signature.args[0]
+        for line in range(0, numpy_support.as_dtype(items.dtype).itemsize * items.ndim, _CACHE_LINE):
             address = cgutils.pointer_add(builder, start, line)
             builder.call(hint, [address, *map(cgutils.int32_t, (1, 3, 1))])  # to write, keep close, data
         return context.get_dummy_value()

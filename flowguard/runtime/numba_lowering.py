@@ -4,16 +4,42 @@ numba copies an array's whole description to the stack whenever it is indexed, s
 LLVM to undo that. Here the one-dimensional arrays that parsers work on are read in place.
 """
 
+import operator
 from collections import Counter
 from typing import Any
 
 from numba import types
-from numba.core import analysis, cgutils, compiler_machinery, ir, lowering, typed_passes
+from numba.core import analysis, callconv, cgutils, compiler_machinery, ir, lowering, typed_passes
 from numba.np import arrayobj
+
+_RARELY = [1, 2000]  # the weights of a branch's two ways
 
 
 def array_field(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
     return builder.extract_value(array, context.data_model_manager[kind].get_field_position(name))
+
+
+def raise_index_error_if(context: Any, builder: Any, is_outside: Any) -> None:
+    """All the checks of a function share one way out."""
+    function, inside = builder.function, builder.append_basic_block()
+    if not hasattr(function, "index_error"):
+        function.index_error = builder.append_basic_block()
+        with builder.goto_block(function.index_error):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+    builder.cbranch(is_outside, function.index_error, inside).set_weights(_RARELY)
+    builder.position_at_end(inside)
+
+
+def call_part(context: Any, builder: Any, description: Any, signature: Any, arguments: Any) -> Any:
+    """Nothing catches a part's error, so the part writes it straight to where its caller's would go."""
+    part = context.declare_function(builder.module, description)
+    result = cgutils.alloca_once(builder, context.call_conv.get_return_type(signature.return_type).pointee)
+    error = context.call_conv._get_excinfo_argument(builder.function)
+    packed = context.get_arg_packer(signature.args).as_arguments(builder, arguments)
+    status = builder.call(part, [result, error, *packed])
+    with cgutils.if_unlikely(builder, builder.icmp_signed("!=", status, callconv.RETCODE_OK)):
+        builder.ret(status)
+    return context.get_returned_value(builder, signature.return_type, builder.load(result))
 
 
 def _is_plain(kind: Any) -> bool:
@@ -44,6 +70,21 @@ class _Lower(lowering.Lower):
                 return self._field(array, "nitems")
         return super().lower_call(resty, expr)
 
+    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
+        """For `in`, numba would compile a function that loops over the tuple."""
+        group, kind = self.typeof(expr.lhs.name), self.typeof(expr.rhs.name)
+        is_search = op is operator.contains and isinstance(group, types.BaseTuple)
+        if not is_search or not all(isinstance(one, types.Integer) for one in (kind, *group)):
+            return super().lower_binop(resty, expr, op)
+        context, builder, found = self.context, self.builder, cgutils.false_bit
+        members = cgutils.unpack_tuple(builder, self.loadvar(expr.lhs.name))
+        for member, own in zip(members, group, strict=True):
+            signature = context.typing_context.resolve_function_type(operator.eq, (own, kind), {})
+            pair = zip((member, self.loadvar(expr.rhs.name)), (own, kind), signature.args, strict=True)
+            equal = context.get_function(operator.eq, signature)
+            found = builder.or_(found, equal(builder, [context.cast(builder, *one) for one in pair]))
+        return found
+
     def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
         kind, index_kind = self.typeof(value.name), self.typeof(index.name)
         if _is_plain(kind) and isinstance(index_kind, types.Integer):
@@ -62,8 +103,7 @@ class _Lower(lowering.Lower):
         at = self.context.cast(builder, self.loadvar(index.name), kind, types.intp)
         if kind.signed:
             at = self._from_the_end_if_negative(at, size)
-        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", at, size)):  # or still negative
-            self.context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+        raise_index_error_if(self.context, builder, builder.icmp_unsigned(">=", at, size))  # or negative
         return builder.gep(self._field(array, "data"), [at])
 
     def _slice(self, array: Any, index: Any) -> Any:

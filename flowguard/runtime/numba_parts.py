@@ -5,17 +5,21 @@ A part never runs alone, so here it stays as instructions, which each kernel opt
 """
 
 import functools
+import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core import codegen, compiler, registry, typed_passes, untyped_passes
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from flowguard.runtime.numba_lowering import CheckedLowering
+from flowguard.runtime.numba_lowering import CheckedLowering, call_part
 
 _CPU = registry.cpu_target
+_CALL = re.compile(r" call [^@\n]*@(\w+)")
 
 # These serve code that allocates: `with`, closures, expressions of arrays, and when to free each variable.
 _FOR_ALLOCATING = (
@@ -56,7 +60,33 @@ class _KernelLibrary(_Library):
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr" and not function.name.startswith("NRT_"):
                 function.linkage = "internal"
+        self._optimize()
+
+    def _optimize(self) -> None:
         super()._optimize_final_module()
+
+    def serialize_using_object_code(self) -> Any:
+        """numba would add all the instructions, and parse them at every start for the names alone."""
+        names = [one.name for one in self.get_defined_functions() if one.linkage.name == "external"]
+        listing = llvm.parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
+        return self.name, "object", (self._get_compiled_object(), listing.as_bitcode())
+
+
+class _CheckedLibrary(_KernelLibrary):
+    def _optimize(self) -> None:
+        """Parsers gain nothing from vectors, and have no references to prune, so one round is enough.
+
+        A part with one caller is inlined first. Left to itself, LLVM would optimise it again at each level.
+        """
+        module = self._final_module
+        calls = Counter(_CALL.findall(str(module)))
+        for function in module.functions:
+            if function.linkage.name == "internal" and calls[function.name] == 1:
+                function.add_function_attribute("alwaysinline")
+        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(module, builder)
 
 
 class _Compiler(compiler.Compiler):
@@ -75,7 +105,8 @@ class KernelCompiler(_Compiler):
     """For numba's `pipeline_class`."""
 
     def define_pipelines(self) -> Any:
-        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        kind = _KernelLibrary if self.state.flags.nrt else _CheckedLibrary
+        self.state.library = kind(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
         return super().define_pipelines()
 
@@ -104,6 +135,6 @@ def register_part(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         part = compiled(signature.args)
         context.add_linking_libs([part.library])
-        return context.call_internal(builder, part.fndesc, signature, arguments)
+        return call_part(context, builder, part.fndesc, signature, arguments)
 
     return kind

@@ -3,9 +3,9 @@
 import numpy as np
 
 from flowguard.protocols.ip import SYN, TCP
-from flowguard.protocols.opening import CONNECTION, TURN, Openings, prefetch_byte
+from flowguard.protocols.opening import CONNECTION, TURN, Openings
 from flowguard.runtime.compiling import checked_kernel, checked_part
-from flowguard.runtime.words import copy_bytes
+from flowguard.runtime.words import copy_bytes, prefetch
 
 # Flows that are read at once. A batch has a high fixed cost, much of it to compile patterns.
 MAX_FLOWS = 1 << 16
@@ -90,7 +90,7 @@ def _reassemble(
         connection = openings.connections[row]
         connection.first_turn = count
         for later in order[: bounds[-1]][bounds[2 * row] + _AHEAD : bounds[2 * row + 2] + _AHEAD]:
-            prefetch_byte(data, records[later].at)
+            prefetch(data, records[later].at)
         waiting = (
             order[bounds[2 * row] : bounds[2 * row + 1]],
             order[bounds[2 * row + 1] : bounds[2 * row + 2]],
