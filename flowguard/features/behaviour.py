@@ -15,6 +15,7 @@ from flowguard.features.table import Features
 from flowguard.features.techniques import Techniques, with_shared_codes
 from flowguard.features.values import FLOW_FEATURES, FlowValues
 from flowguard.features.windows import Timeline, client_windows, compact
+from flowguard.runtime.memory import release_memory
 from flowguard.runtime.parallel import in_threads
 from flowguard.scales import MISSING
 
@@ -43,16 +44,17 @@ def describe(
     held = np.arange(len(flows))
     if rows is not None:
         held, windows = compact(windows[rows])
+    release_memory(coming=len(held) * len(CATALOGUE))
     codes = np.full((len(held), len(CATALOGUE)), MISSING, np.uint8)
 
     def write_own(part: tuple[int, int]) -> None:
         at, end = part
         values = FlowValues(_rows_of(flows, held[at:end]))
-        own, rows = dict(values.features(home)), np.arange(len(values.flows))
+        own, rows = dict(values.features(home)), np.arange(end - at, dtype=np.int32)
         block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])
         sliding.write_columns(block, rows, codes[at:end], 0)
         for place, rows, block in values.opening.blocks():
-            sliding.write_columns(block, rows, codes[at:end], len(FLOW_FEATURES) + place)
+            sliding.write_columns(block, rows.astype(np.int32), codes[at:end], len(FLOW_FEATURES) + place)
 
     # The scattered flows before the judged ones are a part of their own, so that only they are copied.
     lead = int(windows[:, -1].min(initial=len(held)))

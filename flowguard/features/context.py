@@ -1,5 +1,6 @@
 """Host context: what a flow's client, server and service did in the time around it."""
 
+from bisect import bisect_left, bisect_right
 from functools import cached_property, reduce
 
 import numpy as np
@@ -157,25 +158,14 @@ def write_context(
 
     def write(grouping: Grouping, kind: str | None) -> None:
         reaches = {span: SPANS[span] * MICROSECONDS for span in grouping.spans}
-        rows = keys.rows(kind)
-        rows = rows[_is_near(timeline.starts[rows], period, max(reaches.values()))]
-        if not len(rows):
-            return
-        group = _Group.of(keys, grouping.by, rows)
-        for span, statistics in grouping.spans.items():
-            names, near = statistics.split(), group.near(period, reaches[span])
-            own = places[near.rows]
-            asked = np.flatnonzero(own >= 0)
-            first, last = sliding.spans(near.ids, near.starts, asked, reaches[span])
-            block = np.stack([near.statistic(name, first, last) for name in names])
-            column = offset + _PLACES[f"{grouping.name}_{names[0]}_{span}"]
-            sliding.write_columns(block, own[asked].astype(np.intp), codes, column)
+        group = _Group.of(keys, grouping.by, keys.rows(kind, period, max(reaches.values())))
+        for span, statistics in grouping.spans.items() if len(group.rows) else ():
+            names = statistics.split()
+            rows, block = group.near(period, reaches[span]).codes(names, reaches[span], places)
+            sliding.write_columns(block, rows, codes, offset + _PLACES[f"{grouping.name}_{names[0]}_{span}"])
+            del rows, block
 
     list(in_threads(lambda one: write(*one), _GROUPINGS, threads, depth=len(_GROUPINGS)))
-
-
-def _is_near(starts: np.ndarray, period: tuple[int, int], reach: int) -> np.ndarray:
-    return (starts >= period[0] - reach) & (starts <= period[1] + reach)
 
 
 class _Keys:
@@ -191,33 +181,37 @@ class _Keys:
         high, low = halves(values.flows["dst_ip"]).T
         self.subnets = dense_ids(np.where(values.ipv4, low >> 8, high))  # a /24, or an IPv6 /64
 
-    def rows(self, kind: str | None) -> np.ndarray:
-        """The rows that have context, in time order: all, or those of one kind."""
+    def rows(self, kind: str | None, period: tuple[int, int], reach: int) -> np.ndarray:
+        """The rows within the period's reach that have context, in time order: all, or those of one kind."""
+        timeline = self.timeline
+        time = timeline.starts.__getitem__
+        first = bisect_left(timeline.rows, period[0] - reach, key=time)
+        rows = timeline.rows[first : bisect_right(timeline.rows, period[1] + reach, key=time)]
         if kind is None:
-            return self.timeline.rows
+            return rows
         if kind == UNFAMILIAR.name:
             shown = self.techniques.unfamiliar
         else:
             shown = np.zeros(len(self.clients), bool)
             shown[self.values.measured[kind][0]] = True
-        return self.timeline.rows[shown[self.timeline.rows]]
+        return rows.compress(shown.take(rows))
 
     def ids(self, name: str, rows: np.ndarray) -> np.ndarray:
         match name:
             case "clients" | "servers" | "ports" | "pairs" | "subnets":
-                return getattr(self, name)[rows]
+                return getattr(self, name).take(rows)
             case "two_way_pairs":
-                ends = self.clients[rows], self.servers[rows]
+                ends = self.clients.take(rows), self.servers.take(rows)
                 return joint_ids(np.minimum(*ends), np.maximum(*ends))
             case "src_ports":
-                return (self.values.src_port * self.values.has_ports)[rows].astype(np.int32)
+                return (self.values.src_port * self.values.has_ports).take(rows).astype(np.int32)
             case "sizes":
-                return dense_ids(self.values.bytes["src"][rows].view(np.int32))
-        return dense_ids(self.values.measure(name, elsewhere=0)[rows])
+                return dense_ids(self.values.bytes["src"].take(rows).view(np.int32))
+        return dense_ids(self.values.measure(name, elsewhere=0).take(rows))
 
 
 class _Group:
-    """Flows sorted by one grouping, and then by time."""
+    """Flows sorted by one grouping, and then by time. `take` is a third faster than indexing."""
 
     def __init__(self, keys: _Keys, rows: np.ndarray, ids: np.ndarray, starts: np.ndarray) -> None:
         self.keys, self.values = keys, keys.values
@@ -228,17 +222,26 @@ class _Group:
         """`rows` are in time order."""
         ids = reduce(joint_ids, (keys.ids(name, rows) for name in by))
         order = sliding.by_group(ids)
-        rows = rows[order]
-        return cls(keys, rows, ids[order], keys.timeline.starts[rows])
+        rows = rows.take(order)
+        return cls(keys, rows, ids.take(order), keys.timeline.starts.take(rows))
 
     def near(self, period: tuple[int, int], reach: int) -> "_Group":
         """Without the flows that are out of the period's reach, if they are enough to repay the copy."""
-        kept = np.flatnonzero(_is_near(self.starts, period, reach))
+        kept = np.flatnonzero((self.starts >= period[0] - reach) & (self.starts <= period[1] + reach))
         if len(kept) > WORTH_KEEPING * len(self.rows):
             return self
-        return _Group(self.keys, self.rows[kept], self.ids[kept], self.starts[kept])
+        return _Group(self.keys, self.rows.take(kept), self.ids.take(kept), self.starts.take(kept))
 
-    def statistic(self, name: str, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    def codes(self, names: list[str], reach: int, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the flows that have one, and their codes of these statistics: [names, places]."""
+        own = places.take(self.rows)
+        first, last = sliding.spans(self.ids, self.starts, np.flatnonzero(own >= 0), reach)
+        own, codes = own.compress(own >= 0), np.empty((len(names), len(first)), np.uint8)
+        for at, name in enumerate(names):
+            codes[at] = self._statistic(name, first, last)
+        return own, codes
+
+    def _statistic(self, name: str, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         statistic = STATISTICS[name]
         match statistic.kind:
             case "count":
@@ -253,7 +256,7 @@ class _Group:
                 if not shown.any():
                     return np.zeros(len(first), np.uint8)
                 running = np.zeros(len(self.rows) + 1, np.int32)
-                np.cumsum(shown[self.rows], dtype=np.int32, out=running[1:])
+                np.cumsum(shown.take(self.rows), dtype=np.int32, out=running[1:])
                 values = running.take(last) - running.take(first)
             case "mean":
                 values = sliding.mean(
@@ -268,13 +271,13 @@ class _Group:
         values, rows = self.values, self.rows
         match name:
             case "unanswered" | "unasked":
-                return values.silent["dst" if name == "unanswered" else "src"][rows]
+                return values.silent["dst" if name == "unanswered" else "src"].take(rows)
             case "empty":
-                return values.empty[rows]
+                return values.empty.take(rows)
             case "sent" | "received":
-                return values.bytes["src" if name == "sent" else "dst"][rows]
+                return values.bytes["src" if name == "sent" else "dst"].take(rows)
             case "duration":
-                return values.milliseconds[rows]
+                return values.milliseconds.take(rows)
             case "gap":
                 return self.gaps
             case "steadiness":
@@ -288,13 +291,13 @@ class _Group:
             case "sent_change" | "received_change":
                 return 100 * (1 - likeness(self._each(name.removesuffix("_change"))))
             case "neighbours":
-                servers, subnets = self.keys.servers[rows], self.keys.subnets[rows]
+                servers, subnets = self.keys.servers.take(rows), self.keys.subnets.take(rows)
                 return (servers != previous(servers)) & (subnets == previous(subnets))
             case "overlap":
                 return np.maximum(np.sign(previous(self._each("duration")) - self.gaps), 0)
             case "busy":
                 return np.minimum((previous(self._each("duration")) + 1) / (self.gaps + 1), 1)
-        return values.measure(name)[rows]
+        return values.measure(name).take(rows)
 
     @cached_property
     def gaps(self) -> np.ndarray:

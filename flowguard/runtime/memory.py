@@ -9,16 +9,24 @@ from pathlib import Path
 
 import pyarrow as pa
 
-INTERVAL = 0.5  # seconds
-LARGE_BYTES = 1200 << 20  # of the process; below this, reusing pages saves more than releasing them
+INTERVAL = 0.1  # seconds
+LARGE_BYTES = 1280 << 20  # of the process; below this, reusing pages saves more than releasing them
+SLACK = 48 << 20  # bytes
+
+_most_needed = 0  # bytes that were left after a release
 
 
-def release_memory() -> None:
-    """Give freed memory back to the system, which an allocator left to itself seldom does."""
-    if _resident_bytes() < LARGE_BYTES:
+def release_memory(coming: int = 0) -> None:
+    """Give freed memory back to the system, if it would raise the peak. `coming` bytes are about to be used.
+
+    An allocator left to itself seldom does. Doing it always would only have the same pages asked for again.
+    """
+    global _most_needed
+    if _resident_bytes() + coming < max(LARGE_BYTES, _most_needed + SLACK):
         return
     pa.default_memory_pool().release_unused()
     pa.system_memory_pool().release_unused()  # this is malloc, which NumPy uses too
+    _most_needed = max(_most_needed, _resident_bytes())
 
 
 def _resident_bytes() -> int:

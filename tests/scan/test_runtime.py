@@ -1,12 +1,14 @@
-"""The look-ahead and the spill file, which every stage of a scan relies on."""
+"""The look-ahead, the spill file and the release of memory, which every stage of a scan relies on."""
 
 import itertools
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from flowguard.runtime import memory
 from flowguard.runtime.parallel import consume_in_background, in_background, in_threads, look_ahead
 from flowguard.runtime.spill import SpillFile
 
@@ -80,3 +82,23 @@ def test_tables_spilled_from_several_threads_come_back_whole(compression):
     file = SpillFile(compression)
     places = list(in_threads(file.write, tables, threads=4))
     assert list(in_threads(file.read, reversed(places), threads=4)) == tables[::-1]
+
+
+def test_memory_is_released_only_where_it_would_raise_the_peak(monkeypatch):
+    held = {}
+    monkeypatch.setattr(memory, "_most_needed", 0)
+    monkeypatch.setattr(memory, "_resident_bytes", lambda: sum(held.values()))
+    pool = SimpleNamespace(release_unused=lambda: held.pop("freed"))
+    monkeypatch.setattr(pa, "system_memory_pool", lambda: pool)
+
+    def releases(used, freed, coming=0):
+        held.update(used=used * memory.LARGE_BYTES, freed=freed * memory.LARGE_BYTES)
+        memory.release_memory(coming * memory.LARGE_BYTES)
+        return "freed" not in held
+
+    assert not releases(0.4, 0.5)
+    assert releases(0.4, 0.7)
+    assert releases(2, 0.1)
+    assert not releases(1, 1)  # no more than was once needed
+    assert releases(1, 1, coming=1)
+    assert releases(1, 1.5)
