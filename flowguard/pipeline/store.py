@@ -18,7 +18,7 @@ from flowguard.runtime.spill import SpillFile
 
 MEMORY_LIMIT = 192 << 20  # bytes held before they are spilled
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
-LARGEST_BLOCK = 400 << 20  # bytes; a larger one, such as a flood of requests, stays on disk
+LARGEST_BLOCK = 256 << 20  # bytes; a larger one, such as a flood, stays on disk
 PIECES_AT_ONCE = 4  # of such a block, that are sorted together
 MAX_OVERLAP = 3  # pieces, spilled together, that may span one key; past this they are sorted first
 
