@@ -2,10 +2,12 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from flowguard.readers.exports import conversations, grouping
 from flowguard.readers.exports.parsing import blocks
+from flowguard.readers.exports.stretches import stable_order
 from tests.exports.samples import ANSWER, ASK, CLIENT, COUNTS, ENDS, SERVER, one_way
 
 
@@ -153,3 +155,10 @@ def test_one_conversation_too_large_for_memory_loses_nothing(convert, write, mon
     monkeypatch.setattr(conversations, "RUN", 20)
     result = convert(write(one_way(*((tick / 10, 0, ASK, ANSWER, 17, 0, 1, 100) for tick in range(300)))))
     assert sum(packets for (packets,) in result.pick("src_packets")) == 300
+
+
+@pytest.mark.parametrize("spread", [0, 5, 2**50, 2**62])
+def test_the_quick_order_is_the_stable_one(spread):
+    keys = np.random.default_rng(0).choice([-1, 0, spread // 2, spread - 1], 5000)
+    assert stable_order(keys).tolist() == np.argsort(keys, kind="stable").tolist()
+    assert stable_order(keys[:0]).tolist() == []

@@ -8,7 +8,7 @@ import pyarrow as pa
 from flowguard.flows import ACTIVE_TIMEOUT, IDLE_TIMEOUT, MICROSECONDS, numbers
 from flowguard.protocols.ip import FIN, ICMP, ICMPV6, RST, SYN, TCP
 from flowguard.readers.exports.placing import BOTH_SIDES, FROM_HIGH, FROM_LOW, NO_TIME, Placed
-from flowguard.readers.exports.stretches import total
+from flowguard.readers.exports.stretches import stable_order, total
 from flowguard.readers.orientation import PORT_RANK
 from flowguard.runtime.compiling import kernel
 
@@ -27,6 +27,13 @@ class FlowGroups:
     start: np.ndarray  # of each of `order`, in microseconds
     end: np.ndarray
     conversation: np.ndarray  # of each flow
+    flow: np.ndarray  # of each of `order`
+
+    def reduced(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """Each flow's sum or maximum, of values not below zero. `reduceat` is slow on such short runs."""
+        found = np.zeros(len(self.firsts), np.int64)
+        operation.at(found, self.flow, values.astype(np.int64, copy=False))
+        return found
 
 
 def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
@@ -44,9 +51,9 @@ def group_records(records: pa.Table, placed: Placed) -> FlowGroups:
     begins, taken = scan(conversation[order], start, end, traits[order])
     if not taken.all():
         order, begins, start, end = order[taken], begins[taken], start[taken], end[taken]
-    firsts, from_high = np.flatnonzero(begins), from_high[order]
-    backwards = from_high != from_high[firsts][np.cumsum(begins) - 1]
-    return FlowGroups(order, firsts, backwards, start, end, conversation[order[firsts]])
+    firsts, flow, from_high = np.flatnonzero(begins), np.cumsum(begins) - 1, from_high[order]
+    backwards = from_high != from_high[firsts][flow]
+    return FlowGroups(order, firsts, backwards, start, end, conversation[order[firsts]], flow)
 
 
 def _connections(records: pa.Table, conversation: np.ndarray) -> np.ndarray:
@@ -72,8 +79,8 @@ def _order(records: pa.Table, conversation: np.ndarray, placed: Placed, traits: 
     With whole-second times, a reused port would otherwise put two requests before their two replies.
     """
     start, places = placed.start, np.arange(len(records))
-    by_time = np.argsort(start, kind="stable")
-    order = by_time[np.sort(conversation[by_time] << 32 | places) & 0xFFFFFFFF]
+    by_time = stable_order(start)
+    order = by_time[stable_order(conversation[by_time])]
     tied = np.append(False, (np.diff(conversation[order]) == 0) & (np.diff(start[order]) == 0))
     instant = np.maximum.accumulate(np.where(tied, 0, places))
     crowded = np.flatnonzero(tied | np.append(tied[1:], False))

@@ -13,6 +13,7 @@ from flowguard.readers.exports.ages import connection_ages
 from flowguard.readers.exports.block import Columns, Pair
 from flowguard.readers.exports.grouping import FlowGroups, group_records
 from flowguard.readers.exports.placing import Placed
+from flowguard.readers.exports.stretches import stable_order
 from flowguard.readers.orientation import orient
 
 _FROM_FIRST_RECORD = ("input", "row", "start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
@@ -44,15 +45,15 @@ def merge_records(
     flags = {name: sums[name] for name in ("src_flags", "dst_flags") if name in sums}
     outline = pa.table({name: records[name].take(first) for name in ("start", "protocol")} | flags)
     sums["connection_age"] = connection_ages(outline, follows)
-    alone = np.add.reduceat(counted, groups.firsts, dtype=np.int64) == 1
+    alone = groups.reduced(np.add, counted) == 1
     for name in records.column_names:
         if "_size_" in name or "_gap_" in name:  # the statistics of pieces say too little about the whole
             sums[name] = pc.if_else(alone, records[name].take(first), None)
 
-    as_read = np.argsort(first)
+    as_read = stable_order(first)
     places = np.empty_like(as_read)
     places[as_read] = np.arange(len(as_read))
-    flow_of[groups.order] = np.repeat(places, np.diff(groups.firsts, append=len(groups.order)))
+    flow_of[groups.order] = places[groups.flow]
     carried = [
         name for name in records.column_names if name in _FROM_FIRST_RECORD or name.startswith(FIELD_PREFIX)
     ]
@@ -73,11 +74,11 @@ def _totals(records: pa.Table, groups: FlowGroups, counted: np.ndarray, what: st
     totals = {}
     for side, own, other in (("src", src, dst), ("dst", dst, src)):
         parts = np.where(groups.backwards, other, own)
-        total, missing = np.add.reduceat(np.maximum(parts, 0), groups.firsts), None
+        total, missing = groups.reduced(np.add, np.maximum(parts, 0)), None
         if parts.min() < 0:
             # A firewall may drop a session's late packet, and log no size. The session's own bytes stand.
             is_lone = (numbers(records, "src_packets", 0)[groups.order] == 1) & (dst == 0)
-            matters = ~is_lone | np.repeat(total == 0, np.diff(groups.firsts, append=len(parts)))
+            matters = ~is_lone | (total == 0)[groups.flow]
             missing = np.logical_or.reduceat((parts < 0) & matters, groups.firsts)
         totals[f"{side}_{what}"] = pa.array(total, mask=missing)
     return totals
@@ -103,20 +104,19 @@ def _flags(records: pa.Table, groups: FlowGroups, counted: np.ndarray) -> Column
 
 
 def _duration(records: pa.Table, groups: FlowGroups, counted: np.ndarray) -> pa.Array:
-    sizes = np.diff(groups.firsts, append=len(groups.order))
-    delay = groups.start - np.repeat(groups.start[groups.firsts], sizes)
+    delay = groups.start - groups.start[groups.firsts][groups.flow]
     # On a clock of whole seconds, a reply one tick later has almost always just crossed the tick.
-    delay[(delay == MICROSECONDS) & groups.backwards & (groups.start % MICROSECONDS == 0)] = 0
+    late = np.flatnonzero((delay == MICROSECONDS) & groups.backwards)
+    delay[late[groups.start[late] % MICROSECONDS == 0]] = 0
     ends = np.where(counted, delay + groups.end - groups.start, 0)
     stated = records["duration"].is_valid().to_numpy()[groups.order] & counted
-    one_instant = np.maximum.reduceat(delay * counted, groups.firsts) == 0
-    missing = ~np.logical_or.reduceat(stated, groups.firsts) & one_instant
-    return pa.array(np.maximum.reduceat(ends, groups.firsts) / MICROSECONDS, mask=missing)
+    missing = groups.reduced(np.add, stated | (counted & (delay > 0))) == 0
+    return pa.array(groups.reduced(np.maximum, ends) / MICROSECONDS, mask=missing)
 
 
 def _protocol_columns(records: FlowRecords) -> Columns:
-    names = ["application", *(column.name for column in COLUMNS)]
-    merged = {name: records.first_stated(name) for name in names if name in records}
+    names, present = ["application", *(column.name for column in COLUMNS)], set(records.table.column_names)
+    merged = {name: records.first_stated(name) for name in names if name in present}
     by_rule: Columns = {}
     for protocol in PROTOCOLS:
         for name, values in protocol.merge(records).items() if protocol.merge else ():

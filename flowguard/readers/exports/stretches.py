@@ -8,6 +8,14 @@ def numbered(keys: np.ndarray) -> np.ndarray:
     return np.unique(keys, return_inverse=True)[1]
 
 
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """`argsort`. Sorting keys that hold their own places is several times as quick, where both fit."""
+    bits = len(keys).bit_length()
+    if not len(keys) or (int(keys.max()) - int(keys.min())) >> (63 - bits):
+        return np.argsort(keys, kind="stable")
+    return np.sort((keys - keys.min()) << bits | np.arange(len(keys))) & ((1 << bits) - 1)
+
+
 def stretches(keys: np.ndarray, start: np.ndarray, end: np.ndarray, silence: int) -> np.ndarray:
     """A number from zero that the records of one key share, until a longer silence than this."""
     by_start, by_end = np.lexsort((start, keys)), np.lexsort((end, keys))
