@@ -1,5 +1,6 @@
 """Settings of the whole process, nearly all for the command line alone. This imports nothing heavy."""
 
+import atexit
 import gc
 import io
 import os
@@ -92,10 +93,15 @@ def exit_with(status: int) -> NoReturn:
     """End with this status, which neither a late signal nor a closed pipe can then change."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        try:
-            stream.flush()
-        except OSError:  # Python flushes again as it exits, and would print the error
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    gc.freeze()  # skips the last search for garbage
+    atexit.register(_leave, int(status))  # Python calls it first, once the other threads have ended
     sys.exit(int(status))
+
+
+def _leave(status: int) -> None:
+    """Skips taking PyTorch and numba apart object by object, which is a tenth of a small scan."""
+    atexit.unregister(_leave)
+    atexit._run_exitfuncs()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)
