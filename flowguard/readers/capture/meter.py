@@ -47,7 +47,7 @@ class Meter:
         self._numbered = numbered
         self._state = np.zeros(1, STATE)
         self._state["seed"] = secrets.randbits(64)
-        self._flows, self._sides = np.zeros(SPARE_FLOWS, FLOW), np.zeros((SPARE_FLOWS, 2), SIDE)
+        self._flows, self._sides = np.empty(SPARE_FLOWS, FLOW), np.empty((SPARE_FLOWS, 2), SIDE)
         self._texts = Texts.empty(0)
         self._outbox = Outbox.empty(_OUTBOX_ENTRIES)
         self._openings = OpeningStore()
@@ -65,10 +65,14 @@ class Meter:
 
     def finish(self) -> Iterator[Finished]:
         self._deliver_announcements()
-        # Whatever takes a flood's flows needs the memory that was kept for more.
+        # Whatever takes a flood's flows needs the memory, so each batch gets its own, which goes with it.
         del self._index
-        self._resize(self._state["count"][0])
-        yield from map(self._finished, batches_of(np.flatnonzero(~self._flows["paused"])))
+        batches = []
+        for slots in reversed(batches_of(np.flatnonzero(~self._flows["paused"][: self._state["count"][0]]))):
+            batches.append(self._copied(slots))
+            self._resize(slots[0])
+        while batches:
+            yield self._finished(*batches.pop())
 
     def _sweep(self) -> Iterator[Finished]:
         self._deliver_announcements()
@@ -78,11 +82,14 @@ class Meter:
         # A replaced flow waits too, for what other flows announce soon after its start.
         over = (silence >= IDLE) | (ended & (state["clock"] - flows["start"] >= IDLE))
         ended[: state["first_open"]] = over[: state["first_open"]] = True
-        yield from map(self._finished, batches_of(np.flatnonzero(over & ~flows["paused"])))
-        resumable = may_go_on(flows["protocol"], *sides["flags"].T) & (silence < LONGEST_PAUSE)
-        flows["paused"] = False
-        flows["paused"][np.flatnonzero(over & ~ended & resumable)[-MAX_PAUSED:]] = True
-        kept = np.flatnonzero(~over | flows["paused"])
+        for slots in batches_of(np.flatnonzero(over & ~flows["paused"])):
+            yield self._finished(*self._copied(slots))
+        silent = np.flatnonzero(over & ~ended & (silence < LONGEST_PAUSE))
+        paused = np.zeros_like(over)
+        paused[silent[may_go_on(flows["protocol"][silent], *sides["flags"][silent].T)][-MAX_PAUSED:]] = True
+        flows["paused"] = paused
+        kept = np.flatnonzero(~over | paused)
+        del silence
         self._openings.keep_only(flows, sides, kept, ~over[kept])
         if len(kept) < len(flows):
             _move_to_front(self._flows, kept)
@@ -90,8 +97,11 @@ class Meter:
         del flows, sides  # views, which resizing would leave dangling
         self._make_room(len(kept))
 
-    def _finished(self, slots: np.ndarray) -> Finished:
-        flows, sides = self._flows.take(slots), self._sides.take(slots, axis=0)
+    def _copied(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The slots, with copies of their flows and sides."""
+        return slots, self._flows.take(slots), self._sides.take(slots, axis=0)
+
+    def _finished(self, slots: np.ndarray, flows: np.ndarray, sides: np.ndarray) -> Finished:
         read_openings, texts = self._openings.reader(slots, flows, sides), self._texts
         return lambda: summarise(flows, sides, texts, read_openings(), self._numbered)
 
@@ -111,26 +121,30 @@ class Meter:
         held = self._flows[:count]
         self._texts = _compacted(self._texts, held, _TEXT_PER_FLOW * capacity + TEXT_PER_PACKET)
         self._index = np.zeros(1 << (2 * len(self._flows) - 1).bit_length(), ENTRY)
-        index_flows(held, self._index)
+        index_flows(held, self._index, self._state)
         self._state[["count", "first_open"]] = (count, 0)
 
     def _resize(self, capacity: int) -> None:
         """In place, since a copy would double a flood's memory. No view of these outlives a call."""
-        self._flows.resize(capacity, refcheck=False)
-        self._sides.resize((capacity, 2), refcheck=False)
+        for records in (self._flows, self._sides):
+            records.flags.writeable = False  # or NumPy would clear the new rows, which takes their memory now
+            records.resize((capacity, *records.shape[1:]), refcheck=False)
+            records.flags.writeable = True
 
 
 def _compacted(texts: Texts, flows: np.ndarray, room: int) -> Texts:
     """A buffer of these flows' texts alone, to which their references then point."""
-    references = np.concatenate([flows[name] for name in TEXT_COLUMNS])
-    sizes = references & SIZE_MASK
-    kept, offsets = copy_ranges(texts.buffer, references >> SIZE_BITS, sizes)
-    references = np.where(sizes > 0, offsets[:-1] << SIZE_BITS | sizes, 0)
-    for name, own in zip(TEXT_COLUMNS, np.split(references, len(TEXT_COLUMNS)), strict=True):
-        flows[name] = own
-    buffer = np.empty(2 * len(kept) + room, np.uint8)
-    buffer[: len(kept)] = kept
-    return Texts(buffer, offsets[-1:].copy())
+    pieces, used = [], 0
+    for name in TEXT_COLUMNS:
+        rows = np.flatnonzero(flows[name])
+        references = flows[name][rows]
+        kept, offsets = copy_ranges(texts.buffer, references >> SIZE_BITS, references & SIZE_MASK)
+        flows[name][rows] = used + offsets[:-1] << SIZE_BITS | references & SIZE_MASK
+        pieces.append(kept)
+        used += len(kept)
+    buffer = np.empty(2 * used + room, np.uint8)
+    np.concatenate(pieces, out=buffer[:used])
+    return Texts(buffer, np.array([used], np.int64))
 
 
 def batches_of(rows: np.ndarray) -> list[np.ndarray]:
@@ -140,10 +154,9 @@ def batches_of(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _move_to_front(records: np.ndarray, rows: np.ndarray) -> None:
-    """Keep these rows, which ascend, and clear the rest."""
+    """The rows ascend."""
     raw = records.view(np.uint8).reshape(len(records), -1)  # numpy would copy records field by field
     moved = 0
     for batch in batches_of(rows):
         raw[moved : moved + len(batch)] = raw.take(batch, axis=0)
         moved += len(batch)
-    raw[moved:] = 0

@@ -26,6 +26,7 @@ from flowguard.runtime.words import prefetch
 
 IDLE, ACTIVE = IDLE_TIMEOUT * MICROSECONDS, ACTIVE_TIMEOUT * MICROSECONDS
 _AHEAD = 8  # packets
+_PORT_AT = np.uint64(48)  # an IPv4 address leaves the bits from here on free
 LONGEST_PAUSE = 86_400 * MICROSECONDS  # after which a packet no longer continues a connection
 
 _PARSED = {column.name: column for parser in PACKET_PARSERS.values() for column in parser.fills}.values()
@@ -44,7 +45,6 @@ FLOW = np.dtype(
         ("start", np.int64),
         ("end", np.int64),
         ("number", np.int64),
-        ("hash", np.uint32),
         ("input", np.int32),
         ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
         *[(f"is_{name}", np.bool_) for name in PACKET_PARSERS],
@@ -71,6 +71,7 @@ SIDE = np.dtype(
     ],
     align=True,
 )
+_NEW_FLOW, _NEW_SIDE = np.zeros(1, FLOW), np.zeros(1, SIDE)
 
 STATE = np.dtype(
     [
@@ -90,11 +91,18 @@ OPENED_BACKWARD = 1 << _BACKWARD
 
 
 @checked_part
-def _hash(packet: Any, seed: np.uint64) -> np.uint64:
-    """The same in both directions. A secret seed keeps crafted traffic from filling one bucket."""
-    src = mix(mix(mix(seed, packet.src_high), packet.src_low), packet.src_port)
-    dst = mix(mix(mix(seed, packet.dst_high), packet.dst_low), packet.dst_port)
-    return mix(src + dst, packet.protocol) >> np.uint64(32)
+def _end_hash(high: np.uint64, low: np.uint64, port: np.uint16, seed: np.uint64) -> np.uint64:
+    if high | low >> _PORT_AT:
+        return mix(mix(mix(seed, high), low), port)
+    return mix(seed, low | np.uint64(port) << _PORT_AT)
+
+
+@checked_part
+def _hash(keyed: Any, seed: np.uint64) -> np.int64:
+    """Of a packet or flow, either way round. A secret seed keeps crafted traffic from filling one bucket."""
+    src = _end_hash(keyed.src_high, keyed.src_low, keyed.src_port, seed)
+    dst = _end_hash(keyed.dst_high, keyed.dst_low, keyed.dst_port, seed)
+    return np.int64(mix(src + dst, keyed.protocol) >> np.uint64(32))
 
 
 @checked_part
@@ -197,7 +205,7 @@ def meter_packets(
     segments: Segments,
     states: np.ndarray,
 ) -> int:
-    """Meter packets until one of the stores is full, and give their count. Unused flows must be zeros."""
+    """Meter packets until one of the stores is full, and give their count."""
     state = states[0]
     for packet in packets:
         packet.hash = _hash(packet, state.seed)
@@ -226,13 +234,15 @@ def meter_packets(
                 is_open = may_go_on(packet.protocol, sides[slot, 0].flags, sides[slot, 1].flags)
                 slot, earlier = -1, slot if in_time and is_open and not packet.flags & SYN else -1
         if slot < 0:
+            flows[state.count] = _NEW_FLOW[0]
+            sides[state.count, 0] = sides[state.count, 1] = _NEW_SIDE[0]
             if earlier >= 0:
                 _continue(flows, sides, earlier, state.count, direction)
             slot, direction = state.count, _FORWARD
             index[at].hash, index[at].slot = hashed, slot + 1
             flow = flows[slot]
             copy_key(packet, flow)
-            flow.hash, flow.input, flow.number, flow.start = hashed, packet.input, state.begun, time
+            flow.input, flow.number, flow.start = packet.input, state.begun, time
             state.count += 1
             state.begun += 1
 
@@ -253,11 +263,12 @@ def meter_packets(
 
 
 @checked_kernel
-def index_flows(flows: np.ndarray, index: np.ndarray) -> None:
+def index_flows(flows: np.ndarray, index: np.ndarray, states: np.ndarray) -> None:
     for slot in range(len(flows)):
         if flows[slot].replaced:
             continue
-        at = flows[slot].hash & (len(index) - 1)
+        hashed = _hash(flows[slot], states[0].seed)
+        at = hashed & (len(index) - 1)
         while index[at].slot:
             at = (at + 1) & (len(index) - 1)
-        index[at].hash, index[at].slot = flows[slot].hash, slot + 1
+        index[at].hash, index[at].slot = hashed, slot + 1

@@ -12,11 +12,13 @@ from flowguard.readers.capture.parsing import read_openings
 from flowguard.readers.capture.reassembly import MAX_FLOWS, reassemble
 from flowguard.readers.capture.segments import MAX_SEGMENTS, SEGMENT, Segments
 from flowguard.runtime.compiling import checked_kernel
+from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import Spilled, SpillFile
 from flowguard.runtime.words import copy_bytes
 
 # When open flows fill half of either, those that are least likely to say more are read early.
 HELD_BYTES, HELD_SEGMENTS = 128 << 20, 1 << 21
+_EARLY_FLOWS = MAX_FLOWS // 3  # in a batch of those, since several are under way when memory is short
 
 
 @dataclass
@@ -66,10 +68,11 @@ class OpeningStore:
         crowded = self._crowded_out(flows, sides, slots[is_open])
         # A file is shared while any flow waits in it, and goes when none does.
         file = self._early[-1].file if self._early else SpillFile()
-        for start in range(0, len(crowded), MAX_FLOWS):
-            batch = crowded[start : start + MAX_FLOWS]
-            columns = self.reader(batch, flows.take(batch), sides.take(batch, axis=0))()
-            self._early.append(_ReadEarly(flows["number"][batch], file, file.write(columns), len(batch)))
+        batches = [crowded[start : start + _EARLY_FLOWS] for start in range(0, len(crowded), _EARLY_FLOWS)]
+        readers = (self.reader(batch, flows.take(batch), sides.take(batch, axis=0)) for batch in batches)
+        places = list(in_threads(lambda read: file.write(read()), readers))
+        for batch, place in zip(batches, places, strict=True):
+            self._early.append(_ReadEarly(flows["number"][batch], file, place, len(batch)))
         flows["segments"][crowded], rows[crowded] = MAX_SEGMENTS, -1
         _compact(self.segments, rows)
 

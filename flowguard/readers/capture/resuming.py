@@ -70,13 +70,12 @@ class ResumingMeter(Meter):
         self._had_spoken = flows["number"][flows["turns"] > 0]
         self._make_room(len(flows))
 
-    def _finished(self, slots: np.ndarray) -> Finished:
-        flows, sides = self._flows.take(slots), self._sides.take(slots, axis=0)
+    def _finished(self, slots: np.ndarray, flows: np.ndarray, sides: np.ndarray) -> Finished:
         read_openings, texts = self._reader(slots), self._texts
         return lambda: _marked(summarise(flows, sides, texts, read_openings(), False), False)
 
     def _reader(self, slots: np.ndarray) -> Finished:
-        flows, sides = self._flows.take(slots), self._sides.take(slots, axis=0)
+        _, flows, sides = self._copied(slots)
         # So that no parser takes what follows for a connection's first bytes.
         sides["flags"][np.isin(flows["number"], self._had_spoken)] &= ~np.uint16(SYN)
         read_later = self._openings.reader(slots, flows, sides)
