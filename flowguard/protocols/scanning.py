@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.protocols.texts import lower
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.words import u8
+from flowguard.runtime.words import bytes_before, u8
 
 _NEWLINE, _RETURN, _ZERO, _NINE = b"\n\r09"
 _MAX_DIGITS = 15
@@ -36,19 +36,24 @@ def has_at(data: np.ndarray, at: int, wanted: np.ndarray) -> bool:
 @checked_part
 def find(data: np.ndarray, start: int, wanted: np.ndarray) -> int:
     """Where the bytes next stand, or -1."""
-    for at in range(max(start, 0), len(data) - len(wanted) + 1):
+    at = max(start, 0)
+    while at + len(wanted) <= len(data):
+        at += bytes_before(data[at:], u8(wanted, 0))
         if has_at(data, at, wanted):
             return at
+        at += 1
     return -1
 
 
 @checked_part
 def which_word(data: np.ndarray, at: int, words: np.ndarray) -> int:
     """The place in a `word_list` of the first word that stands at `at`, in any case; or -1."""
-    number = place = 0
+    if not 0 <= at < len(data):
+        return -1
+    number, place, first = 0, 0, lower(u8(data, at))
     while place < len(words):
-        size, matched = u8(words, place), 0
-        if at >= 0 and at + size <= len(data):
+        size, matched = u8(words, place), 1
+        if u8(words, place + 1) == first and at + size <= len(data):
             while matched < size and lower(u8(data, at + matched)) == u8(words, place + 1 + matched):
                 matched += 1
             if matched == size:
@@ -60,10 +65,10 @@ def which_word(data: np.ndarray, at: int, words: np.ndarray) -> int:
 @checked_part
 def line_at(data: np.ndarray, start: int) -> tuple[int, int]:
     """Where the line's text ends, and where the next line starts: -1 if this one is cut short."""
-    for at in range(start, len(data)):
-        if u8(data, at) == _NEWLINE:
-            return at - (at > start and u8(data, at - 1) == _RETURN), at + 1
-    return len(data), -1
+    at = start + bytes_before(data[start:], _NEWLINE)
+    if at >= len(data):
+        return len(data), -1
+    return at - (at > start and u8(data, at - 1) == _RETURN), at + 1
 
 
 @checked_part

@@ -70,11 +70,19 @@ def append_printable(texts: Texts, text: int, byte: int) -> int:
 
 
 @checked_part
-def append_text(texts: Texts, text: int, data: np.ndarray) -> int:
-    """A stretch of a packet, which the caller has cut to its field's limit."""
+def _append_escaping(texts: Texts, text: int, data: np.ndarray) -> int:
     for at in range(len(data)):
         text = append_printable(texts, text, u8(data, at))
     return text
+
+
+@checked_part
+def append_text(texts: Texts, text: int, data: np.ndarray) -> int:
+    """A stretch of a packet, which the caller has cut to its field's limit."""
+    for at in range(len(data)):
+        if not _SPACE <= u8(data, at) < _DELETE:
+            return _append_escaping(texts, text, data)
+    return append_raw(texts, text, data)
 
 
 @checked_part

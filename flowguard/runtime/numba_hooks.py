@@ -30,7 +30,7 @@ def cached_dispatcher(kernel: Kernel) -> Any:
 
 def register_instructions(stand_in: Callable[..., Any], generator: str, settings: tuple[Any, ...]) -> None:
     """Calls are written straight into their callers, as compiling a function for each would be slow."""
-    generators: dict[str, Callable[..., Any]] = {"load": _load, "prefetch": _prefetch, "copy": _copy}
+    generators: dict[str, Any] = {"load": _load, "prefetch": _prefetch, "copy": _copy, "find": _find}
     result, generate = generators[generator](*settings)
 
     @type_callable(stand_in)
@@ -85,6 +85,20 @@ def _copy() -> tuple[Any, Callable[..., Any]]:
         size = builder.select(fits, source("nitems"), target("nitems"))
         cgutils.raw_memmove(builder, target("data"), source("data"), size, 1)
         return size
+
+    return types.intp, generate
+
+
+def _find() -> tuple[Any, Callable[..., Any]]:
+    """The C library's search, which looks at many bytes at once."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, byte = _array_and_index(context, builder, signature, arguments)
+        kind = ir.FunctionType(cgutils.voidptr_t, [cgutils.voidptr_t, cgutils.int32_t, cgutils.intp_t])
+        search = cgutils.get_or_insert_function(builder.module, kind, "memchr")
+        found = builder.call(search, [array("data"), builder.trunc(byte, cgutils.int32_t), array("nitems")])
+        at = builder.sub(*(builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (found, array("data"))))
+        return builder.select(cgutils.is_null(builder, found), array("nitems"), at)
 
     return types.intp, generate
 

@@ -12,3 +12,6 @@ prefetch = machine_code("prefetch")
 
 # Given a target and a source, which may overlap: copy as many bytes as both hold, and give their number.
 copy_bytes = machine_code("copy")
+
+# Given bytes and a value: how many come before the first that has it. All of them, if none has.
+bytes_before = machine_code("find")
