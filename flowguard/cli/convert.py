@@ -16,6 +16,7 @@ from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
 from flowguard.runtime.files import atomic_output, writing
 from flowguard.runtime.process import share_one_allocator
+from flowguard.runtime.start_up import load_arrow_without_pandas, show_pandas_to_arrow, switch_threads_often
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
@@ -41,7 +42,10 @@ def convert(
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
     share_one_allocator()
+    switch_threads_often()
+    load_arrow_without_pandas()
     from flowguard.pipeline.overwriting import is_table_of, refuse_to_replace
+    from flowguard.readers.capture.reader import is_capture
     from flowguard.readers.flow_file import save_flows
     from flowguard.readers.nfstream.naming import Namer
     from flowguard.readers.reading import field_schemas, read_flows
@@ -50,6 +54,8 @@ def convert(
     kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
     earlier = output if is_table_of(output, kind, list(distinct_files(inputs))) else None
     with open_sources(inputs, earlier, warn) as sources:
+        if not all(is_capture(source.head) for source in sources):
+            show_pandas_to_arrow()  # an export's dates may need it
         reports = [source.report for source in sources]
         refuse_to_replace(None if output == STDOUT else output, sources, mapping)
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:

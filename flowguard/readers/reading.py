@@ -105,6 +105,8 @@ def _batches(
     if captures:
         if options.meter == "nfstream":  # which shows its blocks to no one
             spotter.read_all()
+        elif namer:
+            namer.prepare()
         batches = read_captures(captures, options, announcements, progress, spotter, carry)
         for metered, flows in in_threads(_completed, ((each, announcements.so_far()) for each in batches)):
             if tables or binary or spotter.has_found():

@@ -24,6 +24,10 @@ class NameSample:
         self._size = 0
 
     @property
+    def is_empty(self) -> bool:
+        return not self._size
+
+    @property
     def is_full(self) -> bool:
         return self._size >= _MAX_BYTES
 

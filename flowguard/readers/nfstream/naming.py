@@ -33,6 +33,12 @@ class Namer(AbstractContextManager):
         if self._sample:
             self._sample.close()
 
+    def prepare(self) -> None:
+        """Packets are coming. nfstream can load while the meter's kernels do."""
+        if self._collecting and not self._sample:
+            with self._unless_it_fails():
+                self._sample = NameSample()
+
     def observe(self, block: Block) -> None:
         """Take the first packets of the first flows from a block that has been metered."""
         if not self._collecting:
@@ -53,6 +59,9 @@ class Namer(AbstractContextManager):
     def start(self) -> None:
         """No more packets are wanted, or coming."""
         self._collecting = False
+        if self._sample and self._sample.is_empty:
+            self._sample.close()
+            self._sample = None
         if self._sample:
             with self._unless_it_fails():
                 self._sample.start()

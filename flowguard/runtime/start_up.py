@@ -1,0 +1,36 @@
+"""Settings of the whole process that shorten the start of a command which reads captures."""
+
+import sys
+
+_SWITCH_INTERVAL = 0.0002  # seconds
+
+
+def switch_threads_often() -> None:
+    """The reader needs the GIL between any two kernels, and would wait 5 ms while another thread imports."""
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+def load_arrow_without_pandas() -> None:
+    """Arrow would import pandas only to see whether an array is from it. It then knows none of its types."""
+    if "pyarrow" in sys.modules:  # so the process is not the command's own
+        return
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _WithoutPandas())
+    try:
+        pa.array([])  # it looks only once
+    finally:
+        sys.meta_path.remove(finder)
+
+
+def show_pandas_to_arrow() -> None:
+    """Undoes `load_arrow_without_pandas`."""
+    import pyarrow as pa
+
+    pa.table({}).to_pandas()
