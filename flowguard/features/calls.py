@@ -5,6 +5,7 @@ count, so slices that come in time order need to remember no more than a small t
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -45,12 +46,12 @@ class DayOfCalls:
         """CODES_COLUMN for a slice's flows. `count` of them are judged, from row `first`."""
         starts = numbers(flows, "start", 0)
         since, until = starts[first] - OVERLAP, starts[first + count - 1]
-        earlier = self.calls[self.calls["start"] < since]
+        earlier = self.calls[: np.searchsorted(self.calls["start"], since)]
         begin, end = np.searchsorted(starts, since - PAUSE), first + count  # no other flow bears on a call
         codes = np.full((len(flows), len(CALL_FEATURES)), MISSING, np.uint8)
         codes[begin:end], found = _described(Techniques(FlowValues(flows[begin:end]), home), earlier, since)
         calls = np.concatenate([earlier, found])
-        self.calls = calls[calls["start"] >= until - DAY - OVERLAP][-MOST_CALLS:]
+        self.calls = calls[np.searchsorted(calls["start"], until - DAY - OVERLAP) :][-MOST_CALLS:]
         return pa.FixedSizeListArray.from_arrays(codes.ravel(), codes.shape[1])
 
 
@@ -70,22 +71,25 @@ def _described(techniques: Techniques, earlier: np.ndarray, since: int) -> tuple
     is_known = np.all([values.flows[name].is_valid() for name in ("start", "src_ip", "dst_ip")], axis=0)
     rows = np.flatnonzero(techniques.unfamiliar & is_fresh & (values.empty == 0) & ~is_blocked & is_known)
     connections = _connections(values, rows)
-    order = _by(connections, "channel")
-    rows, connections = rows[order], connections[order]
+    # Size settles ties in time, so the order that they came in does not.
+    order = np.lexsort((connections["sent"], connections["start"]))
+    order = order[sliding.by_group(dense_ids(connections["channel"][order]))]
+    rows, connections = rows[order], connections.take(order)
     starts = connections["start"]
     opens = (np.diff(connections["channel"], prepend=np.uint64(0)) != 0) | (
         np.diff(starts, prepend=0) >= PAUSE
     )
     opener = np.maximum.accumulate(np.where(opens, np.arange(len(rows)), 0))
     is_new = opens & (starts >= since)
-    found = connections[is_new]
-
-    relevant = earlier[np.isin(earlier["server"], found["server"])]
-    measured = _measured(np.concatenate([relevant, found]))[len(relevant) :]
+    found = connections.compress(is_new)
+    in_time = np.argsort(found["start"], kind="stable")
+    found, measured = found.take(in_time), np.empty((len(found), len(CALL_FEATURES)), np.uint8)
+    if len(found):
+        measured[in_time] = _measured(np.concatenate([earlier, found]), len(earlier))
     codes = np.full((len(values.flows), len(CALL_FEATURES)), MISSING, np.uint8)
     belongs = is_new[opener] & (starts - starts[opener] < PAUSE)
     codes[rows[belongs]] = measured[(np.cumsum(is_new) - 1)[belongs]]
-    return codes, found[np.argsort(found["start"], kind="stable")]
+    return codes, found
 
 
 def _connections(values: FlowValues, rows: np.ndarray) -> np.ndarray:
@@ -100,30 +104,27 @@ def _connections(values: FlowValues, rows: np.ndarray) -> np.ndarray:
     return found
 
 
-def _by(calls: np.ndarray, key: str) -> np.ndarray:
-    """The order by that key, and then by time. Size settles ties, so the order that they came in does not."""
-    in_time = np.lexsort((calls["sent"], calls["start"]))
-    return in_time[sliding.by_group(dense_ids(calls[key][in_time]))]
+def _day_before(calls: np.ndarray, key: str, known: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The order by that key. In it, the span of each new call: those of its key in the day up to it."""
+    groups = dense_ids(calls[key])
+    order = sliding.by_group(groups)
+    spans = partial(sliding.spans, groups[order], calls["start"][order], np.flatnonzero(order >= known))
+    return order, spans(DAY)[0], spans(0)[1]
 
 
-def _day_before(calls: np.ndarray, key: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`_by`'s order, and in it the span of each call: those of its key in the day up to it."""
-    order = _by(calls, key)
-    groups, starts, each = dense_ids(calls[key][order]), calls["start"][order], np.arange(len(order))
-    return order, sliding.spans(groups, starts, each, DAY)[0], sliding.spans(groups, starts, each, 0)[1]
-
-
-def _measured(calls: np.ndarray) -> np.ndarray:
-    measures = np.empty((len(CALL_FEATURES), len(calls)), np.float32)
-    order, first, last = _day_before(calls, "channel")
+def _measured(calls: np.ndarray, known: int) -> np.ndarray:
+    """For calls in time order: the codes of the new ones, which follow the `known` ones."""
+    measures = np.empty((len(CALL_FEATURES), len(calls) - known), np.float32)
+    order, first, last = _day_before(calls, "channel", known)
     starts, sent = calls["start"][order], calls["sent"][order]
     gaps = (np.abs(starts - sliding.previous(starts)) / MICROSECONDS).astype(np.float32)
-    measures[:4, order] = (
+    measures[:4, order[order >= known] - known] = (
         last - first,
         np.expm1(sliding.mean(np.log1p(gaps), first, last, 1)),
         sliding.mean(sliding.likeness(gaps), first, last, 2),
         sliding.mean(sliding.likeness(sent), first, last, 1),
     )
-    order, first, last = _day_before(calls, "server")
-    measures[4, order] = sliding.distinct(dense_ids(calls["client"][order]), first, last, len(calls))
+    order, first, last = _day_before(calls, "server", known)
+    clients = dense_ids(calls["client"][order])
+    measures[4, order[order >= known] - known] = sliding.distinct(clients, first, last, len(calls))
     return np.stack([one.scale.encode(own) for one, own in zip(CALL_FEATURES, measures, strict=True)], axis=1)
