@@ -14,7 +14,7 @@ from flowguard.readers.batches import concat
 
 # A slice aims at SLICE_HOURS of the busiest hour's flows, within these limits, but never splits an hour.
 # Small slices keep the cores busy and memory low; long ones spend less on margins.
-LEAST_ROWS, MOST_ROWS, SLICE_HOURS = 1 << 17, 1_000_000, 4
+LEAST_ROWS, MOST_ROWS, SLICE_HOURS = 1 << 17, 250_000, 4
 UNTIMED_SPAN = 1 << 16  # rows
 
 
