@@ -88,8 +88,10 @@ def append_text(texts: Texts, text: int, data: np.ndarray) -> int:
 @checked_part
 def append_name(texts: Texts, text: int, data: np.ndarray) -> int:
     """As `append_text`, in lower case."""
-    for at in range(len(data)):
-        text = append_printable(texts, text, lower(u8(data, at)))
+    start, text = texts.used[0], append_text(texts, text, data)
+    added = texts.buffer[start : texts.used[0]]
+    for at in range(len(added)):
+        added[at] = lower(u8(added, at))
     return text
 
 

@@ -137,7 +137,7 @@ def _find(packet: Any, hashed: int, flows: np.ndarray, index: np.ndarray) -> tup
 
 @checked_part
 def _prefetch_ahead(
-    packets: np.ndarray, at: int, flows: np.ndarray, sides: np.ndarray, index: np.ndarray
+    data: np.ndarray, packets: np.ndarray, at: int, flows: np.ndarray, sides: np.ndarray, index: np.ndarray
 ) -> None:
     """Waiting for memory is most of the work, so fetch the entries, then the flows, of packets to come."""
     if at + 2 * _AHEAD < len(packets):
@@ -145,6 +145,7 @@ def _prefetch_ahead(
         slot = index[packets[at + _AHEAD].hash & (len(index) - 1)].slot - 1
         prefetch(flows, slot)
         prefetch(sides, slot)
+        prefetch(data, packets[at + _AHEAD].at + packets[at + _AHEAD].payload_at)
 
 
 @checked_part
@@ -210,7 +211,7 @@ def meter_packets(
     for packet in packets:
         packet.hash = _hash(packet, state.seed)
     for done in range(len(packets)):
-        _prefetch_ahead(packets, done, flows, sides, index)
+        _prefetch_ahead(data, packets, done, flows, sides, index)
         packet = packets[done]
         if packet.status != USED:
             continue
