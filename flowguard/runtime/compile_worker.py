@@ -14,6 +14,9 @@ from numba import types
 from flowguard.runtime.compile_ahead import leave_kernels_to_this_process
 from flowguard.runtime.compiling import KERNELS
 from flowguard.runtime.numba_types import rebuild
+from flowguard.runtime.start_up import load_arrow_without_pandas
+
+_STACK_SLOTS = 1 << 17
 
 
 def compile_call(line: str) -> None:
@@ -41,6 +44,7 @@ def remember_operators() -> None:
 def main() -> None:
     gc.disable()  # the process is short-lived, and the compiler's objects are many
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]  # numba would load it, to no purpose
+    load_arrow_without_pandas()
     leave_kernels_to_this_process()
     remember_operators()
     answers = os.dup(1)
@@ -52,4 +56,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    # Python maps and unmaps a piece of its stack at each call that crosses the last piece's end, which would
+    # take a tenth of the compiler's time. A frame this large gets a piece with as much again to spare.
+    main.__code__ = main.__code__.replace(co_stacksize=_STACK_SLOTS)
     main()

@@ -1,4 +1,4 @@
-"""Settings of the whole process that shorten the start of a command which reads captures."""
+"""Settings of the whole process that shorten its start."""
 
 import sys
 
