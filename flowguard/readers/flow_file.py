@@ -14,7 +14,7 @@ from flowguard import addresses
 from flowguard.flows import ADDRESS, SCHEMA
 from flowguard.readers.batches import common_schema, conform
 from flowguard.readers.exports.saved import FORMAT_VERSION, VERSION_COLUMN, escaped, harmless
-from flowguard.runtime.parallel import consume_in_background, in_threads
+from flowguard.runtime.parallel import consume_in_background, in_threads, thread_pool
 
 Kind = Literal["parquet", "csv"]
 
@@ -36,8 +36,10 @@ def save_flows(
         for text in in_threads(lambda flows: _csv(spell(flows), header=False), batches):
             stream.write(text)
         return
-    with _parquet_writer(stream, empty.schema) as writer:
-        consume_in_background(writer.write_table, in_threads(spell, batches))
+    # Each batch goes to the writer at once, so that few are left to write when the last has been read.
+    with _parquet_writer(stream, empty.schema) as writer, thread_pool(min(pa.cpu_count(), 2)) as pool:
+        spelled = (pool.submit(spell, flows) for flows in batches)
+        consume_in_background(lambda future: writer.write_table(future.result()), spelled)
 
 
 def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
