@@ -14,7 +14,7 @@ from flowguard.protocols.texts import Texts
 from flowguard.runtime.compiling import checked_kernel, checked_part, checked_view
 from flowguard.runtime.words import prefetch
 
-_AHEAD = 16  # flows
+_AHEAD = 8  # flows
 
 TURN = np.dtype(
     [
@@ -60,10 +60,13 @@ def turn_bytes(opening: Opening, number: int) -> np.ndarray:
 
 
 @checked_part
-def _prefetch_first_turns(openings: Openings, first: int) -> None:
-    """A parser rejects most flows by these, and would spend most of its time waiting for them."""
-    for number in range(first, min(first + 2, len(openings.turns))):
-        prefetch(openings.data, openings.turns[number].at)
+def _prefetch_ahead(openings: Openings, row: int) -> None:
+    """A parser rejects most flows by their first turns, and would spend most of its time waiting for them."""
+    if row + 2 * _AHEAD < len(openings.connections):
+        prefetch(openings.turns, openings.connections[row + 2 * _AHEAD].first_turn)
+        first = openings.connections[row + _AHEAD].first_turn
+        for number in range(first, min(first + 2, len(openings.turns))):
+            prefetch(openings.data, openings.turns[number].at)
 
 
 def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:
@@ -82,21 +85,19 @@ def opening_kernel(read: Callable[[Opening, Any, Texts], bool]) -> Any:
         texts: Texts,
         room: int,
     ) -> int:
-        """Go on from row `first` while `texts` has `room` left, and give the next row."""
+        """Go on from row `first` while `texts` has `room` left, and give the next. Each has a turn."""
         count = 0
         for row in range(first, len(shown)):
             if texts.used[0] + room > len(texts.buffer):
                 return row
-            if row + _AHEAD < len(shown):
-                _prefetch_first_turns(openings, openings.connections[row + _AHEAD].first_turn)
+            _prefetch_ahead(openings, row)
             connection = openings.connections[row]
             turns = openings.turns[connection.first_turn : connection.first_turn + connection.kept_turns]
-            if len(turns):
-                found[count], used = blank[0], texts.used[0]
-                shown[row] = read(Opening(openings.data, turns, connection), found[count], texts)
-                count += shown[row]
-                if not shown[row]:
-                    texts.used[0] = used
+            found[count], used = blank[0], texts.used[0]
+            shown[row] = read(Opening(openings.data, turns, connection), found[count], texts)
+            count += shown[row]
+            if not shown[row]:
+                texts.used[0] = used
         return len(shown)
 
     read_each.__qualname__ = f"{read.__module__}.{read.__name__}"  # its compiled code is saved under this

@@ -30,14 +30,17 @@ def cached_dispatcher(kernel: Kernel) -> Any:
 
 def register_instructions(stand_in: Callable[..., Any], generator: str, settings: tuple[Any, ...]) -> None:
     """Calls are written straight into their callers, as compiling a function for each would be slow."""
-    generators: dict[str, Any] = {"load": _load, "prefetch": _prefetch, "copy": _copy, "find": _find}
-    result, generate = generators[generator](*settings)
+    result, generate = _GENERATORS[generator](*settings)
 
     @type_callable(stand_in)
     def _(context: Any) -> Any:
-        return lambda array, other: result if array.layout == getattr(other, "layout", "C") == "C" else None
+        return lambda one, other: result if _is_contiguous(one) and _is_contiguous(other) else None
 
-    lower_builtin(stand_in, types.Array, types.Any)(generate)
+    lower_builtin(stand_in, types.Any, types.Any)(generate)
+
+
+def _is_contiguous(kind: Any) -> bool:
+    return getattr(kind, "layout", "C") == "C"
 
 
 def _load(size: int, order: str) -> tuple[Any, Callable[..., Any]]:
@@ -103,7 +106,27 @@ def _find() -> tuple[Any, Callable[..., Any]]:
     return types.intp, generate
 
 
+def _fold() -> tuple[Any, Callable[..., Any]]:
+    """numba has no integers of 128 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide, word = ir.IntType(128), ir.IntType(64)
+        product = builder.mul(*(builder.zext(factor, wide) for factor in arguments))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), word)
+
+    return types.uint64, generate
+
+
 def _array_and_index(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
     """The array is a function that gives its fields by name."""
     array = functools.partial(array_field, context, builder, signature.args[0], arguments[0])
     return array, context.cast(builder, arguments[1], signature.args[1], types.intp)
+
+
+_GENERATORS: dict[str, Any] = {
+    "load": _load,
+    "prefetch": _prefetch,
+    "copy": _copy,
+    "find": _find,
+    "fold": _fold,
+}

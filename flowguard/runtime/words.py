@@ -15,3 +15,6 @@ copy_bytes = machine_code("copy")
 
 # Given bytes and a value: how many come before the first that has it. All of them, if none has.
 bytes_before = machine_code("find")
+
+# Given two uint64: the halves of their whole product, XORed.
+folded_product = machine_code("fold")

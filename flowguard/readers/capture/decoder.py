@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.readers.capture.internet import decode_ip
+from flowguard.readers.capture.internet import decode_ip, stir
 from flowguard.readers.capture.links import (
     ANY_IP,
     ETHERNET,
@@ -28,7 +28,7 @@ from flowguard.readers.capture.packets import (
 from flowguard.readers.capture.segments import TURN_BYTES, is_naming
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
-from flowguard.runtime.hashing import mix, placed, scramble
+from flowguard.runtime.hashing import mix
 from flowguard.runtime.words import be64, u8
 
 MAX_TUNNELS = 8
@@ -66,9 +66,9 @@ def _content(frame: np.ndarray, packet: Any) -> np.uint64:
         return np.uint64(0)
     hashed, at, end = np.uint64(0), np.int64(packet.payload_at), min(end, packet.ip_end)
     while at + 8 <= end:  # the terms of a sum do not wait for each other
-        hashed, at = hashed + mix(scramble(np.uint64(end - at)), be64(frame, at)), at + 8
+        hashed, at = hashed + stir(stir(0, end - at), be64(frame, at)), at + 8
     while at < end:
-        hashed, at = hashed + placed(end - at, u8(frame, at)), at + 1
+        hashed, at = hashed + stir(stir(0, end - at), u8(frame, at)), at + 1
     return hashed | np.uint64(1)
 
 

@@ -16,8 +16,8 @@ from flowguard.readers.capture.packets import (
     WHOLE,
 )
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.hashing import mix
-from flowguard.runtime.words import be16, be32, be64, u8
+from flowguard.runtime.hashing import SEED, mix
+from flowguard.runtime.words import be16, be32, be64, folded_product, u8
 
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER, _DESTINATION = 0, 43, 44, 51, 59, 60
 _EXTENSIONS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _DESTINATION)
@@ -127,6 +127,12 @@ def _ipv6(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
 
 
 @checked_part
+def stir(state: Any, value: Any) -> np.uint64:
+    """As `mix`, in a third of the time. For hashes that are only compared, and never kept."""
+    return folded_product(np.uint64(state) ^ np.uint64(value), np.uint64(SEED))
+
+
+@checked_part
 def _identity(frame: np.ndarray, at: int, offset: int, packet: Any) -> np.uint64:
     """Leaves out what routers change: the hop limit, the traffic class and IP's checksum."""
     early = late = np.uint64(0)
@@ -134,11 +140,11 @@ def _identity(frame: np.ndarray, at: int, offset: int, packet: Any) -> np.uint64
         early, late = np.uint64(be64(frame, at)), np.uint64(be64(frame, at + 8))
     else:
         for place in range(at, packet.ip_end):
-            early = mix(early, u8(frame, place))
+            early = stir(early, u8(frame, place))
     header = packet.size << 40 | offset << 24 | np.int64(packet.ip_id) << 8 | np.int64(packet.protocol)
-    source = mix(mix(packet.src_high, early), packet.src_low)
-    target = mix(mix(packet.dst_high, late), packet.dst_low)
-    return mix(mix(source, header), target + packet.datagram)
+    source = stir(stir(packet.src_high, early), packet.src_low)
+    target = stir(stir(packet.dst_high, late), packet.dst_low)
+    return stir(stir(source, header), target + packet.datagram)
 
 
 @checked_part

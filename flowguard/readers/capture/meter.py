@@ -108,7 +108,7 @@ class Meter:
     def _deliver_announcements(self) -> None:
         entries = self._outbox.entries[: self._outbox.used[0]]
         for kind in np.unique(entries["kind"]).tolist():
-            own = entries[entries["kind"] == kind]
+            own = entries.compress(entries["kind"] == kind)
             texts = self._texts.column(own["text"], pa.string())
             self._announcements.add(kind, own["key"], own["since"], own["until"], texts)
         self._outbox.used[0] = 0

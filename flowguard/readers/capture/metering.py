@@ -266,6 +266,8 @@ def meter_packets(
 @checked_kernel
 def index_flows(flows: np.ndarray, index: np.ndarray, states: np.ndarray) -> None:
     for slot in range(len(flows)):
+        if slot + 2 * _AHEAD < len(flows):
+            prefetch(index, _hash(flows[slot + 2 * _AHEAD], states[0].seed) & (len(index) - 1))
         if flows[slot].replaced:
             continue
         hashed = _hash(flows[slot], states[0].seed)

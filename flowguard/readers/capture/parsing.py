@@ -19,10 +19,12 @@ def read_openings(openings: Openings) -> pa.Table:
     """A row for each opening. Where protocols share a column, the first that fills it wins."""
     parts: dict[str, list[Part]] = defaultdict(list)
     texts = Texts.empty(TEXT_BYTES)
+    spoke = np.flatnonzero(openings.connections["kept_turns"])
+    spoken = openings._replace(connections=openings.connections.take(spoke))
     for protocol in PROTOCOLS:
-        if protocol.openings and len(openings.turns):
-            for name, part in _parts_of(protocol, openings, texts):
-                parts[name].append(part)
+        if protocol.openings and len(spoke):
+            for name, (rows, values) in _parts_of(protocol, spoken, texts):
+                parts[name].append(Part(spoke[rows], values))
     count = len(openings.connections)
     columns = {name: from_parts(own, count) for name, own in parts.items()}
     return pa.table({APP_PROTOCOL.name: pa.nulls(count, APP_PROTOCOL.type)} | columns)
