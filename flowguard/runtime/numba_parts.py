@@ -72,6 +72,18 @@ class _KernelLibrary(_Library):
         return self.name, "object", (self._get_compiled_object(), listing.as_bitcode())
 
 
+@functools.cache
+def _can_force_inlining() -> bool:
+    """Older llvmlite gives the attribute to the function's result, which is an error."""
+    trial = llvm.parse_assembly("define i8 @trial() { ret i8 0 }")
+    trial.get_function("trial").add_function_attribute("alwaysinline")
+    try:
+        trial.verify()
+    except RuntimeError:
+        return False
+    return True
+
+
 class _CheckedLibrary(_KernelLibrary):
     def _optimize(self) -> None:
         """Parsers gain nothing from vectors, and have no references to prune, so one round is enough.
@@ -81,7 +93,7 @@ class _CheckedLibrary(_KernelLibrary):
         module = self._final_module
         calls = Counter(_CALL.findall(str(module)))
         for function in module.functions:
-            if function.linkage.name == "internal" and calls[function.name] == 1:
+            if function.linkage.name == "internal" and calls[function.name] == 1 and _can_force_inlining():
                 function.add_function_attribute("alwaysinline")
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
         tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
