@@ -13,6 +13,7 @@ from flowguard.cli.progress import progress_display
 from flowguard.cli.status import reading_status, show_result_trouble
 from flowguard.runtime.files import writing
 from flowguard.runtime.process import share_one_allocator
+from flowguard.runtime.start_up import load_arrow_without_pandas
 
 
 class View(StrEnum):
@@ -51,6 +52,7 @@ def explain(
 ) -> None:
     """Tell who a host is, what it did, and why it was flagged or not."""
     share_one_allocator()
+    load_arrow_without_pandas()
     from flowguard.incidents.dossier.subject import Party
     from flowguard.pipeline.settings import Settings, home_networks
 

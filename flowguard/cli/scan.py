@@ -16,6 +16,7 @@ from flowguard.errors import UsageError
 from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
 from flowguard.runtime.files import atomic_output, lasting_lines, writing
 from flowguard.runtime.process import share_one_allocator
+from flowguard.runtime.start_up import load_arrow_without_pandas
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
@@ -89,6 +90,7 @@ def scan(
 ) -> None:
     """Find attacks in packet captures and flow exports."""
     share_one_allocator()
+    load_arrow_without_pandas()
     import pyarrow
 
     from flowguard.pipeline.period import period_of

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -84,6 +83,8 @@ def _seen_through(view: View, flows: pa.Table) -> pa.Array | pa.ChunkedArray:
 class PatternIndex:
     def __init__(self, rules: Sequence[Sequence[Pattern]]) -> None:
         self._rule_count = len(rules)
+        if rules:
+            import pandas as pd  # slow to import, and most scans have no list
         codes: dict[View, dict[Any, int]] = defaultdict(dict)  # numbers each view's values
         firsts: dict[tuple[View, ...], dict[tuple[int, ...], int]] = defaultdict(dict)
         for rule, patterns in enumerate(rules):

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from flowguard.classes import SEVERITIES
@@ -21,6 +20,9 @@ from flowguard.readers.inputs import InputReport
 from flowguard.reports.lines import Piece, as_bytes
 from flowguard.reports.records import FLOW_RECORD, flow_records, incident_record
 from flowguard.runtime.parallel import in_threads
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 LINES_PER_BATCH = 1 << 14
 
@@ -153,8 +155,10 @@ class Result:
         return [incident_record(incident, paths) for incident in self.incidents]
 
     @cached_property
-    def flows(self) -> pd.DataFrame:
+    def flows(self) -> "pd.DataFrame":
         """The flow records: flagged flows, or all if all were asked for."""
+        import pandas as pd  # slow to import, and no command comes this way
+
         batches = [flow_records(flows, self.paths) for flows in self.findings.reported()]
         table = pa.concat_tables([FLOW_RECORD.empty_table(), *batches])
         return table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)

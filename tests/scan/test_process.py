@@ -1,6 +1,7 @@
 """What only a real process shows: start-up, pipes, signals and terminals."""
 
 import contextlib
+import json
 import os
 import pty
 import signal
@@ -85,3 +86,21 @@ def test_a_signal_during_an_import_waits_for_its_end(tmp_path):
         [sys.executable, "-c", script, "wait"], cwd=tmp_path, capture_output=True, timeout=30
     )
     assert (done.returncode, done.stdout, done.stderr) == (143, b"loaded\n", b"")
+
+
+def test_a_capture_is_scanned_without_pandas_which_an_export_may_need(examples, tmp_path):
+    def scanned(path):
+        command = [sys.executable, "-X", "importtime", "-m", "flowguard", "scan", path, "--all"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+        return imported, [json.loads(line)["start"] for line in done.stdout.splitlines()]
+
+    imported, _ = scanned(examples / "office.pcap")
+    assert "torch" in imported and not imported & {"pandas.core", "scipy.linalg"}
+    times = ["3 Jan 2024 10:00:00 +0100", "3 Foo 2024 10:00:00 +0100"]
+    rows = [f"{start},10.0.0.1,10.0.0.2,4000,80,6,3,300" for start in times]
+    header = "start,src_ip,dst_ip,src_port,dst_port,protocol,src_packets,src_bytes"
+    (tmp_path / "flows.csv").write_text("\n".join([header, *rows, ""]))
+    imported, starts = scanned(tmp_path / "flows.csv")
+    assert "pandas.core" in imported
+    assert list(filter(None, starts)) == ["2024-01-03T09:00:00.000000Z"]
