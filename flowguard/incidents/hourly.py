@@ -9,10 +9,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from flowguard import addresses
 from flowguard.classes import SUSPICIOUS, attack_class
-from flowguard.flows import MICROSECONDS, numbers
+from flowguard.flows import MICROSECONDS, SIDES, numbers
 from flowguard.incidents import keys
 from flowguard.incidents.keys import first_rows, group, ranks, totals
 from flowguard.incidents.times import flow_times
@@ -61,14 +62,14 @@ def group_by_hour(flows: pa.Table, timeline: int) -> tuple[np.ndarray, HourlyGro
     """Each flow's hourly group, and the groups."""
     encoded = flows["verdict"].combine_chunks().dictionary_encode()
     names, verdict = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    start, end = flow_times(flows)
-    hour = start // HOUR
+    hour = flow_times(flows)[0] // HOUR
     pair, source, target, subnet = _orient(flows, hour)
     called_scan = np.array([attack_class(name).probes for name in names])[verdict]
     suspicious = np.equal(names, SUSPICIOUS)[verdict]
-    exchanged = np.minimum(numbers(flows, "src_packets", 0), numbers(flows, "dst_packets", 0))
     # A flow that "talked" held a real exchange, and so is more than a probe.
-    talked = (exchanged >= CONVERSATION) & ~called_scan
+    talked = ~called_scan
+    for side in SIDES:
+        talked &= numbers(flows, f"{side}_packets", 0) >= CONVERSATION
 
     at_target = group(hour, target)
     crowd = _in_crowd(first_rows(pair), at_target, hour, source, subnet)[pair]
@@ -93,6 +94,7 @@ def group_by_hour(flows: pa.Table, timeline: int) -> tuple[np.ndarray, HourlyGro
         hourly = group(hour, about, focus, target, service, np.where(pooled, verdict, 0))
         heads = first_rows(hourly)
 
+    start, end = flow_times(flows)
     votes = np.bincount(hourly * len(names) + verdict, minlength=len(heads) * len(names))
     return hourly, HourlyGroups(
         timeline=np.full(len(heads), timeline),
@@ -115,19 +117,15 @@ def _orient(flows: pa.Table, hour: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     "port unreachable" stays with the attack that caused it. A flow of replies alone counts as its
     server's doing, which makes a reflected flood a crowd.
     """
-    clients, servers = addresses.halves(flows["src_ip"]), addresses.halves(flows["dst_ip"])
-    client, server = keys.host_keys(clients), keys.host_keys(servers)
+    client, server = (keys.host_keys(addresses.halves(flows[f"{side}_ip"])) for side in SIDES)
     pair = group(hour, np.minimum(client, server), np.maximum(client, server))
     unasked = numbers(flows, "src_packets", 1) == 0
     sender = np.where(unasked, server, client)
     against_first = sender != sender[first_rows(pair)][pair]
     turned = unasked ^ against_first ^ (2 * totals(pair, against_first) > totals(pair))
-    return (
-        pair,
-        np.where(turned, server, client),
-        np.where(turned, client, server),
-        np.where(turned, keys.subnet_keys(clients), keys.subnet_keys(servers)),
-    )
+    client, server = np.where(turned, server, client), np.where(turned, client, server)
+    targets = pc.if_else(turned, flows["src_ip"], flows["dst_ip"])
+    return pair, client, server, keys.subnet_keys(addresses.halves(targets))
 
 
 def _in_crowd(
