@@ -21,7 +21,7 @@ _ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception
 _MALLOC_OPTIONS = {
     -1: 1 << 30,  # M_TRIM_THRESHOLD: `release_memory` trims the heap when that is needed
     -3: 32 << 20,  # M_MMAP_THRESHOLD
-    -8: 1,  # M_ARENA_MAX
+    -8: 8,  # M_ARENA_MAX: each holds on to memory. With fewer, the search for a free block is slow.
 }
 _unwinding_since = 0.0
 
@@ -61,9 +61,9 @@ def collect_garbage_rarely() -> None:
 
 
 def share_one_allocator() -> None:
-    """Let NumPy, Arrow and every thread reuse what the others free. Call before importing pyarrow.
+    """Let NumPy and Arrow each reuse what the other frees. Call before importing pyarrow.
 
-    Left alone, glibc hands freed pages back only to ask for them again, which takes a fifth of a scan.
+    Left alone, glibc hands freed pages back only to ask for them again, which slows a scan.
     """
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if platform.libc_ver()[0] == "glibc":
