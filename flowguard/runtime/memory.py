@@ -31,7 +31,7 @@ def release_memory(coming: int = 0) -> None:
 
 def _resident_bytes() -> int:
     try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
     except OSError:  # only Linux tells. Arrow holds about a quarter of a scan's memory.
         return 4 * pa.total_allocated_bytes()
 
