@@ -10,7 +10,6 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from flowguard.runtime.files import writing
-from flowguard.runtime.memory import release_memory
 
 INTERVAL = 0.2  # seconds
 
@@ -36,5 +35,4 @@ def _keep_releasing(reference: "weakref.ref[mmap.mmap]") -> None:
         if hasattr(mmap, "MADV_DONTNEED"):  # Windows lacks it
             pages.madvise(mmap.MADV_DONTNEED)
         del pages
-        release_memory()  # `releasing_memory` does not count this table, and takes the scan for a small one
         time.sleep(INTERVAL)
