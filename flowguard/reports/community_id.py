@@ -1,6 +1,7 @@
 """Community ID, version 1 (github.com/corelight/community-id-spec), for whole columns."""
 
 import base64
+from hashlib import sha1
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,6 @@ from flowguard import addresses
 from flowguard.flows import numbers
 from flowguard.protocols.ip import ICMP, ICMP_REPLIES, ICMPV6, SCTP, TCP, UDP
 from flowguard.reports.lines import fixed_width_text
-from flowguard.reports.sha1 import sha1_of_rows
 
 # For a protocol and an ICMP type, the type that pairs with it, or -1.
 _PAIRED = np.full((256, 256), -1)
@@ -45,9 +45,15 @@ def community_ids(flows: pa.Table, seed: int = 0) -> pa.Array:
     digests = np.zeros((len(flows), 21), np.uint8)  # a zero byte completes base64's last group
     for family, used in ((ipv4, np.r_[:2, 14:18, 30:40]), (~ipv4, np.r_[:40])):
         for rows, columns in ((known & family & has_ports, used), (known & family & ~has_ports, used[:-4])):
-            digests[rows, :20] = sha1_of_rows(tuples.compress(rows, axis=0).take(columns, axis=1))
+            digests[rows, :20] = _sha1(tuples.compress(rows, axis=0).take(columns, axis=1))
 
     text = np.empty((len(flows), 30), np.uint8)
     text[:, 2:] = np.frombuffer(base64.b64encode(digests.data), np.uint8).reshape(-1, 28)
     text[:, [0, 1, 29]] = list(b"1:=")
     return pc.if_else(known, fixed_width_text(text.data, 30), None)
+
+
+def _sha1(messages: np.ndarray) -> np.ndarray:
+    """The digest of each row of bytes."""
+    digests = [sha1(message).digest() for message in messages.view(f"V{messages.shape[1]}").ravel().tolist()]
+    return np.frombuffer(b"".join(digests), np.uint8).reshape(-1, 20)

@@ -5,14 +5,12 @@ import json
 import random
 import struct
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
 from flowguard import addresses
 from flowguard.flows import flow_table
 from flowguard.reports.community_id import community_ids
-from flowguard.reports.sha1 import LONGEST, sha1_of_rows
 
 
 def ids_of(tuples, seed=0):
@@ -67,11 +65,3 @@ def test_the_published_vectors(shared_data, name, seed):
     vectors = json.loads((shared_data / f"formats/schemas/community-id/baseline_{name}.json").read_text())
     tuples = [tuple(one[key] for key in ("proto", "saddr", "daddr", "sport", "dport")) for one in vectors]
     assert ids_of(tuples, seed) == [one["communityid"] for one in vectors]
-
-
-def test_messages_of_every_length_get_hashlibs_digests():
-    for size in range(LONGEST + 1):
-        messages = np.random.default_rng(size).integers(0, 256, (20, size), np.uint8)
-        messages[0], messages[1] = 0, 255
-        expected = [hashlib.sha1(message).digest() for message in messages]
-        assert list(map(bytes, sha1_of_rows(messages))) == expected
