@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
+from flowguard.features.values import IPV6_EXTRA_BYTES
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
 from flowguard.incidents.keys import first_rows, flow_keys, group, host_keys, ranks, service_keys
@@ -197,7 +198,13 @@ def carried_data(flows: pa.Table) -> np.ndarray:
     packets, size = (
         sum(numbers(flows, f"{side}_{unit}", 0) for side in ("src", "dst")) for unit in ("packets", "bytes")
     )
-    return size > packets * np.where(numbers(flows, "protocol", 0) == TCP, TCP_HEADERS, OTHER_HEADERS)
+    headers = np.where(numbers(flows, "protocol", 0) == TCP, TCP_HEADERS, OTHER_HEADERS)
+    return size > packets * (headers + ipv6_extra_bytes(flows))
+
+
+def ipv6_extra_bytes(flows: pa.Table) -> np.ndarray:
+    """By how much each flow's IP header is longer than IPv4's."""
+    return IPV6_EXTRA_BYTES * (addresses.halves(flows["dst_ip"])[:, 0] > 0)
 
 
 def _summed(flows: pa.Table) -> dict[str, np.ndarray]:
@@ -220,7 +227,8 @@ def _half_open(flows: pa.Table) -> np.ndarray:
     # Where one set of flags stands for both sides, an ACK may be the server's.
     completing = np.where(flows["dst_flags"].is_valid(), ACK | PSH | FIN, PSH | FIN)
     # Without flags, a SYN shows by its options: it is longer than a bare segment, yet holds no data.
-    sized = (numbers(flows, "src_bytes", 0) > packets * BARE_SEGMENT) & ~carried_data(flows)
+    bare = packets * (BARE_SEGMENT + ipv6_extra_bytes(flows))
+    sized = (numbers(flows, "src_bytes", 0) > bare) & ~carried_data(flows)
     only_syn = np.where(flags > 0, flags & (SYN | completing) == SYN, sized)
     return only_syn & (packets > 0) & (numbers(flows, "protocol", 0) == TCP)
 

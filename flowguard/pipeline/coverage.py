@@ -9,10 +9,8 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from flowguard.addresses import halves
-from flowguard.features.values import IPV6_EXTRA_BYTES
 from flowguard.flows import SIDES, numbers
-from flowguard.incidents.profiles import TCP_HEADERS
+from flowguard.incidents.profiles import TCP_HEADERS, ipv6_extra_bytes
 from flowguard.protocols.ip import ACK, PSH, RST, SYN, TCP
 from flowguard.readers.inputs import InputReport
 
@@ -58,8 +56,7 @@ class Coverage:
         connection = established & (packets >= CONNECTION_PACKETS) & (remainder > 0)
         # A scrap is a packet or two from the middle of a connection. Without flags, it must hold data.
         scrap = established & one_way & ~connection & (flags & (SYN | RST) == 0)
-        is_ipv6 = halves(flows["dst_ip"])[:, 0] > 0
-        scrap &= (flags > 0) | (mean_size > TCP_HEADERS + IPV6_EXTRA_BYTES * is_ipv6)
+        scrap &= (flags > 0) | (mean_size > TCP_HEADERS + ipv6_extra_bytes(flows))
         uncounted = (sent < 0) & (received < 0)
         kinds = {
             "untimed": numbers(flows, "start", 0) == 0,
