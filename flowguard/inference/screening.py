@@ -15,6 +15,7 @@ from flowguard.runtime.compiling import kernel
 
 BLOCK = 1024  # flows; products of one fixed shape give a flow the same bits whatever is beside it
 CODES = 256
+STRANGE_DOUBT = 4.0  # log-odds that are added to the doubt of a flow twice as strange as the limit
 
 
 class Screener:
@@ -50,8 +51,8 @@ class Screener:
         logits, doubts, strangeness = self.estimate(codes, rows)
         config, calibration = self.screen.config, self.model.calibration
         worst = attack_odds(logits, self.model.classes, calibration) + doubts + config.caution
-        harmless = score_of(worst, calibration) < lead_threshold(calibration)
-        return logits, harmless & (strangeness <= config.strangeness_limit)
+        worst += STRANGE_DOUBT * np.maximum(strangeness / max(config.strangeness_limit, 1e-6) - 1, 0)
+        return logits, score_of(worst, calibration) < lead_threshold(calibration)
 
     @torch.inference_mode()
     def estimate(self, codes: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

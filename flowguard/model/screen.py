@@ -13,7 +13,7 @@ from flowguard.model.config import MAX_UNITS, NetworkConfig
 class ScreenConfig:
     hidden: tuple[int, int] = (63, 64)  # with the strangeness, the first layer is 64 sums
     caution: float = 0.0  # log-odds of attack that are added to every flow's doubt
-    strangeness_limit: float = 0.0  # past it, a flow is unlike those that the screen learnt from
+    strangeness_limit: float = 0.0  # past it, a flow is unlike those it learnt from, and its doubt grows
 
     def __post_init__(self) -> None:
         if not all(1 <= size <= MAX_UNITS for size in self.hidden):

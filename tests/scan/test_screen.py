@@ -1,5 +1,6 @@
 """The screen: distilling it, and scanning with it."""
 
+import copy
 import json
 import shutil
 from dataclasses import replace
@@ -97,6 +98,18 @@ def test_what_is_unlike_anything_it_saw_goes_to_the_network(unseen):
     credulous = replace(model.calibration, thresholds=dict.fromkeys(model.calibration.thresholds, 1.0))
     odd = replace(plain, features=replace(plain.features, values=codes))
     assert cleared(replace(model, calibration=credulous), odd).mean() < 0.01
+
+
+def test_a_flow_just_past_the_strangeness_limit_is_cleared_only_if_far_from_a_lead(unseen):
+    model, examples = open_model("general"), unseen[1]
+    plain = examples.take(cleared(model, examples))
+    strangeness = Screener(model, plain.features).estimate(plain.features.values, plain.rows)[2]
+    limit = float(np.median(strangeness))
+    screen = copy.deepcopy(model.screen)
+    screen.config = replace(screen.config, strangeness_limit=limit)
+    still, times = cleared(replace(model, screen=screen), plain), strangeness / limit
+    assert still[times <= 1].all() and not still[times > 10].any()
+    assert 0 < still[(times > 1) & (times < 2)].mean() < 1
 
 
 def test_a_model_that_finds_little_plainly_benign_gets_no_screen(jumpy, unseen, monkeypatch):
