@@ -12,13 +12,19 @@ from flowguard.features import services
 from flowguard.features.openings import OPENING_FEATURES, OpeningValues
 from flowguard.flows import numbers
 from flowguard.protocols.declaration import Measures
+from flowguard.protocols.dns_answers import DNS_PORT
+from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import ACK, EMPTY_DATAGRAM, FIN, PSH, RST, SCANNER_SYN, SYN, TCP
+from flowguard.protocols.name_inputs import NAME_KINDS
 from flowguard.protocols.registry import PROTOCOLS
 from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature, floats
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
 SIDES = {"src": "client", "dst": "server"}
+# Where text records belong: a domain itself, a label with an underscore (RFC 8552), a mail policy's part,
+# and an address in a block list (RFC 5782).
+POLICY_NAME = r"(?i)^[^.]{1,30}\.[^.]{2,12}\.?$|(^|\.)_|spf|^(\d+\.){4}|^(\w\.){8}"
 FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
 
 FLOW_FEATURES = (
@@ -55,6 +61,9 @@ FLOW_FEATURES = (
     Feature(
         "not_web", WHOLE, "a connection to a web port that opens with neither HTTP nor TLS", is_finding=True
     ),
+    Feature("own_channel", WHOLE, "a home-made protocol with a little-known outside server", is_finding=True),
+    Feature("rented_resolver", WHOLE, "DNS questions sent straight to a server in a cloud", is_finding=True),
+    Feature("data_by_dns", WHOLE, "data fetched by DNS from a little-known domain", is_finding=True),
     Feature("false_echo", WHOLE, "pings whose replies are not copies of them", is_finding=True),
     Feature("uneven_echo", WHOLE, "pings of changing size", is_finding=True),
     *(feature for protocol in PROTOCOLS for feature in protocol.features),
@@ -121,9 +130,7 @@ class FlowValues:
             "odd_port",
             ~services.is_usual(self.opening.codes("speaks"), OPENING_FEATURES["speaks"].levels, service),
         )
-        is_opened = numbers(self.flows, "src_flags", 0) & SYN > 0
-        is_web = (self.dst_port == 80) | (self.dst_port == 443)
-        yield "not_web", is_web & is_opened & (self.opening.codes("unknown_protocol") == 1)
+        yield from self._channel_features(home)
         yield from self._echo_features(service == services.ECHO)
         yield "low_src_port", self.has_ports & (self.src_port > 0) & (self.src_port < 1024)
         yield "same_ports", self.has_ports & (self.src_port > 0) & (self.src_port == self.dst_port)
@@ -143,6 +150,22 @@ class FlowValues:
         yield "gap_spread", enough * self.column("src_gap_std") / (self.column("src_gap_mean") + 1e-3)
         for protocol in PROTOCOLS:
             yield from ((feature.name, self.measure(feature.name)) for feature in protocol.features)
+
+    def _channel_features(self, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
+        """Signs that tell only together. Training hides single inputs, so each whole is an input too."""
+        is_opened = numbers(self.flows, "src_flags", 0) & SYN > 0  # or its first bytes were missed
+        is_unknown = is_opened & (self.opening.codes("unknown_protocol") == 1)
+        in_cloud = self.opening.codes("in_cloud") == 1
+        is_outward = ~within(halves(self.flows["dst_ip"]), home)
+        is_popular = self.opening.is_any("name_kind", NAME_KINDS[NameKind.POPULAR])
+        yield "not_web", is_unknown & ((self.dst_port == 80) | (self.dst_port == 443))
+        yield "own_channel", is_unknown & is_outward & ~in_cloud & ~is_popular
+        yield "rented_resolver", (self.dst_port == DNS_PORT) & is_outward & in_cloud & ~is_popular
+        is_unlisted = self.opening.is_any("name_kind", NAME_KINDS[NameKind.UNLISTED])
+        is_data = (self.opening.codes("dns_data") == 1) & is_unlisted
+        names = self.flows["hostname"].filter(is_data)
+        is_data[is_data] = ~pc.match_substring_regex(names, POLICY_NAME).fill_null(True).to_numpy()
+        yield "data_by_dns", is_data
 
     def _echo_features(self, is_echo: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """An echo's reply returns the request's data (RFC 792), and a ping program sends one size."""

@@ -8,12 +8,15 @@ from flowguard.addresses import PRIVATE_NETWORKS
 from flowguard.features.behaviour import CATALOGUE, MARGIN, describe
 from flowguard.features.calls import CODES_COLUMN, DayOfCalls
 from flowguard.features.windows import PADDING
+from flowguard.protocols.dns import DnsTypes
 from flowguard.protocols.name_shapes import NAME_MEASURES, measure_names
 from flowguard.simulation import variation
 from flowguard.simulation.rows import to_table
 from flowguard.simulation.scenes import SceneSources, scene
 from flowguard.simulation.site import Site
 from tests.detection.made import table
+
+IN_CLOUD = "52.95.110.1"
 
 
 def described(flows):
@@ -193,6 +196,32 @@ def test_slices_remember_the_calls_that_the_whole_shows(seed):
         piece = piece.append_column(CODES_COLUMN, day.codes(piece, judged[0], len(judged), PRIVATE_NETWORKS))
         assert np.array_equal(windowed(piece, judged), whole[kept][judged])
     assert np.ptp(day.calls["start"]) < 25 * 3600e6
+
+
+@pytest.mark.parametrize(
+    ("name", "types", "expected"),
+    [
+        ("part7.quillmarrow.net", DnsTypes.TXT, 1),
+        ("a" * 60 + ".t.quillmarrow.net", DnsTypes.NULL, 1),
+        ("part7.quillmarrow.net", DnsTypes.A, 0),
+        ("quillmarrow.net", DnsTypes.TXT, 0),
+        ("_DMARC.quillmarrow.net", DnsTypes.TXT, 0),
+        ("mail._domainkey.quillmarrow.net", DnsTypes.TXT, 0),
+        ("SPF2.quillmarrow.net", DnsTypes.TXT, 0),
+        ("7.2.0.192.bl.quillmarrow.net", DnsTypes.TXT, 0),
+        ("part7.google.com", DnsTypes.TXT, 0),
+    ],
+)
+def test_text_records_are_data_unless_they_are_where_policies_go(name, types, expected):
+    asked = {"hostname": name, "app_protocol": "dns", "dns_types": int(types), "dns_queries": 1}
+    flows = table([0], "10.0.0.1", "10.0.0.53", 53, (1, 1), (80, 300), 0.1, 17, **asked)
+    assert described(flows)["data_by_dns"].tolist() == [expected]
+
+
+def test_a_resolver_is_rented_only_outside_and_in_a_cloud():
+    servers, asked = [IN_CLOUD, "192.0.2.53", "10.0.0.53"], {"hostname": "quillmarrow.net", "dns_queries": 1}
+    flows = table([0, 1, 2], "10.0.0.1", servers, 53, (1, 1), (80, 300), 0.1, 17, **asked)
+    assert described(flows)["rented_resolver"].tolist() == [1, 0, 0]
 
 
 def test_a_ping_whose_reply_is_no_copy_of_it_is_marked():
