@@ -74,6 +74,15 @@ def ordinary(site: Site, count: int, variety: int) -> np.ndarray:
     return names[(first + site.among(np.arange(variety), count, site.wide(0.1, 3))) % len(names)]
 
 
+def policies(site: Site, count: int, variety: int) -> np.ndarray:
+    """Where senders publish their mail policies and keys. A few are a mail host's own name."""
+    names = ordinary(site, count, variety)
+    prefixes = site.among((b"", b"", b"_dmarc.", b"_spf.", b"mail._domainkey."), count)
+    owners = [b".".join(name.split(b".")[-2:]) for name in names]
+    is_host = site.rng.random(count) < site.wide(0.01, 0.3)
+    return np.where(is_host, names, np.char.add(prefixes, owners)).astype(ROW["hostname"])
+
+
 def reverse(site: Site, count: int) -> np.ndarray:
     """Addresses looked up in reverse, or in a block list."""
     if site.chance(0.3):  # IPv6, a digit to a label

@@ -17,6 +17,7 @@ from flowguard.simulation.site import Site
 
 QUESTION_OVERHEAD = 50  # about the bytes of a DNS question that are not its name
 STYLES = 6  # the most kinds of opening on one port, in one activity
+OWN_PORTS_IN_CLOUD = 0.96  # the share of makers with a port of their own whose servers are in a large cloud
 _PORTS = {
     "HTTP": (80, 81, 3000, 3128, 5000, 8000, 8008, 8080, 8081, 8888, 9000, 9090, 9100, 9200),
     "TLS": (443, 465, 636, 853, 993, 995, 5223, 5228, 8443, 8883),
@@ -86,13 +87,17 @@ def _question(site: Site, rows: np.ndarray) -> None:
     )
     if label != BENIGN:
         kind = site.pick((NameKind.UNLISTED,) * 8 + (NameKind.NOT_PUBLIC,) * 2 + (NameKind.POPULAR,))
-    data = site.chance(0.6 if label == TUNNEL else 0.02)
+    data = site.chance(0.6 if label == TUNNEL else 0.004 if kind == NameKind.UNLISTED else 0.02)
     question(site, rows, kind, dns_data=data, dns_raw=data and label == TUNNEL and site.chance(0.3))
 
 
 def question(site: Site, rows: np.ndarray, kind: NameKind, **values: Any) -> np.ndarray:
     """The opening of DNS flows that ask for names of this kind."""
-    say.named(site, rows, kind, throwaway=site.chance(0.1 if rows["label"][0] == BENIGN else 0.6))
+    is_ordinary = rows["label"][0] == BENIGN
+    # Many domains' own name servers are in a cloud, and few of the resolvers that hosts are given.
+    is_recursive = len(np.unique(rows["dst_ip"][:, 1])) > 3
+    cloud = 0.4 if is_recursive else 0.04 if is_ordinary else 0.15
+    say.named(site, rows, kind, cloud, throwaway=site.chance(0.1 if is_ordinary else 0.6))
     size = np.char.str_len(rows["hostname"])
     whole = np.fmax(rows["src_bytes"] / np.fmax(rows["src_packets"], 1) - QUESTION_OVERHEAD, NAME_PREFIX)
     usual = {
@@ -120,6 +125,8 @@ def _connection(site: Site, rows: np.ndarray, protocol: str | None, carries: boo
         server_name(site, rows, protocol == "HTTP" and carries)
     else:
         say.named(site, rows, NameKind.NO_NAME, 0.7 if is_makers else 0.2)
+    if is_makers and protocol is None and not say.is_local(rows):
+        say.put(rows, in_cloud=site.chance(OWN_PORTS_IN_CLOUD))
     if not carries:
         return
     if protocol is None:

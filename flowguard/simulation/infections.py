@@ -78,6 +78,12 @@ def turned_to_tls(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
     return say.put(rows, speaks=protocol, login_accepted=None, logins_refused=None)
 
 
+def borrow_name(site: Site, rows: np.ndarray) -> np.ndarray:
+    """The Host header gives a popular name that the server does not have."""
+    rows["opening"] = MISSING
+    return say.put(say.named(site, rows, NameKind.POPULAR, 0), unnamed=1)
+
+
 def _download(site: Site, host: np.ndarray) -> np.ndarray:
     """A program that no person asked for: from an address, a throwaway name, or in disguise."""
     local = site.chance(0.1)
@@ -123,7 +129,10 @@ def _address_check(site: Site, host: np.ndarray) -> np.ndarray:
     rows["label"] = UNKNOWN
     if secure:
         return say.tls(site, rows, False, site.pick(("public", "")))
-    return say.http(site, rows, site.pick(_CRUDE_AGENTS), site.pick(("http_root", "")), pretends=True)
+    agent = site.pick(_CRUDE_AGENTS)
+    if agent in (say.OLD_BROWSER, say.GARBLED):  # an honest program that asks has no need of a disguise
+        rows["label"] = BOTNET
+    return say.http(site, rows, agent, site.pick(("http_root", "")), pretends=True)
 
 
 def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
@@ -139,13 +148,12 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
     rows["dst_ip"] = site.among(servers, len(rows))
     kind = site.pick((NameKind.ADDRESS,) * 4 + (NameKind.UNLISTED,) * 5 + (NameKind.DYNAMIC_DNS,))
     say.named(site, rows, NameKind.ADDRESS if local else kind, 0.12, throwaway=True)
-    if site.chance(0.1):  # the Host header borrows a name that the server does not have
-        rows["opening"] = MISSING
-        say.put(say.named(site, rows, NameKind.POPULAR, 0), unnamed=1)
+    if site.chance(0.3 if local else 0.1):
+        borrow_name(site, rows)
     agents = (
         (say.BROWSER, say.OLD_BROWSER, say.SCRIPT if body != say.TEXT else say.BROWSER)
         if local
-        else _CRUDE_AGENTS
+        else (*_CRUDE_AGENTS, *[say.APPLICATION] * 3 * (port == 443))  # remote support in the wrong hands
     )
     hides = body is None and site.pick(
         ("http_encoded_query", "http_encoded_query", "http_encoded_path", "http_cookie")

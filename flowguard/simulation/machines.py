@@ -142,7 +142,7 @@ def telemetry(site: Site) -> np.ndarray:
 
 def heartbeats(site: Site) -> np.ndarray:
     """A small device telling its maker that it is alive, in a few bytes, on a port of the maker's own."""
-    period = site.wide(10, 300)
+    period = site.wide(10, 900)
     starts = site.beats(period, site.wide(1e-3, 0.9), least=5)
     rows = wire.flows(site, starts, site.client(1), site.outside(1), site.port((80, 443, 1883, 8883), 0.7))
     sent, received = (site.around(site.wide(4, 90), site.wide(1e-3, 0.3), len(rows)) for _ in range(2))
@@ -201,13 +201,14 @@ def clock_sync(site: Site) -> np.ndarray:
 def dead_service(site: Site) -> np.ndarray:
     """Clients that keep trying a server that is gone."""
     clients, inside = site.pick((1, 1, 1, site.count(2, 20))), site.chance(0.7)
-    starts, client = _rounds(site, site.wide(0.7, 300), site.wide(1e-3, 0.6), clients, together=False)
+    starts, client = _rounds(site, site.wide(0.4, 300), site.wide(1e-3, 0.6), clients, together=False)
     servers = site.among(site.hosts(site.count(1, 4), inside), len(starts))
     port = site.port((*POLLED_PORTS, 389, 631, 5432), 0.3) if inside else site.pick((443, 443, 80, 993, 5228))
     rows = wire.flows(site, starts, site.fleet(clients)[client], servers, port)
-    if inside and site.chance(0.2):  # it accepts, and then drops the connection
+    if inside and site.chance(0.3):  # it accepts, and then drops the connection
         sent = (site.rng.random(len(rows)) < site.pick((0, 0.5, 1))) * site.wide(5, 60)
-        return wire.tcp(site, rows, sent, 0, site.around(site.wide(0.01, 60), 1, len(rows)))
+        greeting = (site.rng.random(len(rows)) < site.pick((0, 0.5, 1))) * site.wide(5, 60)
+        return wire.tcp(site, rows, sent, greeting, site.around(site.wide(0.01, 60), 1, len(rows)))
     if site.chance(0.2):
         return wire.datagrams(site, rows, site.wide(10, 400), 0, site.wide(1, 20), site.count(1, 5), 0)
     answer, tries = site.pick((wire.SILENT, wire.REFUSED)), site.count(1, 7)

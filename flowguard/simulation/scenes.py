@@ -61,11 +61,12 @@ BRIEF_ORDINARY: Mapping[Activity, float] = {
     software.reputation_lookups: 0.1,
     software.reverse_lookups: 0.2,
     software.sender_checks: 0.1,
+    software.name_server: 0,
 }
 BRIEF_ATTACKS: Mapping[Activity, float] = {
     activity: ATTACKS[activity]
     for activity in (
-        *(*infections.ACTIVITIES, *windows.ACTIVITIES, tunnels.reverse_proxy),
+        *(*infections.ACTIVITIES, *windows.ACTIVITIES, tunnels.reverse_proxy, tunnels.wrapped_in_http),
         *(tunnels.one_flow_tunnel, tunnels.ping_tunnel, slow_callers.slow_beacon),
         *(break_ins.single_attempt, break_ins.guesses_in_one_connection, break_ins.exploit_and_shell),
         *(break_ins.netlogon_bypass, scans.neighbour_sweep, scans.stack_probing),

@@ -6,7 +6,7 @@ from flowguard.protocols.internet import NameKind
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
 from flowguard.simulation.infections import connections, held_open, turned_to_tls
-from flowguard.simulation.rows import concat_rows
+from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site
 
 _MAKERS_AGENTS = (
@@ -80,11 +80,10 @@ def stray_packets(site: Site) -> np.ndarray:
 
 def app_reports(site: Site) -> np.ndarray:
     """Analytics, certificate checks and messengers: raw data over HTTP, to a maker that is known or named."""
-    rows = connections(
-        site, site.client(1), site.outside(1), site.port((80,) * 6 + (8080, 443), 0.1), site.count(1, 40),
-        site.wide(250, 8000), site.wide(130, 5000),
-    )  # fmt: skip
     known = site.chance(0.7)
+    port = site.port((80,) * 6 + (8080, 443 if known else 80), 0.1)
+    sizes = site.wide(250, 8000), site.wide(130, 5000)
+    rows = connections(site, site.client(1), site.outside(1), port, site.count(1, 40), *sizes)
     say.named(
         site,
         rows,
@@ -133,7 +132,8 @@ def local_devices(site: Site) -> np.ndarray:
 
 def makers_cloud(site: Site) -> np.ndarray:
     """Cameras, games, messengers, VPNs and remote support, with their makers' own ports and protocols."""
-    port, server = site.port((443, 443, 80, 5222, 8883), 0.6), site.outside(1)
+    usual_ports = 443, 443, 80, 8080, 5222, 8883
+    port, server = site.port(usual_ports, 0.55), site.outside(1)
     if site.chance(0.65):
         rows = held_open(site, site.client(1), server, port, site.wide(8, 2000))
     else:
@@ -141,7 +141,8 @@ def makers_cloud(site: Site) -> np.ndarray:
             site, site.client(1), server, port, site.count(1, 20), site.wide(50, 5000), site.wide(50, 9000)
         )
     kind = site.pick((NameKind.POPULAR,) * 4 + (NameKind.UNLISTED, NameKind.HOSTING, NameKind.NO_NAME))
-    say.named(site, rows, kind, 0.7 if kind == NameKind.POPULAR else 0.95)
+    cloud = 0.6 if kind == NameKind.POPULAR else 0.9
+    say.named(site, rows, kind, cloud if port in usual_ports else everyday.OWN_PORTS_IN_CLOUD)
     if site.chance(0.45):
         certificates = (
             "public",
@@ -163,6 +164,21 @@ def connectivity(site: Site) -> np.ndarray:
     return say.http(
         site, rows, site.pick((*_MAKERS_AGENTS, say.NO_AGENT)), target, http_query_size=0, http_cookie=0
     )
+
+
+def stand_in(site: Site) -> np.ndarray:
+    """A local server answers for a popular name: a login portal, a filter, a cache, or the site's own."""
+    sizes = site.wide(100, 2000), site.wide(200, 1e5)
+    rows = connections(
+        site, site.client(1), site.inside(1), site.pick((80, 80, 8080)), site.count(1, 40), *sizes
+    )
+    say.put(say.named(site, rows, NameKind.POPULAR), unnamed=site.chance(0.1))
+    agent, target = (
+        site.pick((say.BROWSER, say.BROWSER, *_MAKERS_AGENTS)),
+        site.pick(("http_root", "http_static", "")),
+    )
+    answer = site.pick((say.SUCCESS, say.SUCCESS, say.MOVED, say.REFUSAL))
+    return say.http(site, rows, agent, target, site.pick((None, None, None, say.TEXT)), http_answer=answer)
 
 
 def own_address(site: Site) -> np.ndarray:
@@ -215,17 +231,33 @@ def reputation_lookups(site: Site) -> np.ndarray:
     failed = site.rng.random(len(rows)) < site.pick((0, 0.5, 0.9))
     wire.questions(site, rows, names, failed, hidden=0 if by_address else max(length - 35, 0))
     kind = NameKind.POPULAR if not by_address or site.chance(0.6) else NameKind.UNLISTED
-    return everyday.question(site, rows, kind, dns_listed=~failed, dns_data=site.chance(0.25))
+    # A small list is asked for the text of a listing only once it has said that there is one.
+    for_text = site.chance(0.25) & ((kind == NameKind.POPULAR) | ~failed & (site.rng.random(len(rows)) < 0.3))
+    return everyday.question(site, rows, kind, dns_listed=~failed & ~for_text, dns_data=for_text)
 
 
 def sender_checks(site: Site) -> np.ndarray:
     """A mail server asks each sender's domain for the text records that say who may send for it."""
     starts = site.looping(site.count(2, 600), site.wide(0.05, 60))
     rows = wire.flows(site, starts, site.client(1), site.resolver, 53)
-    names = domains.ordinary(site, len(rows), site.count(len(rows) / 2 + 2, 3 * len(rows)))
+    names = domains.policies(site, len(rows), site.count(len(rows) / 2 + 2, 3 * len(rows)))
     wire.questions(site, rows, names, site.rng.random(len(rows)) < 0.2)
     rows["dst_bytes"] += np.rint(site.around(120, 0.9, len(rows)))
     return everyday.question(site, rows, site.pick((NameKind.POPULAR, NameKind.UNLISTED)), dns_data=1)
+
+
+def name_server(site: Site) -> np.ndarray:
+    """Resolvers everywhere ask a zone's own server, also for names that leak from private networks."""
+    starts = site.arrivals(site.count(100, site.limit), site.wide(0.001, 1))
+    count = len(starts)
+    resolvers = site.among(site.outside(site.count(count / 20, count)), count, site.wide(0.5, 4))
+    rows = wire.flows(site, starts, resolvers, site.server(0.9), 53)
+    leaked = site.rng.random(count) < site.wide(0.02, 0.7)
+    names = domains.ordinary(site, count, site.count(5, 2 * count))
+    names = np.where(leaked, np.char.partition(names, b".")[:, 0], names)
+    wire.questions(site, rows, names, leaked, site.rng.random(count) > site.wide(0.001, 0.2))
+    kinds = (~leaked, site.pick((NameKind.POPULAR, NameKind.UNLISTED))), (leaked, NameKind.NOT_PUBLIC)
+    return concat_rows([everyday.question(site, take(rows, own), kind) for own, kind in kinds if own.any()])
 
 
 def certificate_checks(site: Site) -> np.ndarray:
@@ -278,11 +310,13 @@ ACTIVITIES = {
     local_devices: 4,
     makers_cloud: 6,
     connectivity: 2,
+    stand_in: 0.4,
     own_address: 1.2,
     mail_and_files: 2,
     reputation_lookups: 1,
     reverse_lookups: 1,
     sender_checks: 0.4,
+    name_server: 1,
     certificate_checks: 1,
     small_icmp: 1,
     tracing: 0.6,

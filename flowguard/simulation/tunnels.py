@@ -6,8 +6,8 @@ from flowguard.protocols.internet import NameKind
 from flowguard.protocols.ip import ICMP
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
-from flowguard.simulation.infections import as_shell, held_open
-from flowguard.simulation.rows import TUNNEL
+from flowguard.simulation.infections import as_shell, borrow_name, held_open
+from flowguard.simulation.rows import TUNNEL, UNKNOWN, concat_rows
 from flowguard.simulation.site import Site
 
 
@@ -35,7 +35,31 @@ def fetched_by_dns(site: Site) -> np.ndarray:
     rows["dst_bytes"] += ~waits * np.rint(site.around(site.wide(60, 900), site.wide(0.001, 0.8), len(rows)))
     rows["dst_size_max"] = rows["dst_bytes"] / rows["dst_packets"]
     rows["by_content"] = True
-    return everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
+    everyday.question(site, rows, NameKind.UNLISTED, dns_data=1)
+    return _with_other_questions(site, rows) if site.chance(0.4) else rows
+
+
+def _with_other_questions(site: Site, rows: np.ndarray) -> np.ndarray:
+    """Amid them, the host's own questions, or those that a system's look-up tool adds to each."""
+    count = int(len(rows) * site.pick((1, 1, 2, site.wide(0.1, 3)))) + 1
+    starts = np.resize(rows["start"], count) - site.around(site.wide(0.002, 2), 0.3, count)
+    names = site.pick((domains.reverse(site, 1), domains.ordinary(site, count, site.count(1, 30))))
+    others = wire.flows(site, starts, rows["src_ip"][:1], rows["dst_ip"][:1], 53)
+    wire.questions(site, others, np.resize(names, count), site.chance(0.4))
+    everyday.question(site, others, site.pick((NameKind.POPULAR, NameKind.UNLISTED)))
+    others["label"] = UNKNOWN
+    return concat_rows([rows, others])
+
+
+def dns_signals(site: Site) -> np.ndarray:
+    """An implant asks a rented server of its own for one name again and again. The answer is its order."""
+    starts = site.beats(site.wide(1, 90), site.pick((0.002, 0.05, 0.2, 0.5, 0.9)), least=site.count(40, 600))
+    rows = wire.flows(site, starts, site.client(1), site.outside(1), 53)
+    variety = site.count(1, 4)
+    names = site.pick((domains.numbered(site, variety), domains.encoded(site, variety, site.count(4, 40))))
+    wire.questions(site, rows, site.among(names, len(rows), site.wide(0.1, 30)), site.chance(0.15))
+    rows["by_content"] = True
+    return everyday.question(site, rows, NameKind.UNLISTED, dns_data=site.chance(0.3), in_cloud=1)
 
 
 def one_flow_tunnel(site: Site) -> np.ndarray:
@@ -76,12 +100,35 @@ def reverse_proxy(site: Site) -> np.ndarray:
     """A host keeps a connection open to a nameless server, which sends its own traffic back through it."""
     port = site.port((80, 443, 8080), 0.8)
     rows = held_open(site, site.client(0.95), site.outside(1), port, site.wide(4, 2000))
+    if site.chance(0.4):
+        rows = concat_rows([rows, _work_connections(site, rows[:1])])
     rows["by_content"] = True
-    if site.chance(0.6):
+    if site.chance(0.7):
         return say.unknown(site, say.named(site, rows, NameKind.NO_NAME, 0.1))
     say.named(site, rows, NameKind.ADDRESS, 0.2)
     agent, target = site.pick((say.SCRIPT, say.SCRIPT, say.NO_AGENT)), site.pick(("http_root", ""))
     return say.http(site, rows, agent, target, http_websocket=1, download=None, turns=site.count(6, 400))
+
+
+def _work_connections(site: Site, control: np.ndarray) -> np.ndarray:
+    """Some proxies call the same port again for each visitor that the server announces."""
+    starts = control["start"] + control["duration"] * site.rng.random(site.count(1, 30)) ** site.wide(1, 8)
+    rows = wire.flows(site, starts, control["src_ip"], control["dst_ip"], int(control["dst_port"][0]))
+    sent, received = (site.around(site.wide(30, high), 1, len(rows)) for high in (1e5, 1e4))
+    return wire.tcp(
+        site, rows, sent, received, site.around(site.wide(0.01, 300), 1, len(rows)), site.count(1, 20)
+    )
+
+
+def wrapped_in_http(site: Site) -> np.ndarray:
+    """A proxy's messages, each dressed as an upload to a popular site, on one connection to a relay."""
+    port = site.port((80, 80, 8080), 0.3)
+    rows = held_open(site, site.client(0.95), site.hosts(1, 0.4), port, site.wide(300, 3000))[:1]
+    rows["by_content"], requests = True, site.count(6, 400)
+    body, answer = site.pick((say.BINARY, say.BINARY, say.ENCODED)), site.pick((say.SUCCESS, None))
+    values = {"http_requests": requests, "turns": 2 * requests * site.wide(0.3, 1), "http_answer": answer}
+    borrow_name(site, rows)
+    return say.http(site, rows, say.BROWSER, "", body, pretends=site.chance(0.5), download=None, **values)
 
 
 def _server(site: Site) -> np.ndarray:
@@ -96,8 +143,10 @@ def _pieces(site: Site) -> np.ndarray:
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     dns_tunnel: (TUNNEL, 4),
-    fetched_by_dns: (TUNNEL, 1.6),
+    fetched_by_dns: (TUNNEL, 2.5),
+    dns_signals: (TUNNEL, 1.2),
     one_flow_tunnel: (TUNNEL, 4),
     ping_tunnel: (TUNNEL, 2.5),
-    reverse_proxy: (TUNNEL, 2.5),
+    reverse_proxy: (TUNNEL, 3.5),
+    wrapped_in_http: (TUNNEL, 0.6),
 }

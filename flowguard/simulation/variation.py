@@ -4,7 +4,7 @@ import numpy as np
 
 from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
 from flowguard.features.openings import PLACES
-from flowguard.protocols.ip import ACK, ICMP, ICMPV6, PSH, TCP
+from flowguard.protocols.ip import ACK, ICMP, ICMPV6, PSH, RST, SYN, TCP
 from flowguard.simulation import blinding
 from flowguard.simulation.rows import (
     BENIGN,
@@ -113,6 +113,8 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     """Lose what some sensor or export would lose, for benign and attack flows alike."""
     if site.chance(0.1):
         rows = _one_sided(site, rows)
+    if site.chance(0.15):
+        _lose_handshakes(site, rows)
     if site.chance(0.05):  # a snap length of 96 or 68 bytes cuts DNS names short
         rows["hostname"] = rows["hostname"].astype(site.pick(("S41", "S41", "S13")))
     if site.chance(0.03):
@@ -177,6 +179,15 @@ def _one_sided(site: Site, rows: np.ndarray) -> np.ndarray:
     rows["dns_failures"][lost["dst"]] *= 0
     rows["dns_queries"][lost["src"]] = np.nan
     return take(rows, rows["src_bytes"] + rows["dst_bytes"] != 0)
+
+
+def _lose_handshakes(site: Site, rows: np.ndarray) -> None:
+    """A busy sensor misses how a few connections begin, or logs a late reset as a flow of its own."""
+    lost = (rows["protocol"] == TCP) & (site.rng.random(len(rows)) < site.wide(0.003, 0.15))
+    lost &= (rows["dst_packets"] > 1) & (rows["src_flags"] + rows["dst_flags"] > 0)
+    ending = site.pick((0, RST))
+    for side in SIDES:
+        rows[f"{side}_flags"][lost] = rows[f"{side}_flags"][lost].astype(int) & ~SYN | ending
 
 
 def _sampled(site: Site, rows: np.ndarray) -> np.ndarray:
