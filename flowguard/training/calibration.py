@@ -26,11 +26,11 @@ STRENGTHS = 41  # how many are tried
 SMOOTHING = 3  # strengths; with a few rows in a class, macro-F1 is too jagged to take its peak
 TEMPERATURES = np.geomspace(0.25, 4, 17)
 NEVER = -100.0  # the bias of a class that training did not see
-FALSE_ALARMS = {"low": 0.005, "normal": 0.02, "high": 0.06}  # target shares of ordinary recordings
+FALSE_ALARMS = {"low": 0.005, "normal": 0.015, "high": 0.06}  # target shares of ordinary recordings
 ATTACK_SHARE = 0.02  # the score is a probability for traffic in which this share of flows is an attack
 CLEAR_SHARE = 0.5
-# Many flows of an infection look like anyone's, so the network is less sure of this class than of the rest.
-EMPHASIS = {"botnet": 1.5}
+# Many flows of an infection or a tunnel look like anyone's, so the network is less sure of these classes.
+EMPHASIS = {"botnet": 1.5, "tunnel": 1.0}
 UNFITTED = Calibration(emphasis=EMPHASIS)
 
 

@@ -177,7 +177,7 @@ RECIPES = {
     ),
     "general": Recipe(
         "general",
-        NetworkConfig(width=0, classes=0, dropout=0.05),
+        NetworkConfig(width=0, classes=0, layers=1, dropout=0.05),  # a second layer doubles the cost
         # More focusing stops pushing easy flows apart, and recall at rare false alarms needs their order.
         LossConfig(tau=0.3, gamma=0.25),
         TrainingConfig(
@@ -185,7 +185,7 @@ RECIPES = {
             learning_rate=0.0004,
             weight_decay=0.2,
             averaging=0.99,
-            input_dropout=0.08,
+            input_dropout=0.1,
             input_noise=0.3,
         ),
     ),

@@ -99,6 +99,13 @@ def test_one_connection_held_for_hours_to_a_dynamic_name_is_found(incidents):
     assert incident["verdict"] in ("botnet", "tunnel")
 
 
+def test_an_unknown_protocol_is_flagged_with_a_stranger_but_not_with_a_makers_cloud(incidents):
+    murmurs = [np.random.default_rng(turn).bytes(60 + turn * 37 % 200) for turn in range(40)]
+    (incident,) = incidents((OUTSIDE, 7302), murmurs, wait=20)
+    assert incident["verdict"] in ("botnet", "tunnel", "suspicious")
+    assert incidents(("52.95.110.1", 7302), murmurs, "relay.quillmarrow.net", wait=20) == []
+
+
 def test_an_injection_in_one_connection_is_found(incidents):
     ask = request(
         "GET /item.php?id=1'%20UNION%20SELECT%20name,pass%20FROM%20users--", *AS_A_BROWSER, host=FILES
