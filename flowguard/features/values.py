@@ -12,19 +12,15 @@ from flowguard.features import services
 from flowguard.features.openings import OPENING_FEATURES, OpeningValues
 from flowguard.flows import numbers
 from flowguard.protocols.declaration import Measures
-from flowguard.protocols.dns_answers import DNS_PORT
-from flowguard.protocols.internet import NameKind
+from flowguard.protocols.internet import CLOUD_RESOLVERS, NameKind
 from flowguard.protocols.ip import ACK, EMPTY_DATAGRAM, FIN, PSH, RST, SCANNER_SYN, SYN, TCP
-from flowguard.protocols.name_inputs import NAME_KINDS
+from flowguard.protocols.name_inputs import NAME_KINDS, is_policy_name
 from flowguard.protocols.registry import PROTOCOLS
 from flowguard.scales import COUNT, RATIO, SHARE, SIZE, WHOLE, Feature, floats
 
 IPV6_EXTRA_BYTES = 20  # taken off every packet, so that both IP versions look alike
 BARE_PACKET_BYTES = 64  # the most that an IPv4 TCP packet takes for headers and usual options
 SIDES = {"src": "client", "dst": "server"}
-# Where text records belong: a domain itself, a label with an underscore (RFC 8552), a mail policy's part,
-# and an address in a block list (RFC 5782).
-POLICY_NAME = r"(?i)^[^.]{1,30}\.[^.]{2,12}\.?$|(^|\.)_|spf|^(\d+\.){4}|^(\w\.){8}"
 FLAGS = {"syn": SYN, "ack": ACK, "psh": PSH, "fin": FIN, "rst": RST}
 
 FLOW_FEATURES = (
@@ -80,8 +76,8 @@ class FlowValues:
         self.dst_port = numbers(flows, "dst_port", 0).astype(np.uint16)
         self.has_ports = services.has_ports(self.protocol)
         self.packets = {side: self.column(f"{side}_packets") for side in SIDES}
-        self.ipv4 = is_ipv4(halves(flows["dst_ip"])) | _nulls(flows["dst_ip"])
-        self.extra_bytes = np.where(self.ipv4, np.float32(0), np.float32(IPV6_EXTRA_BYTES))
+        self.extra_bytes = ipv6_extra_bytes(flows)
+        self.ipv4 = self.extra_bytes == 0
         self.bytes = {
             side: np.maximum(self.column(f"{side}_bytes") - self.extra_bytes * np.fmax(packets, 0), 0)
             for side, packets in self.packets.items()
@@ -153,18 +149,20 @@ class FlowValues:
 
     def _channel_features(self, home: Sequence[Network]) -> Iterator[tuple[str, np.ndarray]]:
         """Signs that tell only together. Training hides single inputs, so each whole is an input too."""
-        is_opened = numbers(self.flows, "src_flags", 0) & SYN > 0  # or its first bytes were missed
+        is_opened = numbers(self.flows, "src_flags", 0) & SYN > 0  # else its first bytes were not seen
         is_unknown = is_opened & (self.opening.codes("unknown_protocol") == 1)
         in_cloud = self.opening.codes("in_cloud") == 1
-        is_outward = ~within(halves(self.flows["dst_ip"]), home)
+        servers = halves(self.flows["dst_ip"])
+        is_outward = ~within(servers, home)
         is_popular = self.opening.is_any("name_kind", NAME_KINDS[NameKind.POPULAR])
         yield "not_web", is_unknown & ((self.dst_port == 80) | (self.dst_port == 443))
         yield "own_channel", is_unknown & is_outward & ~in_cloud & ~is_popular
-        yield "rented_resolver", (self.dst_port == DNS_PORT) & is_outward & in_cloud & ~is_popular
+        is_rented = is_outward & in_cloud & ~within(servers, CLOUD_RESOLVERS)
+        yield "rented_resolver", (numbers(self.flows, "dns_queries", 0) > 0) & is_rented & ~is_popular
         is_unlisted = self.opening.is_any("name_kind", NAME_KINDS[NameKind.UNLISTED])
         is_data = (self.opening.codes("dns_data") == 1) & is_unlisted
-        names = self.flows["hostname"].filter(is_data)
-        is_data[is_data] = ~pc.match_substring_regex(names, POLICY_NAME).fill_null(True).to_numpy()
+        if is_data.any():
+            is_data[is_data] = ~is_policy_name(self.flows["hostname"].filter(is_data).combine_chunks())
         yield "data_by_dns", is_data
 
     def _echo_features(self, is_echo: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -197,6 +195,11 @@ class FlowValues:
         # Without the netmask, an unanswered datagram to x.x.x.255 is the best sign of a broadcast.
         broadcast = (low & 0xFF == 0xFF) & (self.protocol != TCP) & (self.silent["dst"] != 0)
         return np.where(self.ipv4, (low >> 28 & 0xF == 0xE) | broadcast, high >> 56 == 0xFF)
+
+
+def ipv6_extra_bytes(flows: pa.Table) -> np.ndarray:
+    """By how much each flow's IP header is longer than IPv4's: uint8."""
+    return np.uint8(IPV6_EXTRA_BYTES) * ~(is_ipv4(halves(flows["dst_ip"])) | _nulls(flows["dst_ip"]))
 
 
 def _nulls(column: pa.ChunkedArray) -> np.ndarray:

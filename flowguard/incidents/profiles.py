@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.features.values import IPV6_EXTRA_BYTES
+from flowguard.features.values import ipv6_extra_bytes
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents.first_flows import FirstFlows, FirstFlowsKeeper
 from flowguard.incidents.keys import first_rows, flow_keys, group, host_keys, ranks, service_keys
@@ -200,11 +200,6 @@ def carried_data(flows: pa.Table) -> np.ndarray:
     )
     headers = np.where(numbers(flows, "protocol", 0) == TCP, TCP_HEADERS, OTHER_HEADERS)
     return size > packets * (headers + ipv6_extra_bytes(flows))
-
-
-def ipv6_extra_bytes(flows: pa.Table) -> np.ndarray:
-    """By how much each flow's IP header is longer than IPv4's."""
-    return IPV6_EXTRA_BYTES * (addresses.halves(flows["dst_ip"])[:, 0] > 0)
 
 
 def _summed(flows: pa.Table) -> dict[str, np.ndarray]:

@@ -9,8 +9,9 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
+from flowguard.features.values import ipv6_extra_bytes
 from flowguard.flows import SIDES, numbers
-from flowguard.incidents.profiles import TCP_HEADERS, ipv6_extra_bytes
+from flowguard.incidents.profiles import TCP_HEADERS
 from flowguard.protocols.ip import ACK, PSH, RST, SYN, TCP
 from flowguard.readers.inputs import InputReport
 

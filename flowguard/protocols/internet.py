@@ -1,6 +1,7 @@
 """What is known of the Internet's names and addresses, from a shipped table. docs/domains.md describes it."""
 
 import functools
+import ipaddress
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from flowguard.addresses import halves, is_ipv4
 from flowguard.runtime.hashing import text_keys
 
 TABLE = Path(__file__).with_name("internet.npz")
+CLOUD_RESOLVERS = (ipaddress.ip_network("2606:4700:4700::/48"),)  # Cloudflare's own, inside its ranges
 
 
 class NameKind(IntEnum):

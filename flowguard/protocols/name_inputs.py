@@ -1,11 +1,12 @@
 """The model's inputs from what is known of a flow's server and its name."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard.protocols.inputs import Input, Inputs, Shown, finding
 from flowguard.protocols.internet import RANKS, KnownNames, NameKind, in_cloud, look_up_names
-from flowguard.protocols.name_shapes import measure_names
+from flowguard.protocols.name_shapes import NAME_PREFIX, measure_names
 from flowguard.scales import COUNT, SHARE, WHOLE, Feature, Scale, floats
 
 NAME_KINDS = {
@@ -26,6 +27,17 @@ _UNREMARKABLE = tuple(NAME_KINDS[kind] for kind in (NameKind.NO_NAME, NameKind.N
 _CHEAP_ENDING = (
     r"\.(tk|ml|ga|cf|gq|top|xyz|pw|icu|club|online|site|space|fun|shop|cyou|sbs|cfd|click|buzz|bit)$"
 )
+# A label with an underscore (RFC 8552), a part of a mail policy, or an address in a block list (RFC 5782).
+_POLICY_LABELS = r"(^|\.)(_|spf\w?[.-])|^(\d+\.){4}|^(\w\.){8}"
+
+
+def is_policy_name(names: pa.Array) -> np.ndarray:
+    """Whether text records belong there: at a domain itself, or under such labels. Only its start counts."""
+    names = pc.ascii_rtrim(pc.ascii_lower(names.fill_null("")), ".")
+    is_domain = np.asarray(pc.equal(names, look_up_names(names).domain.fill_null("")))
+    is_whole = np.asarray(pc.binary_length(names)) < NAME_PREFIX
+    start = pc.binary_slice(names.cast(pa.binary()), 0, NAME_PREFIX)
+    return is_domain & is_whole | np.asarray(pc.match_substring_regex(start, _POLICY_LABELS))
 
 
 def _known(shown: Shown) -> KnownNames:

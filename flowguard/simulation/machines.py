@@ -142,7 +142,7 @@ def telemetry(site: Site) -> np.ndarray:
 
 def heartbeats(site: Site) -> np.ndarray:
     """A small device telling its maker that it is alive, in a few bytes, on a port of the maker's own."""
-    period = site.wide(10, 900)
+    period = site.wide(10, 300)
     starts = site.beats(period, site.wide(1e-3, 0.9), least=5)
     rows = wire.flows(site, starts, site.client(1), site.outside(1), site.port((80, 443, 1883, 8883), 0.7))
     sent, received = (site.around(site.wide(4, 90), site.wide(1e-3, 0.3), len(rows)) for _ in range(2))

@@ -83,5 +83,5 @@ def _calls(site: Site, host: np.ndarray, server: np.ndarray, port: int, spread: 
 
 
 # Each one's class, and how often it is drawn.
-ACTIVITIES = {slow_beacon: (BOTNET, 3)}
+ACTIVITIES = {slow_beacon: (BOTNET, 4.5)}
 ORDINARY = {slow_check_ins: 1.5, revisits: 0.5, cut_connection: 0.7}

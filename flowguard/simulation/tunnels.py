@@ -52,14 +52,16 @@ def _with_other_questions(site: Site, rows: np.ndarray) -> np.ndarray:
 
 
 def dns_signals(site: Site) -> np.ndarray:
-    """An implant asks a rented server of its own for one name again and again. The answer is its order."""
+    """An implant asks for one name again and again, and the answer is its order."""
     starts = site.beats(site.wide(1, 90), site.pick((0.002, 0.05, 0.2, 0.5, 0.9)), least=site.count(40, 600))
-    rows = wire.flows(site, starts, site.client(1), site.outside(1), 53)
+    is_direct = site.chance(0.6)  # to a rented server of its own
+    rows = wire.flows(site, starts, site.client(1), site.outside(1) if is_direct else site.resolver, 53)
     variety = site.count(1, 4)
     names = site.pick((domains.numbered(site, variety), domains.encoded(site, variety, site.count(4, 40))))
     wire.questions(site, rows, site.among(names, len(rows), site.wide(0.1, 30)), site.chance(0.15))
     rows["by_content"] = True
-    return everyday.question(site, rows, NameKind.UNLISTED, dns_data=site.chance(0.3), in_cloud=1)
+    everyday.question(site, rows, NameKind.UNLISTED, dns_data=not is_direct or site.chance(0.3))
+    return say.put(rows, in_cloud=1) if is_direct else rows
 
 
 def one_flow_tunnel(site: Site) -> np.ndarray:
@@ -121,14 +123,21 @@ def _work_connections(site: Site, control: np.ndarray) -> np.ndarray:
 
 
 def wrapped_in_http(site: Site) -> np.ndarray:
-    """A proxy's messages, each dressed as an upload to a popular site, on one connection to a relay."""
+    """A proxy's messages, each dressed as an upload, often to a popular site that the relay is not."""
     port = site.port((80, 80, 8080), 0.3)
     rows = held_open(site, site.client(0.95), site.hosts(1, 0.4), port, site.wide(300, 3000))[:1]
+    if site.chance(0.3):
+        rows = concat_rows([rows, _work_connections(site, rows)])
     rows["by_content"], requests = True, site.count(6, 400)
     body, answer = site.pick((say.BINARY, say.BINARY, say.ENCODED)), site.pick((say.SUCCESS, None))
     values = {"http_requests": requests, "turns": 2 * requests * site.wide(0.3, 1), "http_answer": answer}
-    borrow_name(site, rows)
-    return say.http(site, rows, say.BROWSER, "", body, pretends=site.chance(0.5), download=None, **values)
+    if site.chance(0.7):
+        borrow_name(site, rows)
+    else:
+        say.named(site, rows, site.pick((NameKind.ADDRESS, NameKind.DYNAMIC_DNS)), 0.1)
+    agent = site.pick((say.BROWSER, say.BROWSER, say.OLD_BROWSER, say.NO_AGENT))
+    target = site.pick(("", "", "http_root", "http_server_page"))
+    return say.http(site, rows, agent, target, body, pretends=site.chance(0.5), download=None, **values)
 
 
 def _server(site: Site) -> np.ndarray:
@@ -142,11 +151,11 @@ def _pieces(site: Site) -> np.ndarray:
 
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
-    dns_tunnel: (TUNNEL, 4),
+    dns_tunnel: (TUNNEL, 6),
     fetched_by_dns: (TUNNEL, 2.5),
     dns_signals: (TUNNEL, 1.2),
     one_flow_tunnel: (TUNNEL, 4),
     ping_tunnel: (TUNNEL, 2.5),
     reverse_proxy: (TUNNEL, 3.5),
-    wrapped_in_http: (TUNNEL, 0.6),
+    wrapped_in_http: (TUNNEL, 0.9),
 }

@@ -209,6 +209,8 @@ def test_slices_remember_the_calls_that_the_whole_shows(seed):
         ("mail._domainkey.quillmarrow.net", DnsTypes.TXT, 0),
         ("SPF2.quillmarrow.net", DnsTypes.TXT, 0),
         ("7.2.0.192.bl.quillmarrow.net", DnsTypes.TXT, 0),
+        ("quillmarrow.co.uk", DnsTypes.TXT, 0),
+        ("part7.myspfx.com", DnsTypes.TXT, 1),
         ("part7.google.com", DnsTypes.TXT, 0),
     ],
 )
@@ -219,9 +221,24 @@ def test_text_records_are_data_unless_they_are_where_policies_go(name, types, ex
 
 
 def test_a_resolver_is_rented_only_outside_and_in_a_cloud():
-    servers, asked = [IN_CLOUD, "192.0.2.53", "10.0.0.53"], {"hostname": "quillmarrow.net", "dns_queries": 1}
-    flows = table([0, 1, 2], "10.0.0.1", servers, 53, (1, 1), (80, 300), 0.1, 17, **asked)
-    assert described(flows)["rented_resolver"].tolist() == [1, 0, 0]
+    servers, asked = (
+        [IN_CLOUD, "192.0.2.53", "10.0.0.53", "2606:4700:4700::1111"],
+        {"hostname": "quillmarrow.net", "dns_queries": 1},
+    )
+    flows = table(range(4), "10.0.0.1", servers, 53, (1, 1), (80, 300), 0.1, 17, **asked)
+    assert described(flows)["rented_resolver"].tolist() == [1, 0, 0, 0]
+    assert not described(table([0], "10.0.0.1", IN_CLOUD, 53, (1, 0), (60, 0)))["rented_resolver"].any()
+
+
+def test_a_channel_is_home_made_if_opened_in_no_known_protocol_with_a_stranger():
+    servers = ["192.0.2.9", IN_CLOUD, "10.0.0.9", "192.0.2.9", "192.0.2.9"]
+    said = {
+        "turns": 6,
+        "src_flags": [27, 27, 27, 24, 27],
+        "hostname": [*["a.quillmarrow.net"] * 4, "google.com"],
+    }
+    flows = table(range(5), "10.0.0.1", servers, 7302, (9, 9), (900, 900), 5.0, **said)
+    assert described(flows)["own_channel"].tolist() == [1, 0, 0, 0, 0]
 
 
 def test_a_ping_whose_reply_is_no_copy_of_it_is_marked():
