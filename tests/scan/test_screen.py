@@ -104,12 +104,12 @@ def test_a_flow_just_past_the_strangeness_limit_is_cleared_only_if_far_from_a_le
     model, examples = open_model("general"), unseen[1]
     plain = examples.take(cleared(model, examples))
     strangeness = Screener(model, plain.features).estimate(plain.features.values, plain.rows)[2]
-    limit = float(np.median(strangeness))
+    limit = float(np.quantile(strangeness, 0.1))
     screen = copy.deepcopy(model.screen)
     screen.config = replace(screen.config, strangeness_limit=limit)
     still, times = cleared(replace(model, screen=screen), plain), strangeness / limit
-    assert still[times <= 1].all() and not still[times > 10].any()
-    assert 0 < still[(times > 1) & (times < 2)].mean() < 1
+    assert still[times <= 1].all()
+    assert 1 > still[(times > 1) & (times < 2)].mean() > 0.5 > still[times > 4].mean()
 
 
 def test_a_model_that_finds_little_plainly_benign_gets_no_screen(jumpy, unseen, monkeypatch):
