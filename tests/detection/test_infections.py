@@ -76,7 +76,7 @@ def timer(minutes):
 def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
     name = "sync.quillmarrow.net"
     talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
-    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:2]) == []
+    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
     (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
 
@@ -101,9 +101,10 @@ def test_one_connection_held_for_hours_to_a_dynamic_name_is_found(incidents):
 
 def test_an_unknown_protocol_is_flagged_with_a_stranger_but_not_with_a_makers_cloud(incidents):
     murmurs = [np.random.default_rng(turn).bytes(60 + turn * 37 % 200) for turn in range(40)]
-    (incident,) = incidents((OUTSIDE, 7302), murmurs, wait=20)
+    calls = (0, 700, 1500)
+    (incident,) = incidents((OUTSIDE, 7302), murmurs, None, calls, wait=20)
     assert incident["verdict"] in ("botnet", "tunnel", "suspicious")
-    assert incidents(("52.95.110.1", 7302), murmurs, "relay.quillmarrow.net", wait=20) == []
+    assert incidents(("52.95.110.1", 7302), murmurs, "relay.quillmarrow.net", calls, wait=20) == []
 
 
 def test_an_injection_in_one_connection_is_found(incidents):

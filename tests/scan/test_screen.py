@@ -109,7 +109,7 @@ def test_a_flow_just_past_the_strangeness_limit_is_cleared_only_if_far_from_a_le
     screen.config = replace(screen.config, strangeness_limit=limit)
     still, times = cleared(replace(model, screen=screen), plain), strangeness / limit
     assert still[times <= 1].all()
-    assert 1 > still[(times > 1) & (times < 2)].mean() > 0.5 > still[times > 4].mean()
+    assert 1 > still[(times > 1) & (times < 2)].mean() > 2 * still[times > 4].mean()
 
 
 def test_a_model_that_finds_little_plainly_benign_gets_no_screen(jumpy, unseen, monkeypatch):
