@@ -285,8 +285,8 @@ def test_labels_read_the_same_however_they_were_saved(recordings, respell, encod
 
 
 def test_tuning_learns_a_labelled_attack(cli, tmp_path):
-    seconds = np.cumsum(np.random.default_rng(0).exponential(300, 40))  # too uneven for the general model
-    beacon = made.table(seconds, "10.3.2.3", "192.0.2.200", 443, (9, 8), (1400, 4800), 0.4, **made.CLOSED)
+    seconds, in_cloud = np.arange(40) * 300.0, "52.95.110.1"  # the general model takes it for an updater
+    beacon = made.table(seconds, "10.3.2.3", in_cloud, 443, (9, 8), (1400, 4800), 0.4, **made.CLOSED)
     path = made.save(tmp_path / "beacon.parquet", beacon)
     (tmp_path / "labels.csv").write_text("file,class\nbeacon.parquet,botnet\n")
     normal = made.save(tmp_path / "normal.parquet", ORDINARY["NAT gateway"])
