@@ -121,7 +121,7 @@ class Collector:
         # An unanswered call home is worth telling. The probes of a scan and the flows of a flood are not.
         wanted = eligible | (flagged & ~_of_class(flows, "scan"))
         kept["conversations"], kept["fingerprints"] = self._conversations.add(
-            scored, hourly, timeline, wanted, unwanted=_of_class(flows, "dos")
+            scored, hourly, timeline, wanted, unwanted=_of_class(flows, "dos"), gives_rows=told is not None
         )
         digest = {name: pa.concat_tables(own) for name, own in kept.items() if own and told is not None}
         return renumbered(digest, -first_group), flagged

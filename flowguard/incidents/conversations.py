@@ -4,6 +4,7 @@ Flows that differ in their deeds, their incident or, if flagged, their names, st
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from flowguard.runtime.hashing import combine, text_keys
 from flowguard.runtime.spill import Spool
 
 TCP_OVERHEAD, OTHER_OVERHEAD = 52, 28  # bytes of headers in a usual packet
+MERGED_AT_ONCE = 250_000  # flows; merging takes several times their memory
 FINGERPRINTS = ("tls_ja3", "tls_ja4")
 FILE_DEEDS = Deed.DOWNLOAD | Deed.PUSH | Deed.COPY | Deed.UPLOAD
 
@@ -85,11 +87,17 @@ class ConversationLog:
         self._fingerprints = Spool()  # of unflagged flows
 
     def add(
-        self, flows: pa.Table, hourly: np.ndarray, timeline: int, wanted: np.ndarray, unwanted: np.ndarray
+        self,
+        flows: pa.Table,
+        hourly: np.ndarray,
+        timeline: int,
+        wanted: np.ndarray,
+        unwanted: np.ndarray,
+        gives_rows: bool = False,
     ) -> tuple[list[pa.Table], list[pa.Table]]:
         """Whole hours of a flow table. Flows that carried nothing are left out, unless they are `wanted`.
 
-        Gives the rows and the fingerprints that were kept.
+        Gives the rows that were kept if `gives_rows`, since a flood's are large; and the fingerprints.
         """
         usable = ~unwanted & np.asarray(pc.and_(flows["src_ip"].is_valid(), flows["dst_ip"].is_valid()))
         if not usable.any():
@@ -98,18 +106,23 @@ class ConversationLog:
         kept = usable & (talked | wanted | (deeds > 0))
         notable = (hourly >= 0) | (deeds > 0)
         known = {"hourly": hourly, "deeds": deeds, "talked": talked}
+        # Each client's flows stay together, so the shares give the rows that the whole would.
+        shares = 1 + len(flows) // MERGED_AT_ONCE
+        share = host_keys(addresses.halves(flows["src_ip"])) % shares if shares > 1 else 0
         parts = []
-        for rows, is_notable in ((kept & notable, True), (kept & ~notable, False)):
-            if rows.any():
+        for is_notable, number in product((True, False), range(shares)):
+            if (rows := kept & (notable == is_notable) & (share == number)).any():
                 own = flows.select(_MEASURED + _DESCRIBED * is_notable).filter(rows)
                 table = _as_rows(own, {name: values[rows] for name, values in known.items()}, timeline)
-                parts.append(_merged(table, table["start"].to_numpy() // HOUR))
+                table = _merged(table, table["start"].to_numpy() // HOUR)
+                self._rows.append(table)
+                parts += [table] if gives_rows else []
         fingerprints = [
             pa.table({"value": flows[name].filter(hourly < 0).unique()})
             for name in FINGERPRINTS
             if flows[name].null_count < len(flows)
         ]
-        self.restore(parts, fingerprints)
+        self.restore([], fingerprints)
         return parts, fingerprints
 
     def restore(self, rows: list[pa.Table], fingerprints: list[pa.Table]) -> None:

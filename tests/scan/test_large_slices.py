@@ -17,3 +17,11 @@ def test_a_slice_on_disk_gives_the_same_document(cli, examples, little_memory, m
     monkeypatch.setattr(store, "mapped_table", recording)
     assert cli(*arguments).json() == whole
     assert max(chunks) > 1
+
+
+def test_conversations_merged_in_shares_tell_the_same_cases(cli, examples, monkeypatch):
+    arguments = ("scan", examples / "office.pcap", "--format", "json")
+    whole = cli(*arguments).json()
+    monkeypatch.setattr("flowguard.incidents.conversations.MERGED_AT_ONCE", 200)
+    shared = cli(*arguments).json()
+    assert whole["cases"] and (shared["cases"], shared["leads"]) == (whole["cases"], whole["leads"])
