@@ -158,7 +158,8 @@ def test_a_late_connection_takes_the_place_of_the_call_that_it_began(runs):
 def test_a_template_holds_in_later_runs(runs, packed):
     template = exporting.message(10, exporting.template(10, exporting.BASIC))
     first, second = (
-        exporting.message(10, exporting.data(exporting.BASIC, [exporting.basic(port)])) for port in (22, 23)
+        exporting.message(10, exporting.data(exporting.BASIC, [exporting.basic(port, client)]))
+        for port, client in ((22, "192.168.1.66"), (23, "192.168.1.67"))  # from one client they may be a scan
     )
     runs.append("exports", packed(template, first))
     runs("--all")
