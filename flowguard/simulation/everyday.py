@@ -12,7 +12,7 @@ from flowguard.protocols.name_shapes import NAME_PREFIX
 from flowguard.scales import MISSING
 from flowguard.simulation import openings as say
 from flowguard.simulation import wire
-from flowguard.simulation.rows import BENIGN, BOTNET, BRUTEFORCE, FLAGS, TUNNEL, put_rows, take
+from flowguard.simulation.rows import BENIGN, BOTNET, BRUTEFORCE, DOS, FLAGS, TUNNEL, put_rows, take
 from flowguard.simulation.site import Site
 
 QUESTION_OVERHEAD = 50  # about the bytes of a DNS question that are not its name
@@ -71,7 +71,7 @@ def server_name(site: Site, rows: np.ndarray, web: bool) -> np.ndarray:
         return say.named(site, rows, site.pick((nameless, nameless, NameKind.NOT_PUBLIC)))
     kinds = (NameKind.POPULAR,) * 11 + (NameKind.UNLISTED,) * 5 + (NameKind.HOSTING, NameKind.SHARING)
     kind = site.pick(kinds)
-    if rows["label"][0] != BENIGN:
+    if rows["label"][0] not in (BENIGN, DOS):  # a flood's victim may be anyone
         kind = site.pick(
             (NameKind.UNLISTED,) * 4 + (NameKind.HOSTING, NameKind.DYNAMIC_DNS, NameKind.POPULAR)
         )

@@ -127,6 +127,20 @@ def request_flood(site: Site) -> np.ndarray:
     )
 
 
+def request_swarm(site: Site) -> np.ndarray:
+    """One and the same request from very many addresses. Real visitors ask for more, and not all alike."""
+    starts = site.arrivals(site.count(600, site.limit), site.wide(2e-5, 0.005))
+    count = len(starts)
+    sources = site.among(site.outside(site.count(count / 3, 30 * count)), count)
+    rows = wire.flows(site, starts, sources, site.server(), site.port(WEB_PORTS))
+    sent = site.around(site.wide(40, 900), site.wide(1e-4, 0.02), count)
+    if site.chance(0.5):
+        received = site.pick((0, site.wide(100, 2e4)))
+        return wire.tcp(site, rows, sent, received, site.around(site.wide(0.01, 5), 0.8, count))
+    # A forged address cannot finish a handshake, so its request comes without one.
+    return wire.probes(site, rows, wire.SILENT, 1, PSH | ACK, site.pick((40, 52)) + int(sent[0]))
+
+
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {
     packet_flood: (DOS, 2.5),
@@ -134,4 +148,5 @@ ACTIVITIES = {
     reflection: (DOS, 2),
     one_flow_flood: (DOS, 1.5),
     request_flood: (DOS, 2),
+    request_swarm: (DOS, 1),
 }

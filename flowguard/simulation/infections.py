@@ -91,13 +91,16 @@ def _download(site: Site, host: np.ndarray) -> np.ndarray:
     rows = connections(
         site, host, site.hosts(1, local), port, site.pick((1, 1, 1, 2)), 200, site.wide(2e4, 3e6)
     )
-    kind = site.pick(
-        (NameKind.ADDRESS,) * 4 + (NameKind.UNLISTED,) * 4 + (NameKind.DYNAMIC_DNS, NameKind.HOSTING)
-    )
+    kind = site.pick((NameKind.ADDRESS,) * 5 + (NameKind.UNLISTED,) * 5 + (*_RENTED[1:], NameKind.HOSTING))
     say.named(site, rows, NameKind.ADDRESS if local else kind, 0.12, throwaway=True)
     file = site.pick((say.PROGRAM,) * 6 + (say.SCRIPT_FILE, say.DATA))
     if kind == NameKind.ADDRESS and site.chance(0.25):
         file = say.UNIX_PROGRAM
+    is_fetched_by_script = (
+        kind not in (NameKind.UNLISTED, NameKind.HOSTING) and not local and site.chance(0.2)
+    )
+    if is_fetched_by_script:  # the next script, or a whole toolkit to unpack
+        file = site.pick((say.SCRIPT_FILE, say.ARCHIVE))
     disguised = file in (say.PROGRAM, say.DATA) and site.chance(0.3 if file == say.PROGRAM else 1)
     target = site.pick(
         ("http_static", "http_server_page", "")
@@ -107,8 +110,8 @@ def _download(site: Site, host: np.ndarray) -> np.ndarray:
     return say.http(
         site,
         rows,
-        site.pick(_CRUDE_AGENTS),
-        target,
+        site.pick((say.SCRIPT, say.NO_AGENT) if is_fetched_by_script else _CRUDE_AGENTS),
+        "" if file == say.ARCHIVE else target,
         pretends=site.chance(0.8),
         download=file,
         http_answer=say.SUCCESS,
@@ -313,10 +316,27 @@ def _theft(site: Site, host: np.ndarray) -> np.ndarray:
     if kind != NameKind.POPULAR and site.chance(0.7):
         return _in_clear(site, rows, protocol)
     # Then only the question that came before tells it from a person's mail.
+    encrypted = kind != NameKind.POPULAR
+    return _after_address_check(site, host, (turned_to_tls if encrypted else _in_clear)(site, rows, protocol))
+
+
+def posts_to_service(site: Site, host: np.ndarray) -> np.ndarray:
+    """A program that is no browser sends something to a service where anyone can post a text or a file."""
+    sizes = site.wide(900, 3e5), site.wide(3000, 9000)
+    rows = connections(site, host, site.outside(1), 443, site.count(1, 6), *sizes)
+    say.named(site, rows, NameKind.SHARING, 0.5)
+    return say.tls(site, rows, False, site.pick(("public", "")), tls_grease=0, tls_no_alpn=1, tls_mutual=0)
+
+
+def _posted_loot(site: Site, host: np.ndarray) -> np.ndarray:
+    """Only the question that came before tells it from a script's report to a chat channel."""
+    return _after_address_check(site, host, posts_to_service(site, host)[:3])
+
+
+def _after_address_check(site: Site, host: np.ndarray, rows: np.ndarray) -> np.ndarray:
     check = _address_check(site, host)
     check["start"] = rows["start"].min() - site.wide(0.5, 100)
-    encrypted = kind != NameKind.POPULAR
-    return concat_rows([check, (turned_to_tls if encrypted else _in_clear)(site, rows, protocol)])
+    return concat_rows([check, rows])
 
 
 def _in_clear(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
@@ -333,6 +353,7 @@ _CALLS: dict[Step, float] = {
     _miner: 0.7,
     _chat_bot: 0.6,
     _theft: 1.3,
+    _posted_loot: 0.5,
     _relayed_call: 0.8,
     _uploaded_loot: 0.8,
     _unanswered_call: 0.4,

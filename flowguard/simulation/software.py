@@ -5,7 +5,7 @@ import numpy as np
 from flowguard.protocols.internet import NameKind
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
-from flowguard.simulation.infections import connections, held_open, turned_to_tls
+from flowguard.simulation.infections import connections, held_open, posts_to_service, turned_to_tls
 from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site
 
@@ -194,6 +194,11 @@ def own_address(site: Site) -> np.ndarray:
     return say.http(site, rows, say.BROWSER if by_person else site.pick(_MAKERS_AGENTS), "http_root")
 
 
+def notifications(site: Site) -> np.ndarray:
+    """A script reports to a chat channel, or saves a file on line."""
+    return posts_to_service(site, site.client(1))
+
+
 def mail_and_files(site: Site) -> np.ndarray:
     """A person's mail, chat and file transfers, with a provider or the site's own server."""
     protocol, port = site.pick(
@@ -312,6 +317,7 @@ ACTIVITIES = {
     connectivity: 2,
     stand_in: 0.4,
     own_address: 1.2,
+    notifications: 0.5,
     mail_and_files: 2,
     reputation_lookups: 1,
     reverse_lookups: 1,
