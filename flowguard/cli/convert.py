@@ -16,7 +16,7 @@ from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
 from flowguard.runtime.files import atomic_output, writing
 from flowguard.runtime.process import share_one_allocator
-from flowguard.runtime.start_up import load_arrow_without_pandas, show_pandas_to_arrow, switch_threads_often
+from flowguard.runtime.start_up import load_arrow_without_pandas, share_cores_with_reader, show_pandas_to_arrow
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
@@ -42,7 +42,7 @@ def convert(
 ) -> None:
     """Save captures and exports as one table of two-way flows, which scans to the same verdicts."""
     share_one_allocator()
-    switch_threads_often()
+    share_cores_with_reader()
     load_arrow_without_pandas()
     from flowguard.pipeline.overwriting import is_table_of, refuse_to_replace
     from flowguard.readers.capture.reader import is_capture

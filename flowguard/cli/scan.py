@@ -16,7 +16,7 @@ from flowguard.errors import UsageError
 from flowguard.reports.formats import FOR_PIPES, FOR_TERMINALS, FORMATS, format_of, load_format, render
 from flowguard.runtime.files import atomic_output, lasting_lines, writing
 from flowguard.runtime.process import share_one_allocator
-from flowguard.runtime.start_up import load_arrow_without_pandas
+from flowguard.runtime.start_up import load_arrow_without_pandas, share_cores_with_reader
 
 if TYPE_CHECKING:
     from flowguard.reports.result import Result
@@ -90,6 +90,7 @@ def scan(
 ) -> None:
     """Find attacks in packet captures and flow exports."""
     share_one_allocator()
+    share_cores_with_reader()
     load_arrow_without_pandas()
     import pyarrow
 

@@ -1,12 +1,17 @@
 """Settings of the whole process that shorten its start."""
 
+import os
 import sys
 
 _SWITCH_INTERVAL = 0.0002  # seconds
 
 
-def switch_threads_often() -> None:
-    """The reader needs the GIL between any two kernels, and would wait 5 ms while another thread imports."""
+def share_cores_with_reader() -> None:
+    """Call before importing NumPy, whose BLAS threads would spin for a while, though nothing needs them.
+
+    The reader needs the GIL between any two kernels, and would wait 5 ms while another thread imports.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.setswitchinterval(_SWITCH_INTERVAL)
 
 
