@@ -250,8 +250,9 @@ def _ipv6(words: np.ndarray) -> np.ndarray:
     """Each /24 becomes a /64: the site's within one public /48, a cloud's in a cloud, the rest far apart."""
     address = words[:, 1] & 0xFFFFFFFF
     subnet, is_group = address >> 8, (_first_octet(words) >> 4 == 0xE) | (address & 0xFF == 0xFF)
+    is_unrouted = (address >> 16 == 0xA9FE) | (_first_octet(words) == 127)  # IPv6 has one loopback address
     high = np.select(
-        [address == 0, is_group, address >> 16 == 0xA9FE, _is_site(words)],
+        [address == 0, is_group, is_unrouted, _is_site(words)],
         [np.uint64(0), np.uint64(0xFF02 << 48), np.uint64(0xFE80 << 48), IPV6_SITE | subnet & 0xFFFF],
         np.where(
             in_cloud(addresses.from_halves(words)), IPV6_CLOUD | subnet << 16, IPV6_OTHERS | subnet << 24

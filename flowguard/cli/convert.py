@@ -16,7 +16,11 @@ from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
 from flowguard.runtime.files import atomic_output, writing
 from flowguard.runtime.process import share_one_allocator
-from flowguard.runtime.start_up import load_arrow_without_pandas, share_cores_with_reader, show_pandas_to_arrow
+from flowguard.runtime.start_up import (
+    load_arrow_without_pandas,
+    share_cores_with_reader,
+    show_pandas_to_arrow,
+)
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind

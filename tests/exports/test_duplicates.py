@@ -7,7 +7,21 @@ import re
 import pytest
 
 from flowguard.readers.exports import conversations
-from tests.exports.samples import ANSWER, ASK, CLIENT, COUNTS, ENDS, EPOCH, SERVER, ZEEK, lines, one_way
+from flowguard.readers.inputs import ReadOptions
+from flowguard.readers.reading import read_table
+from tests.exports.samples import (
+    ANSWER,
+    ASK,
+    CLIENT,
+    COUNTS,
+    DIALECTS,
+    ENDS,
+    EPOCH,
+    SERVER,
+    ZEEK,
+    lines,
+    one_way,
+)
 
 FLOW = ("start", "duration", *ENDS, *COUNTS)
 
@@ -174,6 +188,15 @@ def test_a_capture_beats_an_export_of_the_same_traffic(convert, write, examples)
     result = convert(examples / "office-netflow.csv", capture, elsewhere)
     assert [flow for flow in result.flows if flow["input"] != str(elsewhere)] == convert(capture).flows
     assert (result.status, duplicates(result), len(result.flows)) == (0, 2464, 1234)
+
+
+def test_a_doubled_cicflowmeter_table_counts_once_unless_each_row_is_needed(convert, write):
+    header, row = DIALECTS["cicflowmeter"][0].splitlines(keepends=True)
+    rows = "".join(row.replace("49996", str(port)) for port in range(50000, 50020))
+    doubled = write(header + rows + rows)
+    result = convert(doubled)
+    assert (duplicates(result), result.pick("row")) == (20, [(number,) for number in range(1, 21)])
+    assert len(read_table([str(doubled)], ReadOptions(keep_fields=True))[0]) == 40
 
 
 def test_rows_without_times_or_addresses_are_never_duplicates(convert, write):

@@ -41,6 +41,7 @@ class Export:
     decimal: str | None  # the decimal mark, if the file shows one
     typed: bool  # Parquet, whose columns state their types
     doubled_backslashes: bool = False
+    keeps_every_row: bool = False  # as labels, and a model of its own columns, need
     learned: dict[str, object] = field(default_factory=dict)
 
     @property
@@ -48,6 +49,11 @@ class Export:
         """Whether its records are merged with others of their flow, or each stands alone."""
         keyed = all(role in self.columns for role in KEY_ROLES)
         return self.dialect.may_lack_flows or (keyed and not self.dialect.row_is_flow)
+
+    @property
+    def alterable(self) -> bool:
+        """Whether a record can be left out as the copy of another in the same file."""
+        return self.mergeable or (self.dialect.drops_twins and not self.keeps_every_row)
 
 
 class Block:

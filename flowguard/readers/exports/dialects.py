@@ -55,6 +55,7 @@ class Dialect:
 
     row_is_flow: bool = False  # rows are never joined or dropped
     keeps_columns: bool = True  # and then they keep their own columns
+    drops_twins: bool = False  # but for a second copy, where no model needs each row
     snake_case_fields: bool = False  # how those columns are named; models find their inputs by the names
     is_generic: bool = False  # from no known tool, so less can be taken for granted
     is_saved_table: bool = False

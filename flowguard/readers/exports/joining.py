@@ -35,6 +35,7 @@ class Origin:
 
     tool: int = CAPTURE  # inputs of one dialect share a number; a dialect that says more has a higher one
     mergeable: bool = False  # if not, its records are only the outlines of finished flows
+    alterable: bool = False  # one of them can be left out as the copy of another in its file
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
         records, placed = readdressed, place(readdressed)
 
     is_capture = tool == CAPTURE  # its packets have been counted once already
-    twice = find_twins(records, placed, views, mergeable & ~_lacks_source_port(records)) & ~is_capture
+    alterable = np.array([kind.alterable for kind in kinds])[inputs] & ~_lacks_source_port(records)
+    twice = find_twins(records, placed, views, alterable) & ~is_capture
     if views.any():
         twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (

@@ -157,7 +157,9 @@ def describe_export(index: int, file: TableFile, options: ReadOptions) -> Export
         isinstance(file, parquet.Parquet),
         isinstance(innermost(file), Delimited) and dialect.doubles_backslashes,
     )
-    return Export(index, dialect, names, columns, clock, fields, file.decimal, typed, doubled)
+    return Export(
+        index, dialect, names, columns, clock, fields, file.decimal, typed, doubled, options.keep_fields
+    )
 
 
 def _field_name(name: str, dialect: Dialect) -> str:

@@ -84,7 +84,7 @@ def read_exports(
     captured = iter(captured)
     first_captured = list(islice(captured, 1))
     compared = [each for each in inputs if each.export.mergeable or "src_ip" in each.export.columns]
-    if len(compared) == 1 and not compared[0].export.mergeable and not first_captured:
+    if len(compared) == 1 and not compared[0].export.alterable and not first_captured:
         compared = []  # finished flows, with nothing that they could repeat
     by_index = {each.source.index: each for each in compared}
     for each in inputs:
@@ -152,10 +152,12 @@ def _origins(tools: dict[int, Tool], inputs: dict[int, _Input]) -> dict[int, Ori
     """Only records that can be merged are carried from an earlier run's inputs."""
     detail = {name: columns for columns, name in sorted(tools.values())}  # the most of each
     names = sorted(detail, key=lambda name: (detail[name], name))
-    return {
-        index: Origin(CAPTURE + 1 + names.index(name), index not in inputs or inputs[index].export.mergeable)
-        for index, (_, name) in tools.items()
-    }
+    origins = {}
+    for index, (_, name) in tools.items():
+        export = inputs[index].export if index in inputs else None
+        traits = (export.mergeable, export.alterable) if export else (True, True)
+        origins[index] = Origin(CAPTURE + 1 + names.index(name), *traits)
+    return origins
 
 
 def _account_for(joined: Joined, inputs: dict[int, _Input], waiting: WaitingFlows) -> None:

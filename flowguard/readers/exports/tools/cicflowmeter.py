@@ -104,6 +104,7 @@ JAVA = Dialect(
     date_order="day-first",
     writes_dates=True,
     row_is_flow=True,
+    drops_twins=True,
 )
 PYTHON = JAVA.variant(
     "cicflowmeter-python",
