@@ -72,6 +72,11 @@ def held_open(site: Site, host: np.ndarray, server: np.ndarray, port: int, size:
     return say.put(rows, connection_age=np.where(age > 0, age, np.nan))
 
 
+def polls(rows: np.ndarray) -> dict[str, Any]:
+    """For `say.http`: each message of a connection that is held open is a request."""
+    return {"http_requests": np.maximum(rows["src_packets"] / 2, 2)}
+
+
 def turned_to_tls(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
     """Mail or FTP after STARTTLS, which hides the login."""
     say.tls(site, rows, False, site.pick(("public", "public", "self-made", "")), tls_no_alpn=1, tls_grease=0)
@@ -149,6 +154,10 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
         site, host, servers[:1], port, site.count(1 + 2 * local, 60), sent, site.wide(130, 3000)
     )
     rows["dst_ip"] = site.among(servers, len(rows))
+    polling = {}
+    if site.chance(0.12):  # all its calls are in one connection
+        rows = held_open(site, host, servers[:1], port, min(sent, 2000))
+        polling = polls(rows)
     kind = site.pick((NameKind.ADDRESS,) * 4 + (NameKind.UNLISTED,) * 5 + (NameKind.DYNAMIC_DNS,))
     say.named(site, rows, NameKind.ADDRESS if local else kind, 0.12, throwaway=True)
     if site.chance(0.3 if local else 0.1):
@@ -176,6 +185,7 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
         http_proxied=not local and site.chance(0.05),
         http_upload=bool(body) and sent > 2000 and site.chance(0.6),
         http_answer=site.pick((say.SUCCESS,) * 4 + (say.REFUSAL,)),
+        **polling,
         **{hides: 1} | ({"http_query_size": site.wide(40, 400)} if "query" in hides else {}) if hides else {},
     )
 

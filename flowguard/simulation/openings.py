@@ -117,7 +117,7 @@ def http(
     )
     lacks = dict(zip(_USUAL_HEADERS, map(site.chance, chances), strict=True))
     headers = 2 + (agent != NO_AGENT) + 2 * bool(body) + 4 - sum(lacks.values()) + site.count(1, 3) - 2
-    requests = site.pick((1, 1, 1, 1, site.count(1, 20)))
+    requests = values.get("http_requests", site.pick((1, 1, 1, 1, site.count(1, 20))))
     usual = {
         "http_method": "POST" if body else "GET",
         "http_agent": agent,

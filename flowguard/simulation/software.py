@@ -5,7 +5,7 @@ import numpy as np
 from flowguard.protocols.internet import NameKind
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
-from flowguard.simulation.infections import connections, held_open, posts_to_service, turned_to_tls
+from flowguard.simulation.infections import connections, held_open, polls, posts_to_service, turned_to_tls
 from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site
 
@@ -64,6 +64,25 @@ def firmware(site: Site) -> np.ndarray:
     return say.http(site, rows, agent, "", download=file, http_deep=site.chance(0.5), http_answer=say.SUCCESS)
 
 
+def media(site: Site) -> np.ndarray:
+    """A player is sent to a nearby cache by its address, with a long token for each piece of a film."""
+    sizes = site.wide(300, 1200), site.wide(2e4, 3e7)
+    rows = connections(site, site.client(1), site.outside(1), 80, site.count(1, 60), *sizes)
+    say.named(site, rows, site.pick((NameKind.ADDRESS, NameKind.ADDRESS, NameKind.UNLISTED)), 0.15)
+    token = {"http_encoded_query": 1, "http_query_size": site.wide(60, 600)} if site.chance(0.7) else {}
+    return say.http(
+        site,
+        rows,
+        site.pick((*_MAKERS_AGENTS, say.BROWSER)),
+        site.pick(("", "", "http_static")),
+        pretends=True,
+        download=say.PICTURE,
+        http_answer=say.SUCCESS,
+        http_again=site.chance(0.5),
+        **token,
+    )
+
+
 def stray_packets(site: Site) -> np.ndarray:
     """A few packets that lead nowhere: a closed port tried again, or an empty datagram to keep a NAT open."""
     local = site.chance(0.6)
@@ -84,6 +103,10 @@ def app_reports(site: Site) -> np.ndarray:
     port = site.port((80,) * 6 + (8080, 443 if known else 80), 0.1)
     sizes = site.wide(250, 8000), site.wide(130, 5000)
     rows = connections(site, site.client(1), site.outside(1), port, site.count(1, 40), *sizes)
+    polling = {}
+    if site.chance(0.12):
+        rows = held_open(site, rows["src_ip"][:1], site.hosts(1, 0.3 * (not known)), port, sizes[0])
+        polling = polls(rows)
     say.named(
         site,
         rows,
@@ -108,6 +131,7 @@ def app_reports(site: Site) -> np.ndarray:
         http_encoded_query=site.chance(0.25),
         http_encoded_path=site.chance(0.15),
         http_crude=site.chance(0.05),
+        **polling,
     )
 
 
@@ -310,6 +334,7 @@ def tracing(site: Site) -> np.ndarray:
 ACTIVITIES = {
     update: 4,
     firmware: 1.5,
+    media: 1,
     stray_packets: 2,
     app_reports: 6,
     local_devices: 4,
