@@ -27,11 +27,22 @@ class Attention(nn.Module):
         if sequence.shape[1] == 1:  # the softmax of one score is 1
             return self.output(self.value(sequence))
         query = self._split(self.query(queries))
-        key = self._split(self.key(sequence))
-        value = self._split(self.value(sequence))
-        # Scaled first, since the unscaled product can overflow float16.
-        scores = (query * key.shape[-1] ** -0.5) @ key.transpose(2, 3)  # [b, heads, Q, T]
-        return self.output((scores.softmax(dim=-1) @ value).transpose(1, 2).flatten(2))
+        query = query * query.shape[-1] ** -0.5  # first, since the unscaled product can overflow float16
+        if queries.shape[1] == 1:
+            return self.output(self._attend_once(query[:, :, 0], sequence))[:, None]
+        scores = query @ self._split(self.key(sequence)).transpose(2, 3)  # [b, heads, Q, T]
+        attended = scores.softmax(dim=-1) @ self._split(self.value(sequence))
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+    def _attend_once(self, query: Tensor, sequence: Tensor) -> Tensor:
+        """The same for one query [b, heads, d_k], in an order that projects no step of the sequence.
+
+        The keys' bias adds the same to every score, so it drops out of the softmax.
+        """
+        keys, values = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
+        scores = torch.einsum("bhk,hks->bhs", query, keys) @ sequence.transpose(1, 2)  # [b, heads, T]
+        mixed = scores.softmax(dim=-1) @ sequence
+        return torch.einsum("bhs,hks->bhk", mixed, values).flatten(1) + self.value.bias
 
     def _split(self, values: Tensor) -> Tensor:
         return values.unflatten(2, (self.heads, -1)).transpose(1, 2)  # [b, heads, steps, d_k]

@@ -46,6 +46,13 @@ def slow_check_ins(site: Site) -> np.ndarray:
     )
 
 
+def small_makers_device(site: Site) -> np.ndarray:
+    """It does little but report to its maker, who has a plain name, a port of its own and any provider."""
+    rows = _calls(site, site.inside(1), site.outside(1), site.odd_port(), site.wide(1e-4, 0.3))
+    say.put(say.named(site, rows, NameKind.UNLISTED, 0.5), unnamed=0, domain_cheap=0)
+    return say.unknown(site, rows)
+
+
 def revisits(site: Site) -> np.ndarray:
     """A person comes back to one small site through the day."""
     visits = np.cumsum(site.around(site.wide(300, 7200), site.wide(0.8, 2), site.count(4, 60)))
@@ -84,4 +91,4 @@ def _calls(site: Site, host: np.ndarray, server: np.ndarray, port: int, spread: 
 
 # Each one's class, and how often it is drawn.
 ACTIVITIES = {slow_beacon: (BOTNET, 4.5)}
-ORDINARY = {slow_check_ins: 1.5, revisits: 0.5, cut_connection: 0.7}
+ORDINARY = {slow_check_ins: 1.5, small_makers_device: 0.4, revisits: 0.5, cut_connection: 0.7}

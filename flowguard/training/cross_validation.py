@@ -105,13 +105,14 @@ class CrossValidation:
             own = [recorded for recorded in self.corpus if recorded.fold == fold]
             pools.append((f"fold{fold}", sources_of(own, self.home), budget.recorded_scenes))
         self._run("Making scenes", [partial(self.jobs[0].make_scenes, *pool) for pool in pools])
-        self._run("Training on simulated scenes", [jobs.fit_simulated for jobs in self.jobs])
+        teachers = [teacher for jobs in self.jobs for teacher in jobs.teachers]
+        self._run("Training on simulated scenes", [teacher.fit_simulated for teacher in teachers])
         return self._by_fold("Training and scoring each fold", [jobs.score for jobs in self.jobs])
 
     def measure(self) -> dict[str, Any]:
         judged = [judge_out_of_fold(self.flows, logits) for logits in self.logits]
-        names = ("ATC-FusionNet", "its encoder alone", "boosted trees")
-        simpler = self._by_fold("Training simpler models", [self.jobs[0].encoder_alone, self.jobs[0].trees])
+        names, jobs = ("ATC-FusionNet", "one teacher", "its encoder alone", "boosted trees"), self.jobs[0]
+        simpler = self._by_fold("Training simpler models", [jobs.one_teacher, jobs.encoder_alone, jobs.trees])
         plain = judged[0][self.plain].drop(columns="flagged")
         rivals = [plain.assign(odds=odds) for odds in (plain["odds"], *simpler)]
         self.watcher.stage("Measuring")

@@ -11,6 +11,7 @@ from scipy.special import expit
 from flowguard.evaluation.baselines import tree_odds
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model
+from flowguard.model.verdicts import attack_odds
 from flowguard.simulation.rows import BENIGN
 from flowguard.simulation.scenes import SceneSources
 from flowguard.training import stages
@@ -24,6 +25,7 @@ from flowguard.training.screening import cleared, with_screen
 
 SIMULATED_POOLS = 4  # parts, so that they are made in parallel
 BRIEF_ATTACK_SHARE = 0.45  # there, ordinary flows are all look-alikes
+TEACHERS_APART = 1 << 16  # between the seeds of one run's teachers, so that no two runs share a teacher
 NEAR_MISS = 2.0  # log-odds below even, from where a flow begins to count as a mistake
 
 
@@ -44,21 +46,42 @@ class FoldJobs:
         if not self._pool(pool).exists():
             save_examples(self._pool(pool), sample_scenes(sources, seed, count, self.recipe.network.window))
 
-    def fit_simulated(self) -> Model:
-        return cached_model(
-            self.networks / "simulated",
-            lambda: stages.fit_on_simulation(
-                self.recipe, self._crowded(self._simulated()), self.classes, self.device
-            ),
+    @property
+    def teachers(self) -> list["FoldJobs"]:
+        """The jobs of each network that this seed's is distilled from. The first has this seed."""
+        training = self.recipe.training
+        seeds = range(
+            training.seed, training.seed + TEACHERS_APART * self.recipe.general.teachers, TEACHERS_APART
         )
+        return [
+            replace(self, recipe=replace(self.recipe, training=replace(training, seed=seed)))
+            for seed in seeds
+        ]
 
-    def fit(self, held_out: int | None) -> Model:
+    def fit_simulated(self) -> Model:
+        def fit() -> Model:
+            examples = self._simulated()
+            preprocessing = stages.fit_preprocessing(examples)  # before any seed has its say
+            return stages.fit_on_simulation(
+                self.recipe, preprocessing, self._crowded(examples), self.classes, self.device
+            )
+
+        return cached_model(self._seeded("simulated"), fit)
+
+    def fit_alone(self, held_out: int | None) -> Model:
         return cached_model(
-            self.networks / f"without-{held_out}",
+            self._seeded(f"teacher-without-{held_out}"),
             lambda: stages.fit_on_recordings(
                 self.recipe, self.fit_simulated(), self.scenes(held_out), self.device
             ),
         )
+
+    def fit(self, held_out: int | None) -> Model:
+        def distilled() -> Model:
+            teachers = [teacher.fit_alone(held_out) for teacher in self.teachers]
+            return stages.distil(self.recipe, teachers, self.scenes(held_out), self.device)
+
+        return cached_model(self.networks / f"without-{held_out}", distilled)
 
     def score(self, fold: int) -> np.ndarray:
         return cached_array(
@@ -79,6 +102,13 @@ class FoldJobs:
             return cleared(model, self.recorded("whole", fold))
 
         return cached_array(self.networks / f"cleared-{fold}-{fingerprint(calibrations[fold])}", clears)
+
+    def one_teacher(self, fold: int) -> np.ndarray:
+        def odds() -> np.ndarray:
+            logits = self.recorded("plain", fold).logits(self.fit_alone(fold), self.device)
+            return attack_odds(logits, self.classes, UNFITTED)
+
+        return cached_array(self.networks / f"teacher-{fold}-{fingerprint(EMPHASIS)}", odds)
 
     def encoder_alone(self, fold: int) -> np.ndarray:
         def odds() -> np.ndarray:
@@ -118,7 +148,7 @@ class FoldJobs:
         """One false alarm spoils a recording, so ordinary flows that look like attacks matter most."""
         examples = self.recorded("training", fold)
         odds = cached_array(
-            self.networks / f"mistakes-{fold}",
+            self._seeded(f"mistakes-{fold}"),
             lambda: stages.single_flow_odds(self.fit_simulated(), examples, Calibration()),
         )
         stress = self.recipe.general.mistake_weight * expit(odds + NEAR_MISS) * (examples.labels == BENIGN)
@@ -135,6 +165,9 @@ class FoldJobs:
 
     def _crowded(self, examples: Examples) -> Examples:
         return crowded(examples, self.recipe.general.crowded_share, self.recipe.training.seed)
+
+    def _seeded(self, name: str) -> Path:
+        return self.networks / f"{self.recipe.training.seed}-{name}"
 
     def _pool(self, name: str) -> Path:
         return self.features / f"{self.scene_seed}-{name}.safetensors"

@@ -86,12 +86,14 @@ class Budget:
     simulated_steps: Positive = 4000
     recorded_steps: Positive = 800
     window_steps: Positive = 300
+    distilling_steps: Positive = 800
     tree_rows: Positive = 100_000
 
 
 @dataclass(frozen=True)
 class GeneralConfig:
     seeds: Positive = 3  # runs on the same scenes, that the figures and thresholds are taken from
+    teachers: Positive = 3  # networks of one seed, whose mean logits the network that is kept learns
     brief_share: Share = 0.4  # of the simulated examples: from scenes of a few flows, told by their openings
     # Of all the examples, once the recordings join in: from scenes of them, and from them as they are.
     recorded_share: Share = 0.12
@@ -99,10 +101,11 @@ class GeneralConfig:
     attack_share: Share = 0.25  # of each of those
     crowded_share: Share = 0.15  # of all the examples: moved onto a busier host
     mistake_weight: Number = 10.0  # added to a real ordinary flow that the simulation alone would flag
-    # Of the stages on single flows. `training` has those of the last stage, on windows.
+    # Of the stages on single flows. `training` has those of the stages on windows.
     flow_batch_size: BatchSize = 512
     simulated_rate: Rate = 0.003
     recorded_rate: Rate = 0.001
+    distilling_rate: Rate = 0.001
 
 
 @dataclass(frozen=True)
@@ -177,7 +180,8 @@ RECIPES = {
     ),
     "general": Recipe(
         "general",
-        NetworkConfig(width=0, classes=0, layers=1, dropout=0.05),  # a second layer doubles the cost
+        # The paper's sizes cost three times as much, and find no more.
+        NetworkConfig(width=0, classes=0, encoder=(256, 128), layers=1, dropout=0.05),
         # More focusing stops pushing easy flows apart, and recall at rare false alarms needs their order.
         LossConfig(tau=0.3, gamma=0.25),
         TrainingConfig(
@@ -196,7 +200,7 @@ def load_recipe(name: str, file: Path | None = None, **training: int | None) -> 
     """The named recipe, overridden by the file, and then by the `training` values that are not None."""
     recipe, given = RECIPES[name], {key: value for key, value in training.items() if value is not None}
     if recipe.on_scenes and "epochs" in given:  # a short experiment
-        recipe = override(recipe, {"general": {"seeds": 1}})
+        recipe = override(recipe, {"general": {"seeds": 1, "teachers": 1}})
     if file is not None:
         try:
             recipe = override(recipe, tomllib.loads(file.read_text("utf-8-sig")))

@@ -3,8 +3,11 @@
 On a split: pre-training, training with early stopping, then the final epochs.
 On scenes: the autoencoder comes first. The encoder and head then learn from single flows, which is fifteen
 times cheaper than from windows. Last the branches join in, starting from no effect, and everything trains.
+Several networks are trained in this way, and one of them then learns what they say together.
 """
 
+import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +19,7 @@ from flowguard.features.preprocessing import Preprocessing
 from flowguard.features.table import Features
 from flowguard.model.autoencoder import Decoder, reconstruction_errors
 from flowguard.model.calibration import Calibration
+from flowguard.model.dropout import Dropout
 from flowguard.model.folder import Model
 from flowguard.model.network import FusionNet
 from flowguard.model.verdicts import attack_odds
@@ -28,6 +32,7 @@ from flowguard.training.recipe import Recipe
 from flowguard.training.trainer import Stage, Trainer
 
 PRETRAINING, TRAINING, FINAL = "pre-training", "training", "final"
+SOFTENING = 3  # divides the logits when distilling, so that the order of sure verdicts is learnt too
 VALIDATION_ROWS, RECONSTRUCTION_ROWS = 200_000, 4096
 FITTING_ROWS = 40_000  # of scenes: for the preprocessing, and for the limit of the reconstruction error
 FAMILIAR = 0.99  # the share of training flows under that limit
@@ -73,11 +78,19 @@ class SingleFlow(nn.Module):
         return self.head(self.encoder(rows)[windows[:, -1]])
 
 
+def fit_preprocessing(examples: Examples) -> Preprocessing:
+    return Preprocessing.fit(_fitting_sample(examples))
+
+
 def fit_on_simulation(
-    recipe: Recipe, examples: Examples, classes: tuple[str, ...], device: torch.device
+    recipe: Recipe,
+    preprocessing: Preprocessing,
+    examples: Examples,
+    classes: tuple[str, ...],
+    device: torch.device,
 ) -> Model:
     """The stages that need no recording, so that every fold can start from them."""
-    preprocessing, rate = Preprocessing.fit(_fitting_sample(examples)), recipe.general.simulated_rate
+    rate = recipe.general.simulated_rate
     shape = replace(recipe.network, width=preprocessing.width, classes=len(classes))
     trainer = Trainer(replace(recipe, network=shape), preprocessing, device)
     network = trainer.new_network()
@@ -99,6 +112,37 @@ def fit_on_recordings(
     windows = stage_of_steps("windows", recipe, examples, recipe.spent.window_steps)
     trainer.classify(replace(windows, seed_offset=2), network if branches else SingleFlow(network))
     return model
+
+
+def distil(recipe: Recipe, teachers: Sequence[Model], examples: Examples, device: torch.device) -> Model:
+    """A copy of the first, trained to give their mean logits. They must share their preprocessing.
+
+    On traffic unlike the scenes each network errs in its own way, and their mean errs less than any.
+    """
+    if len(teachers) == 1:
+        return teachers[0]
+    student = replace(teachers[0], network=copy.deepcopy(teachers[0].network))
+    networks = [teacher.network.to(device).eval() for teacher in teachers]
+    dropout = Dropout(recipe.training.input_dropout)
+
+    def softened(logits: Tensor) -> Tensor:
+        return (logits.float() / SOFTENING).log_softmax(dim=1)
+
+    def loss_of(batch: Batch) -> Tensor:
+        rows = dropout(batch.rows)
+        with torch.no_grad():
+            taught = torch.stack([network(rows, batch.windows).float() for network in networks]).mean(dim=0)
+        own = softened(student.network(rows, batch.windows))
+        return SOFTENING**2 * nn.functional.kl_div(
+            own, softened(taught), reduction="batchmean", log_target=True
+        )
+
+    steps, rate = recipe.spent.distilling_steps, recipe.general.distilling_rate
+    stage = replace(stage_of_steps("distilling", recipe, examples, steps, learning_rate=rate), seed_offset=3)
+    Trainer(replace(recipe, network=student.network.config), student.preprocessing, device).run(
+        stage, student.network, loss_of
+    )
+    return student
 
 
 def single_flow_odds(model: Model, examples: Examples, calibration: Calibration) -> np.ndarray:
