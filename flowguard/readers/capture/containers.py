@@ -28,7 +28,7 @@ from flowguard.readers.capture.signatures import (
     is_big_endian,
 )
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 BLOCK_PACKETS = 1 << 14
 MAX_INTERFACES = 1 << 12  # in one pcapng section
 
