@@ -21,9 +21,11 @@ autoencoder_steps = 3
 simulated_steps = 80
 recorded_steps = 10
 window_steps = 3
+distilling_steps = 3
 tree_rows = 300
 [general]
 seeds = 1
+teachers = 2
 """
 
 
@@ -59,7 +61,7 @@ def test_training_leaves_a_model_that_scans_and_evaluate_repeats_its_figures(
     out, common = recordings / "model", ("--data", recordings, "--cache", recordings / "cache")
     trained = cli("train", "--dataset", "traffic", "--out", out, *small, *common).json()
     assert trained["recall"]["scan"] > 0.9
-    assert "boosted trees" in trained["baselines"]
+    assert {"one teacher", "boosted trees"} < trained["baselines"].keys()
     assert sorted(path.name for path in out.iterdir()) == [
         "README.md",
         "config.json",

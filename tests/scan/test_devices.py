@@ -126,6 +126,7 @@ def test_attention_survives_products_past_the_range_of_float16():
         layer.weight.copy_(torch.eye(128))
     sequence = torch.full((1, 8, 128), 50.0).half()  # 64 * 50 * 50 is 160,000, and the range ends at 65,504
     assert attention(sequence, sequence).isfinite().all()
+    assert attention(sequence[:, -1:], sequence).isfinite().all()
 
 
 @needs_cuda
