@@ -71,7 +71,7 @@ def server_name(site: Site, rows: np.ndarray, web: bool) -> np.ndarray:
         return say.named(site, rows, site.pick((nameless, nameless, NameKind.NOT_PUBLIC)))
     kinds = (NameKind.POPULAR,) * 11 + (NameKind.UNLISTED,) * 5 + (NameKind.HOSTING, NameKind.SHARING)
     kind = site.pick(kinds)
-    if rows["label"][0] not in (BENIGN, DOS):  # a flood's victim may be anyone
+    if rows["label"][0] not in (BENIGN, DOS):  # a flood's victim may have any kind of name
         kind = site.pick(
             (NameKind.UNLISTED,) * 4 + (NameKind.HOSTING, NameKind.DYNAMIC_DNS, NameKind.POPULAR)
         )

@@ -128,7 +128,7 @@ def request_flood(site: Site) -> np.ndarray:
 
 
 def request_swarm(site: Site) -> np.ndarray:
-    """One and the same request from very many addresses. Real visitors ask for more, and not all alike."""
+    """One and the same request from very many addresses. Real visitors' requests vary in size."""
     starts = site.arrivals(site.count(600, site.limit), site.wide(2e-5, 0.005))
     count = len(starts)
     sources = site.among(site.outside(site.count(count / 3, 30 * count)), count)

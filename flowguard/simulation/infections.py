@@ -72,8 +72,8 @@ def held_open(site: Site, host: np.ndarray, server: np.ndarray, port: int, size:
     return say.put(rows, connection_age=np.where(age > 0, age, np.nan))
 
 
-def polls(rows: np.ndarray) -> dict[str, Any]:
-    """For `say.http`: each message of a connection that is held open is a request."""
+def request_counts(rows: np.ndarray) -> dict[str, Any]:
+    """For `say.http`: in a connection that is held open, every other packet of the client's is a request."""
     return {"http_requests": np.maximum(rows["src_packets"] / 2, 2)}
 
 
@@ -96,7 +96,9 @@ def _download(site: Site, host: np.ndarray) -> np.ndarray:
     rows = connections(
         site, host, site.hosts(1, local), port, site.pick((1, 1, 1, 2)), 200, site.wide(2e4, 3e6)
     )
-    kind = site.pick((NameKind.ADDRESS,) * 5 + (NameKind.UNLISTED,) * 5 + (*_RENTED[1:], NameKind.HOSTING))
+    kind = site.pick(
+        (NameKind.ADDRESS, NameKind.UNLISTED) * 5 + (NameKind.DYNAMIC_DNS, NameKind.TUNNEL, NameKind.HOSTING)
+    )
     say.named(site, rows, NameKind.ADDRESS if local else kind, 0.12, throwaway=True)
     file = site.pick((say.PROGRAM,) * 6 + (say.SCRIPT_FILE, say.DATA))
     if kind == NameKind.ADDRESS and site.chance(0.25):
@@ -157,7 +159,7 @@ def _web_call(site: Site, host: np.ndarray) -> np.ndarray:
     polling = {}
     if site.chance(0.12):  # all its calls are in one connection
         rows = held_open(site, host, servers[:1], port, min(sent, 2000))
-        polling = polls(rows)
+        polling = request_counts(rows)
     kind = site.pick((NameKind.ADDRESS,) * 4 + (NameKind.UNLISTED,) * 5 + (NameKind.DYNAMIC_DNS,))
     say.named(site, rows, NameKind.ADDRESS if local else kind, 0.12, throwaway=True)
     if site.chance(0.3 if local else 0.1):

@@ -138,9 +138,10 @@ def http(
     }
     values = usual | lacks | ({target: 1} if target else {}) | values
     failed = values["http_answer"] in (REFUSAL, BROKEN)
-    return speaks(
-        site, rows, "HTTP", **{"http_failed": failed} | ({"download": None} if failed else {}) | values
-    )
+    values = {"http_failed": failed} | ({"download": None} if failed else {}) | values
+    if not payload(rows, "dst").any():
+        values |= {"http_answer": None, "http_failed": None, "download": None, "turns": 1}
+    return speaks(site, rows, "HTTP", **values)
 
 
 def tls(site: Site, rows: np.ndarray, browser: bool, certificate: str = "", **values: Any) -> np.ndarray:

@@ -5,7 +5,13 @@ import numpy as np
 from flowguard.protocols.internet import NameKind
 from flowguard.simulation import domains, everyday, wire
 from flowguard.simulation import openings as say
-from flowguard.simulation.infections import connections, held_open, polls, posts_to_service, turned_to_tls
+from flowguard.simulation.infections import (
+    connections,
+    held_open,
+    posts_to_service,
+    request_counts,
+    turned_to_tls,
+)
 from flowguard.simulation.rows import concat_rows, take
 from flowguard.simulation.site import Site
 
@@ -106,12 +112,10 @@ def app_reports(site: Site) -> np.ndarray:
     polling = {}
     if site.chance(0.12):
         rows = held_open(site, rows["src_ip"][:1], site.hosts(1, 0.3 * (not known)), port, sizes[0])
-        polling = polls(rows)
+        polling = request_counts(rows)
+    kind = NameKind.POPULAR if known else site.pick((NameKind.UNLISTED, NameKind.ADDRESS, NameKind.HOSTING))
     say.named(
-        site,
-        rows,
-        NameKind.POPULAR if known else site.pick((NameKind.UNLISTED, NameKind.ADDRESS, NameKind.HOSTING)),
-        0.7,
+        site, rows, site.pick((NameKind.ADDRESS, NameKind.NOT_PUBLIC)) if say.is_local(rows) else kind, 0.7
     )
     agent = site.pick(
         (*_MAKERS_AGENTS, say.BROWSER, say.OLD_BROWSER, say.GARBLED)
