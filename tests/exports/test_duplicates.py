@@ -199,6 +199,17 @@ def test_a_doubled_cicflowmeter_table_counts_once_unless_each_row_is_needed(conv
     assert len(read_table([str(doubled)], ReadOptions(keep_fields=True))[0]) == 40
 
 
+def test_times_in_whole_minutes_do_not_make_a_reused_port_a_duplicate(convert, write):
+    header, row = DIALECTS["cicflowmeter"][0].splitlines(keepends=True)
+    rows = "".join(
+        row.replace("49996", str(port)).replace("09:00:01 AM,2000000", f"09:07,{5_000_000 + 1000 * turn}")
+        for port in range(50000, 50020)
+        for turn in range(4)
+    )
+    result = convert(write(header + rows))
+    assert (result.status, len(result.flows)) == (0, 80)
+
+
 def test_rows_without_times_or_addresses_are_never_duplicates(convert, write):
     timeless = f"src,sport,dst,dport,proto,packets,bytes\n{CLIENT},5000,{SERVER},53,17,1,60\n"
     nameless = f"start,dport,proto,packets,bytes\n{EPOCH},53,17,1,60\n"

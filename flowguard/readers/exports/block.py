@@ -51,7 +51,7 @@ class Export:
         return self.dialect.may_lack_flows or (keyed and not self.dialect.row_is_flow)
 
     @property
-    def alterable(self) -> bool:
+    def may_lose_copies(self) -> bool:
         """Whether a record can be left out as the copy of another in the same file."""
         return self.mergeable or (self.dialect.drops_twins and not self.keeps_every_row)
 

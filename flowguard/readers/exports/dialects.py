@@ -53,9 +53,9 @@ class Dialect:
     may_lack_counts: bool = False  # a row without packets and bytes still shows a flow
     wrapped_durations: tuple[float, float] | None = None  # the seconds that a negative duration shows as
 
-    row_is_flow: bool = False  # rows are never joined or dropped
+    row_is_flow: bool = False  # each row is a finished flow, so rows are never joined
     keeps_columns: bool = True  # and then they keep their own columns
-    drops_twins: bool = False  # but for a second copy, where no model needs each row
+    drops_twins: bool = False  # a finished flow that one file holds twice counts once
     snake_case_fields: bool = False  # how those columns are named; models find their inputs by the names
     is_generic: bool = False  # from no known tool, so less can be taken for granted
     is_saved_table: bool = False

@@ -35,7 +35,7 @@ class Origin:
 
     tool: int = CAPTURE  # inputs of one dialect share a number; a dialect that says more has a higher one
     mergeable: bool = False  # if not, its records are only the outlines of finished flows
-    alterable: bool = False  # one of them can be left out as the copy of another in its file
+    may_lose_copies: bool = False  # as its Export says
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,10 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
         records, placed = readdressed, place(readdressed)
 
     is_capture = tool == CAPTURE  # its packets have been counted once already
-    alterable = np.array([kind.alterable for kind in kinds])[inputs] & ~_lacks_source_port(records)
-    twice = find_twins(records, placed, views, alterable) & ~is_capture
+    may_lose_copies = np.array([kind.may_lose_copies for kind in kinds])[inputs] & ~_lacks_source_port(
+        records
+    )
+    twice = find_twins(records, placed, views, may_lose_copies) & ~is_capture
     if views.any():
         twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (

@@ -84,7 +84,7 @@ def read_exports(
     captured = iter(captured)
     first_captured = list(islice(captured, 1))
     compared = [each for each in inputs if each.export.mergeable or "src_ip" in each.export.columns]
-    if len(compared) == 1 and not compared[0].export.alterable and not first_captured:
+    if len(compared) == 1 and not compared[0].export.may_lose_copies and not first_captured:
         compared = []  # finished flows, with nothing that they could repeat
     by_index = {each.source.index: each for each in compared}
     for each in inputs:
@@ -155,7 +155,7 @@ def _origins(tools: dict[int, Tool], inputs: dict[int, _Input]) -> dict[int, Ori
     origins = {}
     for index, (_, name) in tools.items():
         export = inputs[index].export if index in inputs else None
-        traits = (export.mergeable, export.alterable) if export else (True, True)
+        traits = (export.mergeable, export.may_lose_copies) if export else (True, True)
         origins[index] = Origin(CAPTURE + 1 + names.index(name), *traits)
     return origins
 

@@ -17,6 +17,7 @@ from flowguard.runtime.hashing import combine
 
 SKEW = 2 * MICROSECONDS  # the most that two exporters' clocks differ, their ticks included
 MOMENT = 20_000  # microseconds; sooner than a client tries again
+TICKS = (60 * MICROSECONDS, MICROSECONDS)  # a spreadsheet often saves times without their seconds
 MOST_COPIES = 8  # in one file; more are a flood
 LEAST_SIGNS = 3  # sets of twins, before they say anything about the rest of their input
 LEAST_SHARE = 0.05  # and the share of its records that they must hold
@@ -43,22 +44,28 @@ class _Alike:
         return numbered(self.chain << 32 | self.input)
 
 
-def find_twins(records: pa.Table, placed: Placed, views: np.ndarray, alterable: np.ndarray) -> np.ndarray:
-    """Marks the copies. Only records of one view are compared, and within a file only the `alterable`."""
+def find_twins(
+    records: pa.Table, placed: Placed, views: np.ndarray, may_lose_copies: np.ndarray
+) -> np.ndarray:
+    """Marks the copies. Only records of one view are compared, and in one file only if they may be."""
     copies, inputs = np.zeros(len(records), bool), numbers(records, "input", 0)
     alike = _alike(records, placed, views, inputs)
     if not len(alike.rows):
         return copies
-    whole_seconds = (
-        placed.start - placed.is_side
-    ) % MICROSECONDS == 0  # side records are placed a little late
-    tick = np.where(np.bincount(inputs, ~whole_seconds) > 0, 0, MICROSECONDS)  # by input
-
-    repeated = _within_files(alike, placed, inputs, tick) & alterable[alike.rows]
+    tick = _ticks(placed, inputs)
+    repeated = _within_files(alike, placed, inputs, tick) & may_lose_copies[alike.rows]
     copies[alike.rows[repeated]] = True
     alike = alike.take(~repeated)
     copies[alike.rows[_across_files(alike, np.bincount(inputs), tick)]] = True
     return copies
+
+
+def _ticks(placed: Placed, inputs: np.ndarray) -> np.ndarray:
+    """By input: the step of its clock, or 0 if that is under a second."""
+    starts = placed.start - placed.is_side  # side records are placed a little late
+    timed = placed.start != NO_TIME
+    on_tick = [np.bincount(inputs, timed & (starts % tick != 0)) == 0 for tick in TICKS]
+    return np.select(on_tick, TICKS, 0)
 
 
 def _alike(records: pa.Table, placed: Placed, views: np.ndarray, inputs: np.ndarray) -> _Alike:
