@@ -58,7 +58,11 @@ def recorded_recipe(record: dict[str, Any], seeds: int, epochs: int | None) -> R
         for section, values in record.get("recipe", {}).items()
         if section != "name"
     }
-    size = {"training": {"seed": 0, "epochs": epochs or FULL_EPOCHS}, "general": {"seeds": seeds}}
+    teachers = 1 if epochs else settings.get("general", {}).get("teachers", 1)  # older models had one
+    size = {
+        "training": {"seed": 0, "epochs": epochs or FULL_EPOCHS},
+        "general": {"seeds": seeds, "teachers": teachers},
+    }
     return override(override(RECIPES["general"], settings), size)
 
 

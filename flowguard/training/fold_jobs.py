@@ -68,7 +68,7 @@ class FoldJobs:
 
         return cached_model(self._seeded("simulated"), fit)
 
-    def fit_alone(self, held_out: int | None) -> Model:
+    def fit_teacher(self, held_out: int | None) -> Model:
         return cached_model(
             self._seeded(f"teacher-without-{held_out}"),
             lambda: stages.fit_on_recordings(
@@ -78,7 +78,7 @@ class FoldJobs:
 
     def fit(self, held_out: int | None) -> Model:
         def distilled() -> Model:
-            teachers = [teacher.fit_alone(held_out) for teacher in self.teachers]
+            teachers = [teacher.fit_teacher(held_out) for teacher in self.teachers]
             return stages.distil(self.recipe, teachers, self.scenes(held_out), self.device)
 
         return cached_model(self.networks / f"without-{held_out}", distilled)
@@ -105,7 +105,7 @@ class FoldJobs:
 
     def one_teacher(self, fold: int) -> np.ndarray:
         def odds() -> np.ndarray:
-            logits = self.recorded("plain", fold).logits(self.fit_alone(fold), self.device)
+            logits = self.recorded("plain", fold).logits(self.fit_teacher(fold), self.device)
             return attack_odds(logits, self.classes, UNFITTED)
 
         return cached_array(self.networks / f"teacher-{fold}-{fingerprint(EMPHASIS)}", odds)
