@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from flowguard.readers.exports import conversations
+from flowguard.readers.exports import clocks, conversations
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from tests.exports.samples import (
@@ -240,6 +240,18 @@ def test_two_exports_of_a_direction_each_are_put_on_one_clock(convert, write, sk
     result = convert(*(files[::-1] if replies_first else files))
     plain = convert(write(one_way(*later(records, min(skew, 0)))))
     assert sorted(result.pick(*FLOW)) == sorted(plain.pick(*FLOW))
+
+
+def test_a_skew_holds_for_every_record_of_an_export_too_large_for_memory(convert, write, monkeypatch):
+    monkeypatch.setattr(conversations, "IN_MEMORY", 512)
+    monkeypatch.setattr(conversations, "RUN", 64)
+    monkeypatch.setattr(clocks, "MOST_WITNESSES", 32)
+    records = browsing()
+    for number in range(1000):
+        ends = f"{CLIENT}:{1000 + number}", "10.0.0.1:53"
+        records += [(number / 100, 0, *way, 17, 0, 1, 60) for way in (ends, ends[::-1])]
+    result = convert(write(one_way(*records[::2])), write(one_way(*later(records[1::2], 0.3))))
+    assert sorted(result.pick(*FLOW)) == sorted(convert(write(one_way(*records))).pick(*FLOW))
 
 
 def test_round_trips_are_not_taken_for_a_skew(convert, write):

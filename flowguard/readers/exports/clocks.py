@@ -9,26 +9,61 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from flowguard.readers.batches import with_columns
+from flowguard.flows import SCHEMA, numbers
+from flowguard.readers.batches import concat, conform, with_columns
+from flowguard.readers.exports.conversations import conversation_hashes
 from flowguard.readers.exports.placing import FROM_HIGH, FROM_LOW, NO_TIME, Placed
 from flowguard.readers.exports.stretches import least, most, numbered
 from flowguard.readers.exports.twins import LEAST_SIGNS, SKEW
 from flowguard.runtime.hashing import combine
 
+MOST_WITNESSES = 1 << 15  # records
+_SIZES = pa.schema(map(SCHEMA.field, ("src_packets", "dst_packets", "duration")))
 
-def on_one_clock(records: pa.Table, placed: Placed) -> tuple[pa.Table, Placed]:
-    """The earlier clock is kept."""
-    inputs = records["input"].to_numpy()
-    if (inputs == inputs[0]).all() or not (ahead := _ahead(placed, inputs)).any():
+Skews = dict[int, int]  # by input: how many microseconds its clock is ahead
+
+
+class Witnesses:
+    """The lasting one-way records of all the inputs, so that each input's skew is settled once.
+
+    Past MOST_WITNESSES it keeps whole conversations, chosen by hash, so their order is of no account.
+    """
+
+    def __init__(self) -> None:
+        self.tables: list[pa.Table] = []
+        self._count, self._most_hash = 0, (1 << 64) - 1
+
+    def noted(self, records: pa.Table) -> pa.Table:
+        sizes = conform(records, _SIZES)  # a side log has none of them
+        one_way = (numbers(sizes, "src_packets", 1) > 0) != (numbers(sizes, "dst_packets", 0) > 0)
+        if (telling := one_way & (sizes["duration"].fill_null(0).to_numpy() > 0)).any():
+            self._keep(records, telling)
+        while self._count > MOST_WITNESSES:
+            kept, self.tables, self._count = concat(self.tables), [], 0
+            self._most_hash >>= 1
+            self._keep(kept, True)
+        return records
+
+    def _keep(self, records: pa.Table, wanted: np.ndarray | bool) -> None:
+        if len(kept := records.filter(wanted & (conversation_hashes(records) < self._most_hash))):
+            self.tables.append(kept)
+            self._count += len(kept)
+
+
+def on_one_clock(records: pa.Table, placed: Placed, skews: Skews) -> tuple[pa.Table, Placed]:
+    if not skews:
         return records, placed
-    shift = ahead[inputs] * (placed.start != NO_TIME)
+    inputs = records["input"].to_numpy()
+    shift = np.array([skews.get(index, 0) for index in range(inputs.max() + 1)])[inputs]
+    shift *= placed.start != NO_TIME
     placed = replace(placed, start=placed.start - shift, end=placed.end - shift)
     start = pa.array(placed.start, records["start"].type, mask=np.asarray(records["start"].is_null()))
     return with_columns(records, {"start": start}), placed
 
 
-def _ahead(placed: Placed, inputs: np.ndarray) -> np.ndarray:
-    """By input, in microseconds."""
+def find_skews(records: pa.Table, placed: Placed) -> Skews:
+    """From the witnesses. The earlier clock is taken to be right."""
+    inputs = records["input"].to_numpy()
     conversation, length = placed.conversation, placed.end - placed.start
     lasting = ((placed.sides == FROM_LOW) | (placed.sides == FROM_HIGH)) & (length > 0)
     rows = np.flatnonzero(lasting & (least(conversation, inputs) != most(conversation, inputs)))
@@ -49,4 +84,4 @@ def _ahead(placed: Placed, inputs: np.ndarray) -> np.ndarray:
     proven = (agreeing >= LEAST_SIGNS) & (2 * agreeing > np.minimum(sizes[early], sizes[late]))
     ahead = np.zeros(len(sizes), np.int64)
     np.maximum.at(ahead, late[proven], delay[proven])
-    return ahead
+    return {index: int(ahead[index]) for index in np.flatnonzero(ahead).tolist()}

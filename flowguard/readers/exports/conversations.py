@@ -66,7 +66,7 @@ def _combined(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
 
 def _spill_by_bucket(file: SpillFile, depth: int, records: pa.Table) -> dict[int, Spilled]:
     """Each depth takes the next bits of the hash, so that it divides a bucket of the depth before."""
-    hashes = _conversation_hashes(records, depth) << _BUCKET_BITS * depth
+    hashes = conversation_hashes(records, depth) << _BUCKET_BITS * depth
     buckets = (hashes >> 64 - _BUCKET_BITS).astype(np.uint8)
     records = records.combine_chunks().take(np.argsort(buckets, kind="stable"))
     counts = np.bincount(buckets)
@@ -74,7 +74,7 @@ def _spill_by_bucket(file: SpillFile, depth: int, records: pa.Table) -> dict[int
     return {at: file.write(records.slice(starts[at], counts[at])) for at in np.flatnonzero(counts).tolist()}
 
 
-def _conversation_hashes(records: pa.Table, depth: int) -> np.ndarray:
+def conversation_hashes(records: pa.Table, depth: int = 0) -> np.ndarray:
     """A sum over the two ends, so it is the same in both directions.
 
     The addresses count only where the ports alone leave too many records together. So a reply that names

@@ -9,13 +9,14 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA, numbers
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import PORT_PROTOCOLS, TCP
-from flowguard.readers.exports.clocks import on_one_clock
+from flowguard.readers.batches import concat
+from flowguard.readers.exports.clocks import Skews, Witnesses, find_skews, on_one_clock
 from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
 from flowguard.readers.exports.merging import merge_records, with_all_counts
 from flowguard.readers.exports.nat import untranslated
 from flowguard.readers.exports.periods import with_periods_begun
-from flowguard.readers.exports.placing import place
+from flowguard.readers.exports.placing import Placed, place
 from flowguard.readers.exports.rivals import find_beaten
 from flowguard.readers.exports.stretches import numbered
 from flowguard.readers.exports.twins import find_twins
@@ -64,8 +65,26 @@ def outlines(flows: pa.Table) -> pa.Table:
     return flows
 
 
-def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements: Announcements) -> Joined:
+def join_records(
+    records: pa.Table, origins: Mapping[int, Origin], announcements: Announcements, skews: Skews
+) -> Joined:
     """`origins` are those of the exports, by input. Any other input is a capture."""
+    records, placed, duplicates = _to_merge(records, origins)
+    if not len(records):
+        return Joined(SCHEMA.empty_table(), np.empty(0, np.int64), np.empty(0, np.int64), duplicates)
+    flows, flow_of = merge_records(*on_one_clock(records, placed, skews), announcements)
+    return Joined(flows, record_keys(records), flow_of, duplicates)
+
+
+def skews_of(witnesses: Witnesses, origins: Mapping[int, Origin]) -> Skews:
+    if not witnesses.tables:
+        return {}
+    records, placed, _ = _to_merge(concat(witnesses.tables), origins)
+    return find_skews(records, placed) if len(records) else {}
+
+
+def _to_merge(records: pa.Table, origins: Mapping[int, Origin]) -> tuple[pa.Table, Placed, pa.Table]:
+    """The records that are to be merged, their places, and the duplicates that were left out."""
     records = with_periods_begun(without_superseded(with_all_counts(with_flows_protocols(records))))
     placed, inputs = place(records), records["input"].to_numpy()
     kinds = [origins.get(index, Origin()) for index in range(inputs.max() + 1)]
@@ -76,22 +95,16 @@ def join_records(records: pa.Table, origins: Mapping[int, Origin], announcements
         records, placed = readdressed, place(readdressed)
 
     is_capture = tool == CAPTURE  # its packets have been counted once already
-    may_lose_copies = np.array([kind.may_lose_copies for kind in kinds])[inputs] & ~_lacks_source_port(
-        records
-    )
-    twice = find_twins(records, placed, views, may_lose_copies) & ~is_capture
+    may_lose_copies = np.array([kind.may_lose_copies for kind in kinds])[inputs]
+    twice = find_twins(records, placed, views, may_lose_copies & ~_lacks_source_port(records)) & ~is_capture
     if views.any():
         twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (
         records.select(["input", "row"]).filter(twice).append_column("is_side", [placed.is_side[twice]])
     )
-    kept = mergeable & ~twice
-    if not kept.any():
-        return Joined(SCHEMA.empty_table(), np.empty(0, np.int64), np.empty(0, np.int64), duplicates)
-    if not kept.all():
+    if not (kept := mergeable & ~twice).all():
         records, placed = records.filter(kept), placed.take(kept)
-    flows, flow_of = merge_records(*on_one_clock(records, placed), announcements)
-    return Joined(flows, record_keys(records), flow_of, duplicates)
+    return records, placed, duplicates
 
 
 def _lacks_source_port(records: pa.Table) -> np.ndarray:

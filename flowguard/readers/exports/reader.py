@@ -17,9 +17,18 @@ from flowguard.readers.exports.accounting import read_records
 from flowguard.readers.exports.ages import connection_ages
 from flowguard.readers.exports.block import NO_TRAFFIC, Export
 from flowguard.readers.exports.carrying import CarriedRecords, Tool
+from flowguard.readers.exports.clocks import Skews, Witnesses
 from flowguard.readers.exports.conversations import whole_conversations
 from flowguard.readers.exports.flow_ids import Unaddressed
-from flowguard.readers.exports.joining import CAPTURE, DUPLICATE, Joined, Origin, join_records, outlines
+from flowguard.readers.exports.joining import (
+    CAPTURE,
+    DUPLICATE,
+    Joined,
+    Origin,
+    join_records,
+    outlines,
+    skews_of,
+)
 from flowguard.readers.exports.mapping import UserMapping, load_mapping
 from flowguard.readers.exports.opening import describe_export, open_export
 from flowguard.readers.exports.parsing.blocks import TableFile
@@ -111,6 +120,7 @@ def _joined(
     tools = {index: (len(one.export.columns), one.export.dialect.name) for index, one in inputs.items()}
     carried = CarriedRecords(carry, tools) if carry else None
     origins = _origins(carried.tools if carried else tools, inputs)
+    skews: Skews = {}
 
     def records() -> Iterator[pa.Table]:
         yield from captured
@@ -127,13 +137,21 @@ def _joined(
                 yield outlines(flows)
         unaddressed.sort()
 
+    def witnessed() -> Iterator[pa.Table]:
+        witnesses = Witnesses()
+        yield from map(witnesses.noted, records())
+        skews.update(skews_of(witnesses, origins))
+
     def join(conversations: pa.Table) -> tuple[pa.Table, Joined]:
         conversations = unaddressed.added_to(conversations)
-        joined = join_records(conversations, origins, announcements)
+        joined = join_records(conversations, origins, announcements, skews)
         flows = carried.with_ages(joined.flows) if carried else joined.flows
         return conversations, replace(joined, flows=_linked(flows, announcements))
 
-    for conversations, joined in in_threads(join, whole_conversations(records())):
+    has_clocks = sum(origin.mergeable for origin in origins.values()) > 1
+    for conversations, joined in in_threads(
+        join, whole_conversations(witnessed() if has_clocks else records())
+    ):
         _account_for(joined, inputs, waiting)
         yield carried.take_from(conversations, joined) if carried else joined.flows
     for orphans in unaddressed.orphans():
