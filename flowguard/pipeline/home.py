@@ -104,7 +104,7 @@ class Links:
             if 2 * strangers.sum() > telling.sum():
                 own = np.union1d(own, _likely_subnets(*ends, outcome[public], strangers[public], version))
 
-            unprovoked = ~mutual[public]
+            unprovoked = ~mutual[public] & (len(self._keys) < MOST_LINKS)  # a sample may lack the provocation
             called = _called_neighbours(own, ends[0][unprovoked], ends[1][unprovoked], version)
             parts = [own, *called[:, None]] if len(called) <= MOST_NEIGHBOURS else [np.union1d(own, called)]
             ranges = [one for part in parts for one in _ranges(part, version)]
@@ -154,13 +154,13 @@ def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: 
 def _likely_subnets(
     clients: np.ndarray, servers: np.ndarray, outcome: np.ndarray, chosen: np.ndarray, version: int
 ) -> np.ndarray:
-    """Of each chosen link, the end whose site deals with more sites. Else a sweep's target, or the client."""
+    """Of each chosen link, a sweep's target, or the end whose site deals with more sites, or the client."""
     probes = totals(group(clients, _prefix(servers, SITE[version])), outcome != TALKED)
     clients, servers, is_swept = clients[chosen], servers[chosen], probes[chosen] >= SWEPT_HOSTS
     site = group(_prefix(np.concatenate([clients, servers]), SITE[version]))
     peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
     of_client, of_server = np.split(peers, 2)
-    likely = np.where(np.where(of_server == of_client, is_swept, of_server > of_client), servers, clients)
+    likely = np.where(is_swept | (of_server > of_client), servers, clients)
     is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * len(likely)
     return np.unique(_prefix(likely[is_common], SUBNET[version]))
 

@@ -130,6 +130,22 @@ def test_a_neighbour_cannot_come_home_by_being_called_back(back):
     ]
 
 
+def test_nor_by_hiding_its_call_in_a_flood(monkeypatch):
+    monkeypatch.setattr(home, "MOST_LINKS", 256)
+    assert added(
+        flows(9, "benign", "131.7.1.9", anywhere(9, 0), 443),
+        flows(1, "exploit", "131.7.90.1", "131.7.1.9", 80, **UNANSWERED),
+        flows(1, "botnet", "131.7.1.9", "131.7.90.1", 4444),
+        flows(3000, "dos", anywhere(3000, 1), "131.7.1.9", 80, **UNANSWERED),
+    ) == ["131.7.1.0/24"]
+
+
+def test_a_scanner_of_two_sites_is_not_taken_for_home():
+    firsts = ("131.7.1.1", "131.8.1.1")
+    sweeps = (flows(200, "scan", "185.1.1.1", hosts(first, 200), 22, **UNANSWERED) for first in firsts)
+    assert added(*sweeps) == ["131.7.1.0/24", "131.8.1.0/24"]
+
+
 def test_a_private_site_keeps_its_one_ipv6_caller():
     site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
     assert added(site, flows(3, "botnet", "2001:db8::5", "2a00:1::1", 4444)) == ["2001:db8::/64"]
