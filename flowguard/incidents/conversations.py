@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
+from flowguard.features.values import ipv6_extra_bytes
 from flowguard.flows import MICROSECONDS, numbers
 from flowguard.incidents.deeds import NAMING_COLUMNS, Deed, file_names, find_deeds
 from flowguard.incidents.hourly import HOUR
@@ -106,9 +107,9 @@ class ConversationLog:
         kept = usable & (talked | wanted | (deeds > 0))
         notable = (hourly >= 0) | (deeds > 0)
         known = {"hourly": hourly, "deeds": deeds, "talked": talked}
-        # Each client's flows stay together, so the shares give the rows that the whole would.
+        # Each channel's flows stay together, so the shares give the rows that the whole would.
         shares = 1 + len(flows) // MERGED_AT_ONCE
-        share = host_keys(addresses.halves(flows["src_ip"])) % shares if shares > 1 else 0
+        share = combine(*_channel(flows).values()) % shares if shares > 1 else 0
         parts = []
         for is_notable, number in product((True, False), range(shares)):
             if (rows := kept & (notable == is_notable) & (share == number)).any():
@@ -187,12 +188,20 @@ def _talked(flows: pa.Table) -> np.ndarray:
     return had_data & (numbers(flows, "dst_packets", 1) > 0) & (numbers(flows, "src_packets", 1) > 0)
 
 
+def _channel(flows: pa.Table) -> dict[str, np.ndarray]:
+    return {
+        "client": host_keys(addresses.halves(flows["src_ip"])),
+        "server": host_keys(addresses.halves(flows["dst_ip"])),
+        "service": service_keys(flows),
+    }
+
+
 def _as_rows(flows: pa.Table, known: dict[str, np.ndarray], timeline: int) -> pa.Table:
     """A row for each flow."""
     start, end = flow_times(flows)
     age = (np.nan_to_num(flows["connection_age"].to_numpy()) * MICROSECONDS).astype(np.int64)
     is_tcp, flags = numbers(flows, "protocol", 0) == TCP, numbers(flows, "src_flags", 0)
-    overhead = np.where(is_tcp, TCP_OVERHEAD, OTHER_OVERHEAD)
+    overhead = np.where(is_tcp, TCP_OVERHEAD, OTHER_OVERHEAD) + ipv6_extra_bytes(flows)
     sent, received = (
         np.maximum(numbers(flows, f"{side}_bytes", 0) - overhead * numbers(flows, f"{side}_packets", 0), 0)
         for side in ("src", "dst")
@@ -201,9 +210,7 @@ def _as_rows(flows: pa.Table, known: dict[str, np.ndarray], timeline: int) -> pa
     columns = {
         **known,
         "timeline": nothing + timeline,
-        "client": host_keys(addresses.halves(flows["src_ip"])),
-        "server": host_keys(addresses.halves(flows["dst_ip"])),
-        "service": service_keys(flows),
+        **_channel(flows),
         **{"start": start, "began": start - age, "end": end, "longest": end - start + age},
         "flows": nothing + 1,
         "opened": (age == 0) & ~(is_tcp & (flags & (SYN | ACK) == ACK)),
