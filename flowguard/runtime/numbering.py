@@ -10,7 +10,6 @@ from flowguard.runtime.words import prefetch
 
 _FIRST_SLOTS, _GROWTH = 1 << 13, 16  # the table grows with the distinct keys, so few stay in the cache
 _AHEAD = 16  # keys, whose slots are fetched from memory meanwhile
-_SLOT = np.dtype([("id", np.int32)])  # `prefetch` takes records
 _SALT = secrets.randbits(63)  # it changes no result, and no traffic can be made to collide in the table
 
 
@@ -31,15 +30,14 @@ def _numbered(keys: np.ndarray, salt: int) -> np.ndarray:
     row, count, size = 0, 0, _FIRST_SLOTS
     while row < len(keys):
         slots, mask = np.full(size, -1, np.int32), np.uint64(size - 1)  # open addressing; each holds an id
-        lines = slots.view(_SLOT)
         for known in range(count):
-            prefetch(lines, mix(salt, distinct[min(known + _AHEAD, count - 1)]) & mask)
+            prefetch(slots, mix(salt, distinct[min(known + _AHEAD, count - 1)]) & mask)
             slot = mix(salt, distinct[known]) & mask
             while slots[slot] >= 0:
                 slot = (slot + np.uint64(1)) & mask
             slots[slot] = known
         while row < len(keys) and 2 * count < size:
-            prefetch(lines, mix(salt, keys[min(row + _AHEAD, len(keys) - 1)]) & mask)
+            prefetch(slots, mix(salt, keys[min(row + _AHEAD, len(keys) - 1)]) & mask)
             slot = mix(salt, keys[row]) & mask
             while slots[slot] >= 0 and distinct[slots[slot]] != keys[row]:
                 slot = (slot + np.uint64(1)) & mask

@@ -66,7 +66,7 @@ def share_one_allocator() -> None:
     Left alone, glibc hands freed pages back only to ask for them again, which slows a scan.
     """
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         import ctypes
 
         for option, value in _MALLOC_OPTIONS.items():
