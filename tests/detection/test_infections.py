@@ -1,5 +1,7 @@
 """Techniques that only a connection's opening shows, each beside the ordinary traffic that is like it."""
 
+import base64
+
 import numpy as np
 import pytest
 
@@ -21,21 +23,34 @@ def download(host, path, stated, *headers):
     return [request(f"GET {path}", *headers, host=host), response(200, f"Content-Type: {stated}", body=body)]
 
 
+def call(network, start, server, messages, name=None, wait=0.01, client=DESK):
+    start += 1_700_000_000
+    if name:
+        asker = network.client(client)
+        network.datagram(start, asker, RESOLVER, dns(name))
+        network.datagram(start + 0.02, RESOLVER, asker, dns(name, 1, 0, server[0]))
+    talk = Connection(network, start + 0.03, client, server, 0.0005 if server[0] == FILES else 0.05)
+    for turn, message in enumerate(messages):
+        talk.send(turn % 2, message, wait=0.01 if turn % 2 else wait)
+    talk.close(CLIENT, wait=1)
+
+
 @pytest.fixture
-def scanned(cli, tmp_path):
-    def scan(server, messages, name=None, calls=(0,), wait=0.01):
-        network = Network(seed=0)
-        for start in 1_700_000_000 + np.array(calls, float):
-            if name:
-                asker = network.client(DESK)
-                network.datagram(start, asker, RESOLVER, dns(name))
-                network.datagram(start + 0.02, RESOLVER, asker, dns(name, 1, 0, server[0]))
-            talk = Connection(network, start + 0.03, DESK, server, 0.0005 if server[0] == FILES else 0.05)
-            for turn, message in enumerate(messages):
-                talk.send(turn % 2, message, wait=0.01 if turn % 2 else wait)
-            talk.close(CLIENT, wait=1)
+def scan_of(cli, tmp_path):
+    def scan(network):
         path = write_pcap(tmp_path / "a.pcap", [(one.time, ethernet(one.data)) for one in network.packets])
         return cli("scan", path, "--format", "json").json()
+
+    return scan
+
+
+@pytest.fixture
+def scanned(scan_of):
+    def scan(server, messages, name=None, calls=(0,), wait=0.01):
+        network = Network(seed=0)
+        for start in calls:
+            call(network, float(start), server, messages, name, wait)
+        return scan_of(network)
 
     return scan
 
@@ -76,7 +91,7 @@ def timer(minutes):
 def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
     name = "sync.quillmarrow.net"
     talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
-    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
+    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:2]) == []
     (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
 
@@ -122,3 +137,36 @@ def test_a_copied_program_run_as_a_service_is_lateral_movement(incidents):
 
 def test_reading_group_policy_is_not(incidents):
     assert incidents((FILES, 445), samples_windows.TALKS["group policy"]) == []
+
+
+def test_one_request_from_thousands_of_addresses_is_a_flood(scan_of):
+    network = Network(seed=0)
+    talk = [request("GET /", *AS_A_BROWSER, host="www.wikipedia.org"), response(200, body=b"<html>")]
+    for number in range(3000):
+        stranger = f"{11 + number % 89}.{number % 251}.{number % 241}.9"
+        call(network, number / 2000, (FILES, 80), talk, client=stranger)
+    assert [incident["verdict"] for incident in scan_of(network)["incidents"]] == ["dos"]
+
+
+def test_a_post_to_a_chat_service_is_theft_only_after_asking_for_ones_own_address(scan_of):
+    network = Network(seed=0)
+    upload = b"\x17\x03\x03\x3e\x80" + np.random.default_rng(0).bytes(16_000)
+    talk = [client_hello("api.telegram.org"), SECRET[0], upload, SECRET[1]]
+    call(network, 5, (OUTSIDE, 443), talk, "api.telegram.org")
+    assert scan_of(network)["incidents"] == []
+    check = [request("GET /", host="api.ipify.org"), response(200, body=b"203.0.113.5")]
+    call(network, 0, ("198.51.100.9", 80), check, "api.ipify.org")
+    assert {incident["verdict"] for incident in scan_of(network)["incidents"]} == {"botnet"}
+
+
+def test_a_player_may_fetch_a_film_from_a_caches_bare_address(incidents):
+    token = base64.urlsafe_b64encode(np.random.default_rng(0).bytes(150)).decode()
+    ask = request(f"GET /range/0-199999?t={token}", "User-Agent: FilmPlayer/4.2", "Accept: */*", host=OUTSIDE)
+    film = response(200, "Content-Type: video/mp4", body=b"\0\0\0\x18ftypmp42".ljust(200_000, b"\1"))
+    assert incidents((OUTSIDE, 80), [ask, film], calls=range(0, 60, 4)) == []
+
+
+def test_a_script_that_fetches_an_archive_from_a_bare_address_is_an_infection(incidents):
+    ask = request("GET /kit.zip", "User-Agent: Mozilla/5.0 (Windows NT) WindowsPowerShell/5.1", host=OUTSIDE)
+    archive = response(200, "Content-Type: application/zip", body=b"PK\3\4".ljust(200_000, b"\1"))
+    assert [incident["verdict"] for incident in incidents((OUTSIDE, 80), [ask, archive])] == ["botnet"]
