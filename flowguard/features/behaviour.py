@@ -45,10 +45,11 @@ def describe(
     if rows is not None:
         held, windows = compact(windows[rows])
     release_memory(coming=len(held) * len(CATALOGUE))
-    codes = np.full((len(held), len(CATALOGUE)), MISSING, np.uint8)
+    codes = np.empty((len(held), len(CATALOGUE)), np.uint8)
 
     def write_own(part: tuple[int, int]) -> None:
         at, end = part
+        codes[at:end] = MISSING
         values = FlowValues(_rows_of(flows, held[at:end]))
         own, rows = dict(values.features(home)), np.arange(end - at, dtype=np.int32)
         block = np.stack([feature.scale.encode(own[feature.name]) for feature in FLOW_FEATURES])

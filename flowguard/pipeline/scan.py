@@ -3,6 +3,8 @@
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
+from threading import Event
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from flowguard.reports.result import Result
 
 BATCHES_AHEAD = 8
+# Seconds at most. Two imports only take turns, while a reader that has loaded can run beside PyTorch's.
+HEAD_START = 0.5
 
 
 def scan(
@@ -66,11 +70,11 @@ def scan(
         together = reading.separate_timelines(sources) if settings.each else [sources]
         input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
         watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
+        begun = Event()
         batches = stack.enter_context(
-            in_background(
-                lambda checkpoint: _read(input_sets, settings, watch, checkpoint, run), BATCHES_AHEAD
-            )
+            in_background(partial(_read, input_sets, settings, watch, run, begun), BATCHES_AHEAD)
         )
+        begun.wait(HEAD_START)
         from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
         result = analyse(input_sets, batches, model, settings, watch, onlooker, run)
@@ -91,15 +95,20 @@ def _read(
     input_sets: list[InputSet],
     settings: Settings,
     watcher: Watcher,
-    checkpoint: Checkpoint,
     run: "Run | None",
+    begun: Event,
+    checkpoint: Checkpoint,
 ) -> Generator[tuple[InputSet, pa.Table], None, None]:
     def progress(size: int) -> None:
         checkpoint()
+        begun.set()
         watcher.advance(size)
 
-    for input_set in input_sets:
-        for flows in reading.read_flows(
-            input_set.sources, settings.reading, progress, input_set.namer, run.carry if run else None
-        ):
-            yield input_set, flows
+    try:
+        for input_set in input_sets:
+            for flows in reading.read_flows(
+                input_set.sources, settings.reading, progress, input_set.namer, run.carry if run else None
+            ):
+                yield input_set, flows
+    finally:
+        begun.set()
