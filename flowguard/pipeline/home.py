@@ -27,6 +27,7 @@ CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called f
 PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
 MOST_NEIGHBOURS = 16  # called subnets that are taken one by one, without those between them
 SWEPT_HOSTS = 16  # of one site, that a client tried without exchanging data
+SWEPT_SITES = 8  # a client that deals with more is seen at home, whatever it sweeps
 LIKELY_SHARE = 0.1  # of the links between strangers, that must point to a site for it to be taken
 NO_HOSTS, LOCAL_GROUPS, ON_EVERY_SITE = (
     tuple(map(ipaddress.ip_network, ranges.split()))
@@ -50,7 +51,8 @@ def infer_home(flows: pa.Table) -> tuple[Network, ...]:
 class Links:
     """Which hosts called which, from flows in any order and any batches.
 
-    Past MOST_LINKS it keeps a sample, chosen by hash and answered ones first, so a flood displaces nothing.
+    Past MOST_LINKS it keeps a sample, chosen by hash and answered ones first, so a flood displaces none of
+    those. It may displace the call that provoked a link, so a sample makes no called neighbour home.
     """
 
     def __init__(self, earlier: pa.Table | None = None) -> None:
@@ -160,6 +162,7 @@ def _likely_subnets(
     site = group(_prefix(np.concatenate([clients, servers]), SITE[version]))
     peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
     of_client, of_server = np.split(peers, 2)
+    is_swept &= of_client <= np.maximum(of_server, SWEPT_SITES)
     likely = np.where(is_swept | (of_server > of_client), servers, clients)
     is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * len(likely)
     return np.unique(_prefix(likely[is_common], SUBNET[version]))

@@ -155,7 +155,8 @@ def _as_firewall_events(site: Site, rows: np.ndarray) -> None:
     """Such an event counts no packets. Its bytes may be the payload's, and its one time may be both ends."""
     if site.chance(0.5):
         for side in ("src", "dst"):
-            rows[f"{side}_bytes"] = np.where(np.isnan(rows[f"{side}_bytes"]), np.nan, payload(rows, side))
+            is_known = ~np.isnan(rows[f"{side}_bytes"] + rows[f"{side}_packets"]) & is_ipv4(rows["dst_ip"])
+            rows[f"{side}_bytes"][is_known] = payload(rows, side)[is_known]
     drop(rows, ("src_packets", "dst_packets", *FLAGS, *STATISTICS))
     rows["duration"] *= site.chance(0.4)
 

@@ -146,6 +146,20 @@ def test_a_scanner_of_two_sites_is_not_taken_for_home():
     assert added(*sweeps) == ["131.7.1.0/24", "131.8.1.0/24"]
 
 
+def test_a_worm_is_at_home_and_not_its_many_targets():
+    sweeps = (
+        flows(20, "scan", "131.7.1.9", hosts(f"{20 + at}.5.1.1", 20), 23, **UNANSWERED) for at in range(50)
+    )
+    assert added(*sweeps) == ["131.7.1.0/24"]
+
+
+def test_a_busy_provider_is_not_swept_where_replies_are_not_recorded():
+    servers = hosts("142.250.0.1", 40), anywhere(40, 0)
+    assert added(*(flows(40, "benign", "131.7.1.9", own, 443, **UNANSWERED) for own in servers)) == [
+        "131.7.1.0/24"
+    ]
+
+
 def test_a_private_site_keeps_its_one_ipv6_caller():
     site = flows(9, "benign", hosts("10.0.0.1", 9), "8.8.8.8", 53)
     assert added(site, flows(3, "botnet", "2001:db8::5", "2a00:1::1", 4444)) == ["2001:db8::/64"]
