@@ -242,6 +242,19 @@ def test_two_exports_of_a_direction_each_are_put_on_one_clock(convert, write, sk
     assert sorted(result.pick(*FLOW)) == sorted(plain.pick(*FLOW))
 
 
+def test_a_few_chance_pairs_do_not_move_exports_of_both_directions(convert, write):
+    header = "start,duration,src,sport,dst,dport,proto,src_packets,src_bytes,dst_packets,dst_bytes\n"
+    starts = range(1_700_000_000, 1_700_000_050)
+    whole = [
+        [f"{at},3,10.0.0.{host},{at % 9000},8.8.8.8,443,6,5,900,5,900\n" for at in starts] for host in (1, 2)
+    ]
+    for at in starts[:3]:
+        whole[0].append(f"{at},4,10.0.0.3,{at % 9000},9.9.9.9,443,6,5,900,0,0\n")
+        whole[1].append(f"{at + 1},4,9.9.9.9,443,10.0.0.3,{at % 9000},6,5,900,0,0\n")
+    first, second = (write(header + "".join(rows)) for rows in whole)
+    assert set(convert(first, second).pick("start")) == set(convert(first).pick("start"))
+
+
 def test_a_skew_holds_for_every_record_of_an_export_too_large_for_memory(convert, write, monkeypatch):
     monkeypatch.setattr(conversations, "IN_MEMORY", 512)
     monkeypatch.setattr(conversations, "RUN", 64)

@@ -9,22 +9,20 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from flowguard.flows import SCHEMA, numbers
-from flowguard.readers.batches import concat, conform, with_columns
+from flowguard.readers.batches import concat, with_columns
 from flowguard.readers.exports.conversations import conversation_hashes
 from flowguard.readers.exports.placing import FROM_HIGH, FROM_LOW, NO_TIME, Placed
 from flowguard.readers.exports.stretches import least, most, numbered
 from flowguard.readers.exports.twins import LEAST_SIGNS, SKEW
 from flowguard.runtime.hashing import combine
 
-MOST_WITNESSES = 1 << 15  # records
-_SIZES = pa.schema(map(SCHEMA.field, ("src_packets", "dst_packets", "duration")))
+MOST_WITNESSES = 1 << 17  # records
 
 Skews = dict[int, int]  # by input: how many microseconds its clock is ahead
 
 
 class Witnesses:
-    """The lasting one-way records of all the inputs, so that each input's skew is settled once.
+    """The lasting records of all the inputs, so that each input's skew is settled once.
 
     Past MOST_WITNESSES it keeps whole conversations, chosen by hash, so their order is of no account.
     """
@@ -34,10 +32,8 @@ class Witnesses:
         self._count, self._most_hash = 0, (1 << 64) - 1
 
     def noted(self, records: pa.Table) -> pa.Table:
-        sizes = conform(records, _SIZES)  # a side log has none of them
-        one_way = (numbers(sizes, "src_packets", 1) > 0) != (numbers(sizes, "dst_packets", 0) > 0)
-        if (telling := one_way & (sizes["duration"].fill_null(0).to_numpy() > 0)).any():
-            self._keep(records, telling)
+        if "duration" in records.column_names:  # a side log has none
+            self._keep(records, records["duration"].fill_null(0).to_numpy() > 0)
         while self._count > MOST_WITNESSES:
             kept, self.tables, self._count = concat(self.tables), [], 0
             self._most_hash >>= 1
