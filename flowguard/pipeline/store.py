@@ -75,8 +75,7 @@ class FlowStore:
                 offset += rows
             return
         if self._held:
-            # The last flows stay in memory if they are a good part of all. A larger scan needs the room.
-            self._spill(to_disk=2 * self._held_bytes < sum(piece.size for piece in self._pieces))
+            self._spill()
         for first, last, _ in self._blocks(size):
             low, high = first * self.order.span, (last + 1) * self.order.span
             yield self._completed(self._block(low, high))
@@ -110,7 +109,7 @@ class FlowStore:
         pieces = self._overlapping(low, high)
         return self._sorted([self._between(piece.read(), low, high) for piece in pieces])
 
-    def _spill(self, to_disk: bool = True) -> None:
+    def _spill(self) -> None:
         """Flows mostly come nearly in order, and are then sorted only once: when they are read back."""
         if _overlap(*self._key_ranges(concat(self._held))) > MAX_OVERLAP:
             self._held = [self._sorted(self._held)]
@@ -118,7 +117,7 @@ class FlowStore:
         self._held, self._held_bytes = [], 0
         for number, (least, most) in enumerate(zip(*self._key_ranges(flows), strict=True)):
             piece = flows.slice(number * PIECE_ROWS, PIECE_ROWS)
-            read = partial(self._file.read, self._file.write(piece)) if to_disk else piece.slice
+            read = partial(self._file.read, self._file.write(piece))
             self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, read))
         del flows, piece, read
         release_memory()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 INTERVAL = 0.1  # seconds
-LARGE_BYTES = 1280 << 20  # of the process; below this, reusing pages saves more than releasing them
+LARGE_BYTES = 1216 << 20  # of the process; below this, reusing pages saves more than releasing them
 SLACK = 48 << 20  # bytes
 
 _most_needed = 0  # bytes that were left after a release
