@@ -24,7 +24,7 @@ def slow_beacon(site: Site) -> np.ndarray:
     if port in (80, 8080):
         agent = site.pick((say.BROWSER, say.BROWSER, say.OLD_BROWSER, say.SCRIPT, say.NO_AGENT))
         target, body = site.pick(("", "http_static", "http_server_page")), site.pick((None, None, say.BINARY))
-        return say.http(site, rows, agent, target, body, pretends=site.chance(0.65))
+        return say.http(site, rows, agent, target, body, pretends=True)
     if site.chance(0.25 if port in (443, 8443) else 0.7):
         return say.unknown(site, rows)
     return say.tls(site, rows, False, site.pick(("", "", "public", "self-made")))

@@ -79,11 +79,11 @@ class CalibrationConfig:
 
 @dataclass(frozen=True)
 class Budget:
-    simulated_scenes: Positive = 40_000
-    brief_scenes: Positive = 200_000
+    simulated_scenes: Positive = 20_000
+    brief_scenes: Positive = 100_000
     recorded_scenes: Positive = 2000  # for each fold
     autoencoder_steps: Positive = 300
-    simulated_steps: Positive = 7000
+    simulated_steps: Positive = 4000
     recorded_steps: Positive = 800
     window_steps: Positive = 300
     distilling_steps: Positive = 800
