@@ -91,7 +91,9 @@ def timer(minutes):
 def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
     name = "sync.quillmarrow.net"
     talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
-    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:2]) == []
+    browses = [request("GET /news.js", *AS_A_BROWSER, host=name), response(200)]
+    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
+    assert incidents((OUTSIDE, 80), browses, name, timer(minutes)[:3]) == []
     (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
 

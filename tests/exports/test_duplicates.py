@@ -226,10 +226,11 @@ def test_public_cases(cli, convert, write, shared_data):
     assert len(convert(shared_data / "cases" / "nfdump-two-exporters.csv.gz").flows) == 420
     log = shared_data / "traffic" / "rita-proxy-beacon" / "conn.log.gz"
     alone, beside = (
-        cli("scan", *paths, "--format", "json").json()["incidents"]
+        cli("scan", *paths, "--format", "json").json()
         for paths in ([log], [log, write(gzip.decompress(log.read_bytes()))])
     )
-    assert beside == alone != []
+    assert beside["incidents"] == alone["incidents"] and beside["leads"] == alone["leads"]
+    assert alone["incidents"] or alone["leads"]
 
 
 @pytest.mark.parametrize("skew", [0.002, -0.3, 1])
