@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from joblib import Parallel, delayed
 
 from benchmarks.disguising import DISGUISES, Files, Original, Renumbering
 from flowguard import addresses
@@ -100,6 +101,10 @@ def compare(recording: Recording, names: list[str], model: Model, seed: int) -> 
             yield name, Counter(dict(zip(COLUMNS, map(int, counts), strict=True)))
 
 
+def _compared(recording: Recording, names: list[str], model: str, seed: int) -> list[tuple[str, Counter]]:
+    return list(compare(recording, names, open_model(model), seed))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("traffic", type=Path)
@@ -108,10 +113,14 @@ def main() -> int:
     parser.add_argument("--model", default="general")
     arguments = parser.parse_args()
 
-    model = open_model(arguments.model)
+    recordings = list(enumerate(read_labels(arguments.traffic)))[:: arguments.every]
+    names = arguments.only or list(DISGUISES)
+    results = Parallel(-1, return_as="generator")(
+        delayed(_compared)(recording, names, arguments.model, seed) for seed, recording in recordings
+    )
     totals: dict[str, Counter] = defaultdict(Counter)
-    for seed, recording in list(enumerate(read_labels(arguments.traffic)))[:: arguments.every]:
-        for name, counts in compare(recording, arguments.only or list(DISGUISES), model, seed):
+    for (_, recording), result in zip(recordings, results, strict=True):
+        for name, counts in result:
             totals[name] += counts
             if faults := [f"{column}: {counts[column]}" for column in FAULTS if counts[column]]:
                 path = recording.path.relative_to(arguments.traffic)
