@@ -12,13 +12,14 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from joblib import Parallel, delayed
 
 from benchmarks.disguising import DISGUISES, Files, Original, Renumbering
 from flowguard import addresses
@@ -38,6 +39,7 @@ from flowguard.readers.reading import read_table
 from flowguard.readers.sources import Source
 from flowguard.reports.result import Result
 from flowguard.runtime.hashing import combine
+from flowguard.runtime.parallel import usable_cores
 
 COLUMNS = ("recordings", "other flow counts", "attacks found", "attacks lost", "incidents gained")
 FAULTS = ("other flow counts", "attacks lost", "incidents gained")
@@ -101,7 +103,8 @@ def compare(recording: Recording, names: list[str], model: Model, seed: int) -> 
             yield name, Counter(dict(zip(COLUMNS, map(int, counts), strict=True)))
 
 
-def _compared(recording: Recording, names: list[str], model: str, seed: int) -> list[tuple[str, Counter]]:
+def _compared(numbered: tuple[int, Recording], names: list[str], model: str) -> list[tuple[str, Counter]]:
+    seed, recording = numbered
     return list(compare(recording, names, open_model(model), seed))
 
 
@@ -114,11 +117,10 @@ def main() -> int:
     arguments = parser.parse_args()
 
     recordings = list(enumerate(read_labels(arguments.traffic)))[:: arguments.every]
-    names = arguments.only or list(DISGUISES)
-    results = Parallel(-1, return_as="generator")(
-        delayed(_compared)(recording, names, arguments.model, seed) for seed, recording in recordings
-    )
+    work = partial(_compared, names=arguments.only or list(DISGUISES), model=arguments.model)
     totals: dict[str, Counter] = defaultdict(Counter)
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
+        results = list(pool.map(work, recordings))
     for (_, recording), result in zip(recordings, results, strict=True):
         for name, counts in result:
             totals[name] += counts

@@ -27,7 +27,7 @@ CLIENT_REGIONS, SERVER_REGIONS = 3, 8  # that a subnet must call, or be called f
 PRIVATE_SHARE = 2 / 3  # of the links; with this many at private addresses, the site is a private one
 MOST_NEIGHBOURS = 16  # called subnets that are taken one by one, without those between them
 SWEPT_HOSTS = 16  # of one site, that a client tried without exchanging data
-SWEPT_SITES = 8  # a client that deals with more is seen at home, whatever it sweeps
+SWEPT_SITES = 8  # a client's site that deals with more, and with more than its target does, is home
 LIKELY_SHARE = 0.1  # of the links between strangers, that must point to a site for it to be taken
 NO_HOSTS, LOCAL_GROUPS, ON_EVERY_SITE = (
     tuple(map(ipaddress.ip_network, ranges.split()))

@@ -258,8 +258,8 @@ def _unanswered_call(site: Site, host: np.ndarray) -> np.ndarray:
 
 
 def _own_protocol(site: Site, host: np.ndarray) -> np.ndarray:
-    """A remote-access tool, or a stealer, with a protocol of its own, often on a port that firewalls pass."""
-    port, server = site.port((80, 80, 443, 443, 8080), 0.62), site.outside(1)
+    """A remote-access tool, or a stealer, with a protocol of its own."""
+    port, server = site.port((80, 443, 8080), 0.8), site.outside(1)
     if site.chance(0.7):
         rows = held_open(site, host, server, port, site.wide(8, 300))
     else:
@@ -275,7 +275,7 @@ def _own_protocol(site: Site, host: np.ndarray) -> np.ndarray:
     say.named(
         site, rows, site.pick((*_RENTED, NameKind.NO_NAME, NameKind.NO_NAME, NameKind.UNLISTED)), 0.05, True
     )
-    return say.unknown(site, rows, compressed=site.chance(0.2))
+    return say.unknown(site, rows, compressed=site.chance(0.12))
 
 
 def _stage(site: Site, host: np.ndarray) -> np.ndarray:
@@ -359,7 +359,7 @@ def _in_clear(site: Site, rows: np.ndarray, protocol: str) -> np.ndarray:
 _CALLS: dict[Step, float] = {
     _web_call: 6,
     _tls_call: 5,
-    _own_protocol: 4.5,
+    _own_protocol: 4,
     _shell: 1,
     _stage: 0.7,
     _miner: 0.7,

@@ -140,9 +140,7 @@ def http(
     failed = values["http_answer"] in (REFUSAL, BROKEN)
     values = {"http_failed": failed} | ({"download": None} if failed else {}) | values
     if not payload(rows, "dst").any():
-        values |= dict.fromkeys(("http_answer", "http_failed", "http_refused_logins", "download")) | {
-            "turns": 1
-        }
+        values |= {"http_answer": None, "http_failed": None, "download": None, "turns": 1}
     return speaks(site, rows, "HTTP", **values)
 
 

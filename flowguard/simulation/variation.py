@@ -6,7 +6,6 @@ from flowguard.addresses import PRIVATE_NETWORKS, is_ipv4, within
 from flowguard.features.openings import PLACES
 from flowguard.protocols.ip import ACK, ICMP, ICMPV6, PSH, RST, SYN, TCP
 from flowguard.simulation import blinding
-from flowguard.simulation.openings import payload
 from flowguard.simulation.rows import (
     BENIGN,
     BOTNET,
@@ -137,8 +136,6 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
         drop(rows, ("dst_flags",))
     if site.chance(0.04):
         drop(rows, ("src_packets", "dst_packets"))
-    elif site.chance(0.06):
-        _as_firewall_events(site, rows)
     if site.chance(0.6):
         tick = site.pick((1,) * 8 + (0.001,) * 3 + (60,))  # cloud flow logs count by the minute
         # Exports list flows as they end, so flows whose starts round to one tick come in that order.
@@ -149,16 +146,6 @@ def as_some_format(site: Site, rows: np.ndarray) -> np.ndarray:
     if site.chance(0.06):
         drop(rows, site.pick((("start",), ("start", "duration"))))
     return rows
-
-
-def _as_firewall_events(site: Site, rows: np.ndarray) -> None:
-    """Such an event counts no packets. Its bytes may be the payload's, and its one time may be both ends."""
-    if site.chance(0.5):
-        for side in ("src", "dst"):
-            is_known = ~np.isnan(rows[f"{side}_bytes"] + rows[f"{side}_packets"]) & is_ipv4(rows["dst_ip"])
-            rows[f"{side}_bytes"][is_known] = payload(rows, side)[is_known]
-    drop(rows, ("src_packets", "dst_packets", *FLAGS, *STATISTICS))
-    rows["duration"] *= site.chance(0.4)
 
 
 def unlabel_hidden(rows: np.ndarray) -> None:

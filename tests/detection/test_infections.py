@@ -88,12 +88,10 @@ def timer(minutes):
 
 
 @pytest.mark.parametrize("minutes", [10, 30, 60])
-def test_a_slow_beacon_is_found_by_its_day(incidents, minutes):
+def test_a_slow_beacon_is_found(incidents, minutes):
     name = "sync.quillmarrow.net"
     talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
-    browses = [request("GET /news.js", *AS_A_BROWSER, host=name), response(200)]
     assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
-    assert incidents((OUTSIDE, 80), browses, name, timer(minutes)[:3]) == []
     (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
 
@@ -103,6 +101,14 @@ def test_one_inside_tls_to_an_ordinary_name_is_at_least_a_lead(scanned, minutes)
     name = "sync.quillmarrow.net"
     document = scanned((OUTSIDE, 443), [client_hello(name), *SECRET], name, timer(minutes))
     assert document["incidents"] or [lead["hostname"] for lead in document["leads"]] == [name]
+
+
+def test_one_with_all_of_a_browsers_headers_is_at_least_a_lead_but_only_by_its_day(scanned):
+    name = "sync.quillmarrow.net"
+    talk = [request("GET /news.js", *AS_A_BROWSER, host=name), response(200)]
+    brief, day = (scanned((OUTSIDE, 80), talk, name, calls) for calls in (timer(30)[:2], timer(30)))
+    assert brief["incidents"] == brief["leads"] == []
+    assert day["incidents"] or [lead["hostname"] for lead in day["leads"]] == [name]
 
 
 def test_an_updater_may_call_a_popular_name_on_a_timer(incidents):

@@ -146,6 +146,12 @@ def test_a_firewall_that_counts_no_packets(convert, write):
     ]
 
 
+def test_its_empty_flags_are_unknown_too(convert, write):
+    header = "ts,td,sa,da,sp,dp,pr,flg,ipkt,ibyt,opkt,obyt\n"
+    row = f"{EPOCH},0,{CLIENT},{SERVER},5000,80,TCP,........,0,300,0,900\n"
+    assert convert(write(header + row)).pick("src_flags", "dst_flags") == [(None, None)]
+
+
 @pytest.mark.parametrize("group", ["255.255.255.255", "10.0.0.255", "224.0.0.251"])
 def test_a_group_address_is_the_client_only_if_it_sent(convert, write, group):
     record = ZEEK | {"id.orig_h": group, "proto": "udp", "id.resp_p": 44818}

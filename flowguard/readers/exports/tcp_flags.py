@@ -24,7 +24,8 @@ def read_flags(block: Block, record: Columns) -> Columns:
 
 
 def sent_data(record: Columns) -> np.ndarray:
-    return (record["protocol"] == TCP) & (record["src_bytes"] > _LARGEST_BARE_SEGMENT * record["src_packets"])
+    packets = np.nan_to_num(record["src_packets"], nan=1)  # a firewall may count only bytes
+    return (record["protocol"] == TCP) & (record["src_bytes"] > _LARGEST_BARE_SEGMENT * packets)
 
 
 def _stated(block: Block) -> Pair | None:
