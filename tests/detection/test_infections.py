@@ -90,7 +90,8 @@ def timer(minutes):
 @pytest.mark.parametrize("minutes", [10, 30, 60])
 def test_a_slow_beacon_is_found(incidents, minutes):
     name = "sync.quillmarrow.net"
-    talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), response(200)]
+    script = response(200, "Content-Type: text/javascript", body=b"var news = [];\n" * 40)
+    talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), script]
     assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
     (incident,) = incidents((OUTSIDE, 80), talk, name, timer(minutes))
     assert incident["verdict"] == "botnet"
