@@ -120,13 +120,12 @@ def main() -> int:
     work = partial(_compared, names=arguments.only or list(DISGUISES), model=arguments.model)
     totals: dict[str, Counter] = defaultdict(Counter)
     with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
-        results = list(pool.map(work, recordings))
-    for (_, recording), result in zip(recordings, results, strict=True):
-        for name, counts in result:
-            totals[name] += counts
-            if faults := [f"{column}: {counts[column]}" for column in FAULTS if counts[column]]:
-                path = recording.path.relative_to(arguments.traffic)
-                print(f"{path} ({recording.kind}), {name}: {', '.join(faults)}", flush=True)
+        for (_, recording), result in zip(recordings, pool.map(work, recordings), strict=True):
+            for name, counts in result:
+                totals[name] += counts
+                if faults := [f"{column}: {counts[column]}" for column in FAULTS if counts[column]]:
+                    path = recording.path.relative_to(arguments.traffic)
+                    print(f"{path} ({recording.kind}), {name}: {', '.join(faults)}", flush=True)
 
     print(f"\n| Disguise | {' | '.join(map(str.capitalize, COLUMNS))} |\n|---|{'---|' * len(COLUMNS)}")
     for name, counts in totals.items():

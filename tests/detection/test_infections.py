@@ -90,6 +90,7 @@ def timer(minutes):
 @pytest.mark.parametrize("minutes", [10, 30, 60])
 def test_a_slow_beacon_is_found(incidents, minutes):
     name = "sync.quillmarrow.net"
+    # With an empty answer, one request in a browser's name but without its headers is enough.
     script = response(200, "Content-Type: text/javascript", body=b"var news = [];\n" * 40)
     talk = [request("GET /news.js", f"User-Agent: {BROWSER}", "Accept: */*", host=name), script]
     assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:1]) == []
@@ -104,7 +105,14 @@ def test_one_inside_tls_to_an_ordinary_name_is_at_least_a_lead(scanned, minutes)
     assert document["incidents"] or [lead["hostname"] for lead in document["leads"]] == [name]
 
 
-def test_one_with_all_of_a_browsers_headers_is_at_least_a_lead_but_only_by_its_day(scanned):
+@pytest.mark.parametrize("minutes", [10, 30, 60])
+def test_a_few_calls_with_all_of_a_browsers_headers_pass(incidents, minutes):
+    name = "sync.quillmarrow.net"
+    talk = [request("GET /news.js", *AS_A_BROWSER, host=name), response(200)]
+    assert incidents((OUTSIDE, 80), talk, name, timer(minutes)[:3]) == []
+
+
+def test_a_day_of_them_is_at_least_a_lead(scanned):
     name = "sync.quillmarrow.net"
     talk = [request("GET /news.js", *AS_A_BROWSER, host=name), response(200)]
     brief, day = (scanned((OUTSIDE, 80), talk, name, calls) for calls in (timer(30)[:2], timer(30)))
