@@ -16,7 +16,7 @@ from flowguard.runtime.memory import nulls_without_memory, release_memory
 from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import SpillFile
 
-MEMORY_LIMIT = 384 << 20  # bytes held before they are spilled
+MEMORY_LIMIT = 304 << 20  # bytes held before they are spilled
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
 LARGEST_BLOCK = 256 << 20  # bytes; a larger one, such as a flood, stays on disk
 PIECES_AT_ONCE = 4  # of such a block, that are sorted together
