@@ -14,7 +14,7 @@ from flowguard.readers.batches import common_schema, concat, conform
 from flowguard.runtime.mapped import mapped_table
 from flowguard.runtime.memory import nulls_without_memory, release_memory
 from flowguard.runtime.parallel import in_threads
-from flowguard.runtime.spill import SpillFile
+from flowguard.runtime.spill import Spilled, SpillFile
 
 MEMORY_LIMIT = 304 << 20  # bytes held before they are spilled
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
@@ -40,7 +40,7 @@ class _Piece:
     most: int
     size: int  # bytes, once read
     schema: pa.Schema
-    read: Callable[[], pa.Table]
+    spilled: Spilled
 
 
 class FlowStore:
@@ -107,7 +107,7 @@ class FlowStore:
 
     def _read(self, low: int, high: int) -> pa.Table:
         pieces = self._overlapping(low, high)
-        return self._sorted([self._between(piece.read(), low, high) for piece in pieces])
+        return self._sorted([self._between(self._file.read(piece.spilled), low, high) for piece in pieces])
 
     def _spill(self) -> None:
         """Flows mostly come nearly in order, and are then sorted only once: when they are read back."""
@@ -117,9 +117,8 @@ class FlowStore:
         self._held, self._held_bytes = [], 0
         for number, (least, most) in enumerate(zip(*self._key_ranges(flows), strict=True)):
             piece = flows.slice(number * PIECE_ROWS, PIECE_ROWS)
-            read = partial(self._file.read, self._file.write(piece))
-            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, read))
-        del flows, piece, read
+            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, self._file.write(piece)))
+        del flows, piece
         release_memory()
 
     def _key_ranges(self, flows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
