@@ -233,8 +233,8 @@ def _first_octet(words: np.ndarray) -> np.ndarray:
 
 
 def _is_site(words: np.ndarray) -> np.ndarray:
-    private = addresses.is_ipv4(words) & addresses.within(words, addresses.PRIVATE_NETWORKS)
-    return np.asarray(private & np.isin(_first_octet(words), list(PUBLIC_BLOCKS)))
+    """Loopback and link-local addresses are among them."""
+    return np.asarray(addresses.is_ipv4(words) & addresses.within(words, addresses.PRIVATE_NETWORKS))
 
 
 def _public(words: np.ndarray) -> np.ndarray:
