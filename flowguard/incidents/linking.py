@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from flowguard.classes import INDICATOR, SUSPICIOUS
+from flowguard.classes import INDICATOR, SUSPICIOUS, attack_class
 from flowguard.incidents.hourly import NOBODY, SOURCE, TARGET, HourlyGroups
 from flowguard.incidents.keys import among_largest, first_rows, group, totals
 
 QUIET = 4 * 3600  # seconds of silence that end an incident
-JOINT_SOURCES = 3  # sources on one service that make one incident
+JOINT_SOURCES, JOINT_FLOODERS = 3, 2  # sources on one service that make one incident
 FIRM_FLOWS, FIRM_SHARE = 20, 0.8  # a service with this many flows, this much in agreement, keeps its verdict
 WEIGHTS = {SUSPICIOUS: 0.25, INDICATOR: 0.3}  # of a vote: the class of an attack says more than these do
 MAX_INCIDENTS = 10_000
@@ -59,7 +59,10 @@ def _in_joint_attack(hourly: HourlyGroups) -> np.ndarray:
     at_service = _episodes(group(hourly.timeline, hourly.target, hourly.service), hourly)
     of_source = _episodes(group(hourly.timeline, hourly.focus), hourly)
     sources = _distinct(at_service, hourly.focus)
-    return aimed & (sources >= JOINT_SOURCES) & (sources > _distinct(of_source, hourly.target))
+    floods = np.array([attack_class(name).name == "dos" for name in hourly.verdicts])
+    all_flood = totals(at_service, ~floods[winning_verdicts(hourly.votes, hourly.verdicts)]) == 0
+    enough = np.where(all_flood, JOINT_FLOODERS, JOINT_SOURCES)
+    return aimed & (sources >= enough) & (sources > _distinct(of_source, hourly.target))
 
 
 def _distinct(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -57,6 +57,21 @@ def test_a_flood_from_50000_sources_is_one_incident(first, victim):
     assert (incident.verdict, incident.flows, incident.profile.sources.distinct) == ("dos", 50_000, 50_000)
 
 
+@pytest.mark.parametrize(
+    ("verdicts", "expected"),
+    [
+        (("dos", "dos"), [("dos", 600)]),
+        (("bruteforce", "bruteforce"), [("bruteforce", 300)] * 2),
+        (("dos", "web"), [("dos", 300), ("web", 300)]),
+    ],
+)
+def test_two_sources_on_one_service_are_one_incident_only_if_both_flood_it(verdicts, expected):
+    attacks = (
+        flows(300, verdict, f"10.0.0.{at + 1}", "203.0.113.5", 80) for at, verdict in enumerate(verdicts)
+    )
+    assert outline(together(*attacks)) == expected
+
+
 def test_a_flood_spread_over_a_subnet_is_one_incident():
     targets = hosts("10.0.7.0", 256).take(np.arange(1000) % 256)
     assert outline(flows(1000, "dos", hosts("11.0.0.0", 1000), targets, 80, **UNANSWERED)) == [("dos", 1000)]
