@@ -48,6 +48,8 @@ SCHEMA = pa.schema(
         # Seconds for which a TCP connection had been open when the flow began: 0 unless a time-out cut it.
         ("connection_age", pa.float64()),
         *[(column.name, column.type) for column in COLUMNS if column.since > 1],
+        # Whether a side's first packet still had a hop limit that systems start with, so passed no router.
+        *[(f"{side}_on_link", pa.bool_()) for side in SIDES],
     ]
 )
 

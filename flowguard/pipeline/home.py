@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.addresses import PRIVATE_NETWORKS, Network, halves, is_ipv4, within
-from flowguard.flows import numbers
+from flowguard.flows import SIDES, numbers
 from flowguard.incidents.keys import first_rows, group, totals
 from flowguard.incidents.profiles import carried_data
 from flowguard.runtime.hashing import combine
@@ -39,6 +39,7 @@ NO_HOSTS, LOCAL_GROUPS, ON_EVERY_SITE = (
 )
 
 TALKED, ANSWERED, UNANSWERED = range(3)  # how far a flow got; the first is the best evidence
+NEAR_CLIENT, NEAR_SERVER = 1, 2  # bits: which end of a flow is alone on the sensor's own link
 
 
 def infer_home(flows: pa.Table) -> tuple[Network, ...]:
@@ -58,24 +59,29 @@ class Links:
     def __init__(self, earlier: pa.Table | None = None) -> None:
         self._keys = np.empty(0, np.uint64)  # sorted, with the outcome in the top two bits
         self._ends = np.empty((0, 4), np.uint64)  # the client's halves, then the server's
+        self._on_link = np.empty(0, np.uint8)  # NEAR_CLIENT and NEAR_SERVER, of any of a link's flows
         if earlier is not None:
-            self._keys, *ends = (column.to_numpy() for column in earlier.columns)
+            self._keys, self._on_link, *ends = (column.to_numpy() for column in earlier.columns)
             self._ends = np.column_stack(ends)
 
     def as_table(self) -> pa.Table:
-        names = ["key", "client_high", "client_low", "server_high", "server_low"]
-        return pa.table([self._keys, *self._ends.T.copy()], names)
+        names = ["key", "on_link", "client_high", "client_low", "server_high", "server_low"]
+        return pa.table([self._keys, self._on_link, *self._ends.T.copy()], names)
 
     def add(self, flows: pa.Table) -> None:
         answered = (numbers(flows, "src_packets", 0) > 0) & (numbers(flows, "dst_packets", 0) > 0)
         outcome = np.select([answered & carried_data(flows), answered], [TALKED, ANSWERED], UNANSWERED)
         ends = np.hstack([halves(flows["src_ip"]), halves(flows["dst_ip"])])
         keys = outcome.astype(np.uint64) << 62 | combine(*ends.T) >> 2
-        rows = first_rows(group(keys))
+        on_link = _lone_side_on_link(flows)
+        rows = first_rows(group(keys, on_link))
         if len(self._keys) == MOST_LINKS:
             rows = rows[keys[rows] < self._keys[-1]]
-        keys, kept = np.unique(np.concatenate([self._keys, keys[rows]]), return_index=True)
-        self._keys = keys[:MOST_LINKS]
+        keys = np.concatenate([self._keys, keys[rows]])
+        keys, kept, link = np.unique(keys, return_index=True, return_inverse=True)
+        of_links = np.zeros(len(keys), np.uint8)
+        np.bitwise_or.at(of_links, link, np.concatenate([self._on_link, on_link[rows]]))
+        self._keys, self._on_link = keys[:MOST_LINKS], of_links[:MOST_LINKS]
         self._ends = np.concatenate([self._ends, ends[rows]])[kept[:MOST_LINKS]]
 
     def home(self) -> tuple[Network, ...]:
@@ -104,7 +110,9 @@ class Links:
             if answered.any():  # in either version; silence is then no ground for a guess
                 strangers &= answered
             if 2 * strangers.sum() > telling.sum():
-                own = np.union1d(own, _likely_subnets(*ends, outcome[public], strangers[public], version))
+                # A victim that calls back stays home, even if it was recorded at its attacker's end.
+                facts = outcome[public], (self._on_link * ~mutual)[public]
+                own = np.union1d(own, _likely_subnets(*ends, *facts, strangers[public], version))
 
             unprovoked = ~mutual[public] & (len(self._keys) < MOST_LINKS)  # a sample may lack the provocation
             called = _called_neighbours(own, ends[0][unprovoked], ends[1][unprovoked], version)
@@ -112,6 +120,12 @@ class Links:
             ranges = [one for part in parts for one in _ranges(part, version)]
             found += ipaddress.collapse_addresses(ranges)  # type: ignore[type-var]
         return (*PRIVATE_NETWORKS, *found)
+
+
+def _lone_side_on_link(flows: pa.Table) -> np.ndarray:
+    """NEAR_CLIENT or NEAR_SERVER where only the other end's packets had passed a router, or else 0."""
+    client, server = (numbers(flows, f"{side}_on_link", -1) for side in SIDES)
+    return np.where(client + server == 1, NEAR_CLIENT * client + NEAR_SERVER * server, 0).astype(np.uint8)
 
 
 def _number(words: np.ndarray, version: int) -> np.ndarray:
@@ -154,16 +168,26 @@ def _hubs(clients: np.ndarray, servers: np.ndarray, talked: np.ndarray, region: 
 
 
 def _likely_subnets(
-    clients: np.ndarray, servers: np.ndarray, outcome: np.ndarray, chosen: np.ndarray, version: int
+    clients: np.ndarray,
+    servers: np.ndarray,
+    outcome: np.ndarray,
+    on_link: np.ndarray,
+    chosen: np.ndarray,
+    version: int,
 ) -> np.ndarray:
-    """Of each chosen link, a sweep's target, or the end whose site deals with more sites, or the client."""
+    """Of each chosen link, the first of these that there is.
+
+    The end on the sensor's own link; a sweep's target; the end whose site deals with more sites; the client.
+    """
     probes = totals(group(clients, _prefix(servers, SITE[version])), outcome != TALKED)
     clients, servers, is_swept = clients[chosen], servers[chosen], probes[chosen] >= SWEPT_HOSTS
     site = group(_prefix(np.concatenate([clients, servers]), SITE[version]))
     peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
     of_client, of_server = np.split(peers, 2)
     is_swept &= of_client <= np.maximum(of_server, SWEPT_SITES)
-    likely = np.where(is_swept | (of_server > of_client), servers, clients)
+    is_told = np.isin(on_link[chosen], (NEAR_CLIENT, NEAR_SERVER))
+    is_server = np.where(is_told, on_link[chosen] == NEAR_SERVER, is_swept | (of_server > of_client))
+    likely = np.where(is_server, servers, clients)
     is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * len(likely)
     return np.unique(_prefix(likely[is_common], SUBNET[version]))
 

@@ -25,6 +25,12 @@ def read(*paths, meter="builtin"):
     return table.sort_by("start").to_pylist(), reports
 
 
+def after_routers(packet, count):
+    """With a lower hop limit. IPv4's checksum is left as it was."""
+    at = 7 if packet[0] >> 4 == 6 else 8
+    return packet[:at] + bytes([packet[at] - count]) + packet[at + 1 :]
+
+
 def ppp(packet):
     return (b"\0\x57" if packet[0] >> 4 == 6 else b"\0\x21") + packet
 

@@ -11,7 +11,19 @@ from flowguard.protocols.ip import ACK, FIN, RST, SYN, UDP
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.capture.selection import Selection
 from flowguard.readers.sources import open_sources
-from tests.capture.framing import CLIENT, CLIENT6, LINKS, SERVER, SERVER6, T0, VLAN, Pcapng, read, vxlan
+from tests.capture.framing import (
+    CLIENT,
+    CLIENT6,
+    LINKS,
+    SERVER,
+    SERVER6,
+    T0,
+    VLAN,
+    Pcapng,
+    after_routers,
+    read,
+    vxlan,
+)
 
 COUNTS = ("src_ip", "src_port", "dst_ip", "dst_port", "src_packets", "src_bytes", "dst_packets", "dst_bytes")
 
@@ -47,8 +59,7 @@ def framed(packets, wrap=ethernet, delay=0.0):
 
 
 def routed(packet):
-    hops_at = 7 if packet[0] >> 4 == 6 else 8
-    return b"\2" * 12 + ethernet(packet[:hops_at] + b"\x3f" + packet[hops_at + 1 :])[12:]
+    return b"\2" * 12 + ethernet(after_routers(packet, 1))[12:]
 
 
 def is_reply(packet):

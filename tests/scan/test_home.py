@@ -6,10 +6,13 @@ import re
 import numpy as np
 import pytest
 
+from examples.packets import ethernet, pcap
 from flowguard.addresses import PRIVATE_NETWORKS, from_halves
 from flowguard.pipeline import home
 from flowguard.pipeline.home import Links, infer_home
 from flowguard.simulation.site import ipv4
+from tests.capture.framing import T0, after_routers
+from tests.capture.talking import connection
 from tests.reports.scored import REFUSED, UNANSWERED, flows, hosts, together
 
 ADDRESS = re.compile(r"\b\d+\.\d+\.\d+\.\d+\b")
@@ -198,3 +201,35 @@ def test_an_ipv6_sender_cannot_bring_all_of_ipv4_home(cli, tmp_path, sender, inf
         f"ts,td,sa,da,sp,dp,pr,ipkt,ibyt\n2025-03-04 09:00:04,0,{sender},ff02::fb,5353,5353,UDP,1,90\n"
     )
     assert cli("scan", path, "--format", "json").json()["settings"]["home_net_inferred"] == inferred
+
+
+@pytest.mark.parametrize("meter", ["builtin", "nfstream"])
+@pytest.mark.parametrize("far", [0, 1], ids=["client", "server"])
+@pytest.mark.parametrize("ends", [("119.23.4.5", "131.7.1.9"), ("2a00:1::1", "2001:db8::5")])
+def test_of_two_public_hosts_the_one_beside_the_sensor_is_home(cli, tmp_path, ends, far, meter):
+    packets = connection(b"hello", b"hello yourself", client=(ends[0], 40000), server=(ends[1], 7000))
+    frames = [
+        (T0 + at, ethernet(after_routers(packet, 9) if at % 2 == far else packet))
+        for at, packet in enumerate(packets)
+    ]
+    (tmp_path / "two.pcap").write_bytes(pcap(frames))
+    cli("convert", tmp_path / "two.pcap", "-o", tmp_path / "two.csv", "--meter", meter)
+    near = ipaddress.ip_network((ends[1 - far], 64 if ":" in ends[0] else 24), strict=False)
+    for name in ("two.pcap", "two.csv"):
+        settings = cli("scan", tmp_path / name, "--format", "json").json()["settings"]
+        assert settings["home_net_inferred"] == [str(near)]
+
+
+def test_a_victim_that_calls_back_is_home_though_recorded_at_its_attackers_end():
+    attack = flows(1, "exploit", "119.23.4.5", "131.7.1.9", 80, src_on_link=True, dst_on_link=False)
+    shell = flows(1, "botnet", "131.7.1.9", "119.23.4.5", 4444, src_on_link=False, dst_on_link=True)
+    assert "131.7.1.0/24" in added(attack, shell)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_hop_limits_that_disagree_tell_nothing_in_any_order(order):
+    links = Links()
+    for near in (True, False)[::order]:
+        links.add(flows(1, "benign", "131.7.1.9", "119.23.4.5", 80, src_on_link=near, dst_on_link=not near))
+        links = Links(links.as_table())
+    assert links.home()[-1] == ipaddress.ip_network("131.7.1.0/24")

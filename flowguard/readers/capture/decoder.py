@@ -95,7 +95,8 @@ def _decode_layers(frame: np.ndarray, layer: int, packet: Any) -> int:
             if packet.depth > MAX_TUNNELS + 1:
                 break
             if layer == USED:
-                packet.sender_mac, source_mac = source_mac * _is_unrouted(frame, at), np.int64(0)
+                packet.unrouted = _is_unrouted(frame, at)
+                packet.sender_mac, source_mac = source_mac * packet.unrouted, np.int64(0)
                 packet.place = place
                 layer, at = open_tunnel(frame, packet)
                 if layer >= 0:

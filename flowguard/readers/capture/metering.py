@@ -47,6 +47,7 @@ FLOW = np.dtype(
         ("number", np.int64),
         ("input", np.int32),
         ("syn_senders", np.uint8),  # a bit for each direction that has sent a SYN without an ACK
+        ("on_link", np.uint8),  # likewise, for one whose first packet had passed no router
         *[(f"is_{name}", np.bool_) for name in PACKET_PARSERS],
         *FLOW_FIELDS,
         *[field for parser in PACKET_PARSERS.values() for field in parser.state],
@@ -255,8 +256,10 @@ def meter_packets(
         side = sides[slot, direction]
         _add(side, packet, time)
         frame = data[packet.at : packet.at + packet.captured]
-        if side.packets == 1 and packet.sender_mac:
-            note_sender(frame, packet, texts, outbox)
+        if side.packets == 1:
+            flow.on_link |= packet.unrouted << direction
+            if packet.sender_mac:
+                note_sender(frame, packet, texts, outbox)
         payload = frame[packet.payload_at : readable_end(frame, packet, flow, side, direction)]
         if len(payload) and not parse_payload(payload, packet, flow, texts, outbox):
             keep_segment(payload, packet, flow, side, direction, slot, segments)

@@ -59,6 +59,7 @@ PACKET = np.dtype(
         ("ip_id", np.uint16),  # 0 in IPv6
         ("fragment", np.int8),
         ("depth", np.int8),  # IP headers found
+        ("unrouted", np.bool_),  # its hop limit is still one that systems start with
         # From the container.
         ("status", np.int8),  # USED, or the reason to skip it
         ("time", np.int64),  # nanoseconds

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from flowguard.addresses import from_halves
 from flowguard.flows import MICROSECONDS, PACKET_STATISTICS, SIDES, flow_table
 from flowguard.protocols.ip import SYN
+from flowguard.protocols.nulls import nullable
 from flowguard.protocols.registry import APP_PROTOCOL, PROTOCOLS
 from flowguard.protocols.texts import Texts
 from flowguard.readers.capture.metering import OPENED_BACKWARD
@@ -55,6 +56,7 @@ def summarise(
         columns[f"{side}_ip"] = from_halves(np.column_stack([flows[f"{side}_high"], flows[f"{side}_low"]]))
         columns[f"{side}_port"] = own(f"{side}_port")
         columns[f"{side}_flags"] = pa.array(flags[at].astype(np.uint8), mask=flags_unseen)
+        columns[f"{side}_on_link"] = nullable(flows["on_link"] >> at & 1 > 0, counts[at, 0] > 0)
         for name, values in zip(_COUNTS + PACKET_STATISTICS, [*counts[at], *statistics[at]], strict=True):
             columns[f"{side}_{name}"] = values
     # A mirror port can deliver the answer to a SYN before the SYN, which ORed flags cannot show.

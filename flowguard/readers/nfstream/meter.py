@@ -48,7 +48,7 @@ _ATTRIBUTES = [
         for name in (*_COUNTS.values(), *_GAPS.values(), *(f"{flag}_packets" for flag in _FLAGS))
     ),
 ]
-_DECODED = ["connection_age", *(column.name for column in COLUMNS)]
+_DECODED = ["connection_age", "src_on_link", "dst_on_link", *(column.name for column in COLUMNS)]
 _KEPT = pa.schema(
     [
         *map(SCHEMA.field, ["input", *_DECODED, "src_port", "dst_port"]),
