@@ -16,11 +16,7 @@ from flowguard.errors import UsageError
 from flowguard.readers.inputs import InputReport
 from flowguard.runtime.files import atomic_output, writing
 from flowguard.runtime.process import share_one_allocator
-from flowguard.runtime.start_up import (
-    load_arrow_without_pandas,
-    share_cores_with_reader,
-    show_pandas_to_arrow,
-)
+from flowguard.runtime.start_up import load_arrow_without_pandas, share_cores_with_reader
 
 if TYPE_CHECKING:
     from flowguard.readers.flow_file import Kind
@@ -49,7 +45,6 @@ def convert(
     share_cores_with_reader()
     load_arrow_without_pandas()
     from flowguard.pipeline.overwriting import is_table_of, refuse_to_replace
-    from flowguard.readers.capture.reader import is_capture
     from flowguard.readers.flow_file import save_flows
     from flowguard.readers.nfstream.naming import Namer
     from flowguard.readers.reading import field_schemas, read_flows
@@ -58,8 +53,6 @@ def convert(
     kind, reading = _kind(output), options.read_options(meter, timezone, mapping)
     earlier = output if is_table_of(output, kind, list(distinct_files(inputs))) else None
     with open_sources(inputs, earlier, warn) as sources:
-        if not all(is_capture(source.head) for source in sources):
-            show_pandas_to_arrow()  # an export's dates may need it
         reports = [source.report for source in sources]
         refuse_to_replace(None if output == STDOUT else output, sources, mapping)
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:

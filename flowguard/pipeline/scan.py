@@ -15,20 +15,18 @@ from flowguard.pipeline.overwriting import refuse_to_replace, refuse_to_replace_
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Watcher
 from flowguard.readers import reading
-from flowguard.readers.capture.reader import is_capture
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
 from flowguard.runtime.files import writing
 from flowguard.runtime.parallel import Checkpoint, in_background
-from flowguard.runtime.start_up import show_pandas_to_arrow
 
 if TYPE_CHECKING:
     from flowguard.pipeline.state.run import Run
     from flowguard.reports.result import Result
 
 BATCHES_AHEAD = 8
-# Seconds at most. Two imports only take turns, while a reader that has loaded can run beside PyTorch's.
-HEAD_START = 0.5
+# Seconds at most, for the first batch. Until then the reader is loading, and two imports only take turns.
+HEAD_START = 0.6
 
 
 def scan(
@@ -65,8 +63,6 @@ def scan(
             refuse_to_replace_evidence(settings.evidence, sources)
         if run and not (sources := run.begin(sources)):
             return run.with_nothing_new(notices)
-        if not all(is_capture(source.head) for source in sources):
-            show_pandas_to_arrow()  # an export's dates may need it
         together = reading.separate_timelines(sources) if settings.each else [sources]
         input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
         watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
@@ -101,7 +97,6 @@ def _read(
 ) -> Generator[tuple[InputSet, pa.Table], None, None]:
     def progress(size: int) -> None:
         checkpoint()
-        begun.set()
         watcher.advance(size)
 
     try:
@@ -109,6 +104,7 @@ def _read(
             for flows in reading.read_flows(
                 input_set.sources, settings.reading, progress, input_set.namer, run.carry if run else None
             ):
+                begun.set()
                 yield input_set, flows
     finally:
         begun.set()

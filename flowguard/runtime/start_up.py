@@ -32,10 +32,3 @@ def load_arrow_without_pandas() -> None:
         pa.array([])  # it looks only once
     finally:
         sys.meta_path.remove(finder)
-
-
-def show_pandas_to_arrow() -> None:
-    """Undoes `load_arrow_without_pandas`."""
-    import pyarrow as pa
-
-    pa.table({}).to_pandas()

@@ -88,7 +88,7 @@ def test_a_signal_during_an_import_waits_for_its_end(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (143, b"loaded\n", b"")
 
 
-def test_a_capture_is_scanned_without_pandas_which_an_export_may_need(examples, tmp_path):
+def test_a_scan_imports_pandas_only_for_dates_that_need_it(examples, tmp_path):
     def scanned(path):
         command = [sys.executable, "-X", "importtime", "-m", "flowguard", "scan", path, "--all"]
         done = subprocess.run(command, capture_output=True, text=True)
@@ -97,6 +97,7 @@ def test_a_capture_is_scanned_without_pandas_which_an_export_may_need(examples, 
 
     imported, _ = scanned(examples / "office.pcap")
     assert "torch" in imported and not imported & {"pandas.core", "scipy.linalg"}
+    assert "pandas.core" not in scanned(examples / "office-netflow.csv")[0]
     times = ["3 Jan 2024 10:00:00 +0100", "3 Foo 2024 10:00:00 +0100"]
     rows = [f"{start},10.0.0.1,10.0.0.2,4000,80,6,3,300" for start in times]
     header = "start,src_ip,dst_ip,src_port,dst_port,protocol,src_packets,src_bytes"

@@ -178,7 +178,8 @@ def _parsed(text: pa.Array, form: str) -> np.ndarray:
             times = pd.to_datetime(text.to_pylist(), format=form, errors="coerce", utc=True)
     except ValueError as error:
         raise UsageError(f"time_format in the mapping file is wrong: {error}") from error
-    return floats(pa.array(times).cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64()))
+    in_utc = pa.array(times.tz_localize(None).to_numpy())  # Arrow may have been started without pandas
+    return floats(in_utc.cast(pa.timestamp("us"), safe=False).cast(pa.int64()))
 
 
 def check_zone(zone: str | None) -> None:
