@@ -1,17 +1,20 @@
 """Work that runs on other threads, a little ahead of whatever takes its results, which stay in order."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cache
 from itertools import chain, repeat, takewhile
-from threading import Event
+from threading import Event, current_thread
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 MAX_THREADS = 4  # by default, as each holds a batch in memory
 _WAITING = 2  # items, since batches often come in pairs
+SHARED_THREAD_NAME = "flowguard-shared"
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -45,12 +48,42 @@ def in_threads(
 ) -> Iterator[Outcome]:
     """`map` on several threads, at most `depth` items ahead of its consumer: by default, one per thread."""
     threads = threads or min(pa.cpu_count(), MAX_THREADS)
-    if threads == 1:
+    if threads == 1 or _is_shared_thread():  # which would otherwise wait for itself
         yield from map(work, items)
         return
-    with thread_pool(threads) as pool:
+    with thread_pool(threads) if threads < pa.cpu_count() else _SharedThreads(threads) as pool:
         futures = look_ahead(lambda item: pool.submit(work, item), items, lambda: depth or threads)
         yield from map(Future.result, futures)
+
+
+class _SharedThreads(AbstractContextManager):
+    """For stages that each want every core. Threads of their own would only take turns, and fill more heaps.
+
+    As with `thread_pool`, the block's end drops its work that has not begun, and waits for the rest.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._pool = _lasting_pool(threads, os.getpid())  # a forked process lacks its parent's threads
+        self._unfinished: set[Future[Any]] = set()
+
+    def submit(self, work: Callable[[Item], Outcome], item: Item) -> Future[Outcome]:
+        self._unfinished.add(future := self._pool.submit(work, item))
+        future.add_done_callback(self._unfinished.discard)
+        return future
+
+    def __exit__(self, *_: object) -> None:
+        running = [future for future in self._unfinished.copy() if not future.cancel()]
+        if not _is_shared_thread():  # the garbage collector can end a block on any thread
+            wait(running)
+
+
+@cache
+def _lasting_pool(threads: int, process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, SHARED_THREAD_NAME)
+
+
+def _is_shared_thread() -> bool:
+    return current_thread().name.startswith(SHARED_THREAD_NAME)
 
 
 def consume_in_background(consume: Callable[[Item], object], items: Iterable[Item]) -> None:

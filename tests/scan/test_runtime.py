@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -102,3 +103,31 @@ def test_memory_is_released_only_where_it_would_raise_the_peak(monkeypatch):
     assert not releases(1, 1)  # no more than was once needed
     assert releases(1, 1, coming=1)
     assert releases(1, 1.5)
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(pa, "cpu_count", lambda: 2)
+
+
+def test_stages_that_want_every_core_share_threads_and_may_be_nested(two_cores):
+    def stage(_):
+        return {threading.current_thread(), *in_threads(lambda _: threading.current_thread(), range(3))}
+
+    used = set().union(*in_threads(lambda found: found | stage(0), in_threads(stage, range(50))))
+    assert len(used) <= 2 and threading.current_thread() not in used
+
+
+def test_a_stage_that_ends_early_drops_its_waiting_work_and_waits_for_the_rest(two_cores):
+    begun, ended = [], []
+
+    def work(number):
+        begun.append(number)
+        time.sleep(0.05 * bool(number))
+        ended.append(number)
+
+    stage = in_threads(work, range(100), depth=100)
+    next(stage)
+    stage.close()
+    assert sorted(ended) == sorted(begun) and len(begun) < 100
+    assert list(in_threads(abs, [-1, -2, -3])) == [1, 2, 3]
