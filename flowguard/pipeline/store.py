@@ -8,15 +8,15 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from flowguard.protocols.nulls import rearranged
 from flowguard.readers.batches import common_schema, concat, conform
 from flowguard.runtime.mapped import mapped_table
-from flowguard.runtime.memory import nulls_without_memory, release_memory
+from flowguard.runtime.memory import is_memory_short, nulls_without_memory, release_memory
 from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import Spilled, SpillFile
 
-MEMORY_LIMIT = 304 << 20  # bytes held before they are spilled
+MEMORY_LIMIT = 304 << 20  # bytes held; past this they are spilled, as soon as the process is large
 PIECE_ROWS = 1 << 15  # spilled together, and so the least that can be read back
 LARGEST_BLOCK = 256 << 20  # bytes; a larger one, such as a flood, stays on disk
 PIECES_AT_ONCE = 4  # of such a block, that are sorted together
@@ -40,7 +40,7 @@ class _Piece:
     most: int
     size: int  # bytes, once read
     schema: pa.Schema
-    spilled: Spilled
+    kept: pa.Table | Spilled
 
 
 class FlowStore:
@@ -63,23 +63,15 @@ class FlowStore:
         flows = flows.select([name for name in flows.column_names if flows[name].null_count < len(flows)])
         self._held.append(flows)
         self._held_bytes += flows.nbytes
-        if self._held_bytes > MEMORY_LIMIT:
-            self._spill()
+        if self._held_bytes > MEMORY_LIMIT and is_memory_short():
+            self._cut_into_pieces(spill=True)
 
     def drain(self, size: int) -> Iterator[pa.Table]:
         """Every flow once, in order, in blocks of whole spans. Only a lone span can exceed `size` rows."""
-        if not self._pieces:
-            flows, offset = self._sorted(self._held), 0
-            for _, _, rows in self._blocks(size):
-                yield self._completed(flows.slice(offset, rows))
-                offset += rows
-            return
         if self._held:
-            self._spill()
+            self._cut_into_pieces(spill=bool(self._pieces))
         for first, last, _ in self._blocks(size):
-            low, high = first * self.order.span, (last + 1) * self.order.span
-            yield self._completed(self._block(low, high))
-            self._pieces = [piece for piece in self._pieces if piece.most >= high]
+            yield self._completed(self._taken(first * self.order.span, (last + 1) * self.order.span))
         self._file = SpillFile()  # frees the disk space
 
     def _blocks(self, size: int) -> list[tuple[int, int, int]]:
@@ -92,8 +84,13 @@ class FlowStore:
                 blocks.append((span, span, rows))
         return blocks
 
+    def _taken(self, low: int, high: int) -> pa.Table:
+        block = self._block(low, high)
+        self._pieces = [piece for piece in self._pieces if piece.most >= high]
+        return block
+
     def _block(self, low: int, high: int) -> pa.Table:
-        """The spilled flows whose keys are at least `low`, and below `high`."""
+        """The flows whose keys are at least `low`, and below `high`."""
         pieces = self._overlapping(low, high)
         if sum(piece.size for piece in pieces) <= LARGEST_BLOCK:
             return self._read(low, high)
@@ -106,10 +103,11 @@ class FlowStore:
         return [piece for piece in self._pieces if piece.most >= low and piece.least < high]
 
     def _read(self, low: int, high: int) -> pa.Table:
-        pieces = self._overlapping(low, high)
-        return self._sorted([self._between(self._file.read(piece.spilled), low, high) for piece in pieces])
+        kept = (piece.kept for piece in self._overlapping(low, high))
+        pieces = (self._file.read(one) if isinstance(one, Spilled) else one for one in kept)
+        return self._sorted([self._thinned(piece, low, high) for piece in pieces], (low, high))
 
-    def _spill(self) -> None:
+    def _cut_into_pieces(self, spill: bool) -> None:
         """Flows mostly come nearly in order, and are then sorted only once: when they are read back."""
         if _overlap(*self._key_ranges(concat(self._held))) > MAX_OVERLAP:
             self._held = [self._sorted(self._held)]
@@ -117,8 +115,9 @@ class FlowStore:
         self._held, self._held_bytes = [], 0
         for number, (least, most) in enumerate(zip(*self._key_ranges(flows), strict=True)):
             piece = flows.slice(number * PIECE_ROWS, PIECE_ROWS)
-            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, self._file.write(piece)))
-        del flows, piece
+            kept = self._file.write(piece) if spill else piece
+            self._pieces.append(_Piece(least, most, piece.nbytes, piece.schema, kept))
+        del flows, piece, kept
         release_memory()
 
     def _key_ranges(self, flows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
@@ -130,21 +129,25 @@ class FlowStore:
         """With the columns that `add` left out."""
         return conform(flows, self._schema, nulls_without_memory)
 
-    def _between(self, flows: pa.Table, low: int, high: int) -> pa.Table:
+    def _thinned(self, flows: pa.Table, low: int, high: int) -> pa.Table:
+        """Without the flows outside these keys, if they are enough to repay a copy."""
         keys = self.order.keys(flows)
         inside = (keys >= low) & (keys < high)
-        return flows if inside.all() else flows.filter(inside)
+        return flows if inside.mean() > 0.5 else flows.filter(inside)
 
-    def _sorted(self, parts: list[pa.Table]) -> pa.Table:
+    def _sorted(self, parts: list[pa.Table], between: tuple[int, int] | None = None) -> pa.Table:
         """Empties the list, and frees each column once it is copied, so the flows are never held twice."""
         flows, settled = concat(parts), self.order.settled
         parts.clear()
         order = settled(flows) if settled else np.argsort(self.order.keys(flows), kind="stable")
-        if np.all(order[:-1] < order[1:]):
-            return flows
-        names, columns = flows.column_names, flows.columns
+        if between:
+            order = order[slice(*np.searchsorted(self.order.keys(flows)[order], between))]
+        if np.all(np.diff(order) == 1):
+            return flows.slice(order[0] if len(order) else 0, len(order))
+        names, columns, places = flows.column_names, flows.columns, np.full(len(flows), -1)
         del flows
-        take = partial(pc.take, indices=pa.array(order), boundscheck=False)
+        places[order] = np.arange(len(order))
+        take = partial(rearranged, order=pa.array(order), places=places)
         return pa.table(list(in_threads(take, (columns.pop(0) for _ in names))), names)
 
 

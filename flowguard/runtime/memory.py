@@ -29,6 +29,10 @@ def release_memory(coming: int = 0) -> None:
     _most_needed = max(_most_needed, _resident_bytes())
 
 
+def is_memory_short() -> bool:
+    return _resident_bytes() >= LARGE_BYTES
+
+
 def _resident_bytes() -> int:
     try:
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE

@@ -87,6 +87,7 @@ def little_memory(monkeypatch):
 
     def shrink(rows=300):
         monkeypatch.setattr(store, "MEMORY_LIMIT", 40_000)
+        monkeypatch.setattr(store, "is_memory_short", lambda: True)
         monkeypatch.setattr(store, "PIECE_ROWS", 64)
         monkeypatch.setattr(slices, "LEAST_ROWS", rows)
         monkeypatch.setattr(slices, "MOST_ROWS", rows)

@@ -26,5 +26,6 @@ def test_a_shuffled_and_spilled_export_gets_the_same_scores(cli, examples, tmp_p
     monkeypatch.setattr(conversations, "IN_MEMORY", 500)
     monkeypatch.setattr(conversations, "RUN", 200)
     monkeypatch.setattr(store, "MEMORY_LIMIT", 20_000)
+    monkeypatch.setattr(store, "is_memory_short", lambda: True)
     assert scores(rows[:1000], rows[1000:]) == expected
     assert len(expected) == 1232

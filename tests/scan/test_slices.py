@@ -15,6 +15,7 @@ from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model, save_model
 from flowguard.model.network import FusionNet, NetworkConfig
 from flowguard.pipeline import scoring, store
+from flowguard.runtime.parallel import SHARED_THREAD_NAME
 
 
 @pytest.fixture
@@ -66,8 +67,12 @@ def test_windows_in_input_order_run_across_slices(cli, tmp_path, little_memory, 
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("disorder", [5, 600])
-def test_the_store_sorts_stably_and_keeps_every_value(seed, disorder, little_memory):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_the_store_sorts_stably_and_keeps_every_value(seed, disorder, is_large, little_memory, monkeypatch):
     little_memory()
+    monkeypatch.setattr(store, "is_memory_short", lambda: is_large)
+    if not is_large:  # so nothing may go to disk
+        monkeypatch.delattr(store.SpillFile, "write")
     random = np.random.default_rng(seed)
     keys = np.arange(-3000, 3000) // 10 + random.integers(-disorder, disorder, 6000)
     names = [None if at < 2500 or at % 3 else f"n{at}" for at in range(len(keys))]
@@ -95,7 +100,7 @@ def test_an_interrupt_waits_for_the_scoring_threads(cli, traffic, jumpy, little_
     monkeypatch.setattr(scoring, "model_inputs", interrupted_after_one)
     outcome = cli("scan", path, "--model", jumpy)
     assert (outcome.status, outcome.stdout) == (130, "")
-    assert set(threading.enumerate()) <= before
+    assert all(thread.name.startswith(SHARED_THREAD_NAME) for thread in set(threading.enumerate()) - before)
 
 
 def test_a_full_disk_is_one_clear_line(cli, traffic, jumpy, little_memory, monkeypatch, tmp_path):
