@@ -38,7 +38,7 @@ class Extent:
 def measure(source: Source, earlier: Extent, options: ReadOptions) -> Extent:
     """Only what follows the `earlier` extent is looked at. Raises InputError if it is in no known format."""
     report = InputReport(source.report.path)
-    stretch = Stretch(earlier.whole, is_plain=is_plain(source))
+    stretch = Stretch(earlier.whole, is_plain=source.is_plain)
     rest = replace(source, report=report, stretch=stretch)
     if container_format(source.head):
         extent = _of_capture(replace(rest, stretch=replace(stretch, headers=earlier.headers)), earlier)
@@ -51,13 +51,6 @@ def measure(source: Source, earlier: Extent, options: ReadOptions) -> Extent:
     else:
         extent = _of_lines(rest, earlier, header_lines)
     return replace(extent, is_damaged=report.partial)
-
-
-def is_plain(source: Source) -> bool:
-    if source.in_archive:
-        return False
-    with source.file.open("rb") as file:
-        return file.read(len(source.head)) == source.head
 
 
 def _length(stream: BinaryIO) -> int:

@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,7 +19,7 @@ from flowguard.readers.archives.listing import LEFT_OUT, Listed, is_archive, lis
 from flowguard.readers.archives.members import MAX_EXPANSION, Memory
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.own_output import is_evidence, is_report
-from flowguard.readers.stretches import Stretch, StretchReader
+from flowguard.readers.stretches import Span, Stretch, StretchReader
 from flowguard.runtime.files import temporary_copy, writing
 
 HEAD_BYTES = 1 << 16
@@ -40,6 +40,16 @@ class Source:
     in_archive: Listed | None = None
     is_piped: bool = False  # from standard input
     stretch: Stretch | None = None  # if an earlier run has read a part of it, or it is still being written
+    # Of a capture that has been read to its end: each block's bytes, and its first and last time in ns.
+    blocks: list[tuple[Span, int, int]] = field(default_factory=list, compare=False, repr=False)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is neither compressed nor in an archive."""
+        if self.in_archive:
+            return False
+        with self.file.open("rb") as file:
+            return file.read(len(self.head)) == self.head
 
     @property
     def changed(self) -> float:

@@ -2,7 +2,9 @@
 
 import io
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from flowguard.errors import InputError
@@ -18,6 +20,7 @@ class Stretch:
     start: int = 0
     end: int | None = None  # None: to the input's own end, and any damage there is reported
     headers: list[Span] = field(default_factory=list)  # before `start`; the records make no sense without
+    chosen: Iterable[Span] = ()  # between the headers and `start`; each is asked for when it is reached
     is_plain: bool = False  # neither compressed nor in an archive
     inode: int | None = None  # of the file in which all this was measured
     lines_before: int = 0  # between the header and `start`
@@ -36,16 +39,18 @@ class StretchReader(io.RawIOBase):
 
     def __init__(self, stream: Any, stretch: Stretch) -> None:
         self._stream, self._stretch, self._at = stream, stretch, 0
-        self._spans = [*stretch.headers, (stretch.start, sys.maxsize if stretch.end is None else stretch.end)]
+        last = stretch.start, sys.maxsize if stretch.end is None else stretch.end
+        self._spans, self._span = chain(stretch.headers, stretch.chosen, [last]), (0, 0)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._spans = [(start, end) for start, end in self._spans if end > max(start, self._at)]
-        if not self._spans:
-            return 0
-        start, end = self._spans[0]
+        while self._span[1] <= max(self._span[0], self._at):
+            if (following := next(self._spans, None)) is None:
+                return 0
+            self._span = following
+        start, end = self._span
         self._skip_to(start)
         count = int(self._stream.readinto(memoryview(buffer)[: end - self._at]))
         if not count and self._stretch.end is not None:

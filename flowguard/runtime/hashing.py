@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.runtime.compiling import checked_part
+from flowguard.runtime.words import folded_product
 
 SEED = 0x9E3779B97F4A7C15
 _BLOCK = 1 << 15  # rows, which stay in the cache through a hash's many steps
@@ -33,6 +34,12 @@ def mix(state: Any, value: Any) -> Any:
 
 
 @checked_part
+def stir(state: Any, value: Any) -> np.uint64:
+    """As `mix`, in a third of the time, for compiled code alone. Its hashes are compared, and never kept."""
+    return folded_product(np.uint64(state) ^ np.uint64(value), np.uint64(SEED))
+
+
+@checked_part
 def placed(place: Any, byte: Any) -> Any:
     """What one byte of a text adds to its hash. The terms do not wait for each other, so a sum is quick."""
     return mix(1, place << 8 | byte)
@@ -52,7 +59,7 @@ def text_keys(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A key per string. Null counts as empty."""
     if isinstance(texts, pa.ChunkedArray):
         texts = texts.combine_chunks()
-    encoded = texts.fill_null("").dictionary_encode()
+    encoded = texts.dictionary_encode(null_encoding="encode")
     _, offset_buffer, data = encoded.dictionary.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32, len(encoded.dictionary) + 1)
     places = np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))

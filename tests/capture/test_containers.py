@@ -1,3 +1,4 @@
+import gzip
 import random
 import struct
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ from xopen import xopen
 from examples.packets import ethernet, pcap, udp, write_pcap
 from flowguard.readers.capture import containers
 from flowguard.readers.capture.records import MAX_RECORD
-from flowguard.readers.capture.timeline import reread_blocks
+from flowguard.readers.capture.timeline import read_blocks, reread_blocks
 from flowguard.readers.sources import open_sources
 from tests.capture.framing import CLIENT, SERVER, T0, Pcapng, read
 
@@ -101,6 +102,41 @@ def test_a_further_pass_decodes_only_the_blocks_that_are_wanted(tmp_path, monkey
         blocks = reread_blocks(sources, wanted=lambda since, until: since <= end and until >= start)
         numbers = [round((time / 1e9 - T0) * 64) for block in blocks for time in block.packets["time"]]
     assert set(range(9 * 64, 12 * 64)) <= set(numbers) <= set(range(8 * 64, 13 * 64))
+
+
+def two_sections(frames):
+    """Its second interface is declared among the packets, and its second section is of another byte order."""
+    first, second = Pcapng("<").interface(), Pcapng(">").interface()
+    for number, (time, frame) in enumerate(frames):
+        if number == 100:
+            first.interface(resolution=9)
+        if 100 <= number < 700:
+            first.packet(round(time * 64) * 10**9 // 64, frame, interface=1)
+        else:
+            (first if number < 100 else second).packet(round(time * 1e6), frame)
+    return first.data + second.data
+
+
+@pytest.mark.parametrize(
+    "write", [pcap, two_sections, lambda frames: pcap(frames[:300]) + pcap(frames[300:])]
+)
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_further_pass_reads_only_what_is_wanted_of_a_plain_file(tmp_path, monkeypatch, write, is_packed):
+    monkeypatch.setattr(containers, "BLOCK_BYTES", 4096)
+    frames, path = varied_frames(2000), tmp_path / "input"
+    path.write_bytes(gzip.compress(write(frames)) if is_packed else write(frames))
+    start, end = (round((T0 + seconds) * 1e6) for seconds in (10, 12))
+    found, sizes = {}, []
+    with open_sources([str(path)]) as sources:
+        assert sum(len(block.packets) for block in read_blocks(sources)) == 2000
+        for block in reread_blocks(
+            sources, sizes.append, lambda since, until: since <= end and until >= start
+        ):
+            for time, at, size in block.packets[["time", "at", "captured"]].tolist():
+                found[round((time / 1e9 - T0) * 64)] = block.data[at : at + size].tobytes()
+    assert set(range(9 * 64, 12 * 64)) <= set(found) <= set(range(8 * 64, 13 * 64))
+    assert all(frame == frames[number][1] for number, frame in found.items())
+    assert (sum(sizes) < path.stat().st_size / 5) != is_packed
 
 
 def test_rotated_files_are_one_timeline_whatever_their_names(tmp_path):

@@ -12,7 +12,7 @@ from pathlib import Path
 from flowguard.errors import InputError
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.exports.block import DAMAGED
-from flowguard.readers.growing import Extent, is_plain, measure
+from flowguard.readers.growing import Extent, measure
 from flowguard.readers.inputs import InputReport, ReadOptions
 from flowguard.readers.sources import EMPTY, HEAD_BYTES, STDIN, Source
 from flowguard.readers.stretches import Stretch
@@ -156,7 +156,7 @@ class Inputs:
 
     def _stretch(self, source: Source, mark: Bookmark, extent: Extent, end: int | None) -> Stretch:
         inode = self._status[source.file].st_ino if source.file in self._status else None
-        stretch = Stretch(end=end, is_plain=is_plain(source), inode=inode, input_number=mark.number)
+        stretch = Stretch(end=end, is_plain=source.is_plain, inode=inode, input_number=mark.number)
         if extent.is_document:
             return replace(stretch, known_rows=mark.rows)
         start, headers, lines = mark.extent.whole, mark.extent.headers, mark.extent.lines
@@ -223,7 +223,7 @@ def _cut_to(source: Source, stretch: Stretch) -> Source:
 
 def _bytes_before(source: Source, end: int) -> bytes:
     start = max(end - TAIL_BYTES, 0)
-    last = replace(source, report=InputReport(""), stretch=Stretch(start, is_plain=is_plain(source)))
+    last = replace(source, report=InputReport(""), stretch=Stretch(start, is_plain=source.is_plain))
     with last.open() as stream:
         return stream.read(end - start)
 

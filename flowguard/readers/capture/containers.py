@@ -116,6 +116,7 @@ class Walked:
 
     received: int = 0
     whole: int = 0  # where its last whole record ends
+    block: tuple[int, int] = (0, 0)  # where the latest packets' records begin and end
     headers: list[tuple[int, int]] = field(default_factory=list)  # where each begins and ends
 
 
@@ -131,8 +132,10 @@ def read_frames(
         data = buffer[: filled + received]
         at, stop = 0, PACKETS_FULL
         while stop != NEED_BYTES:
+            began = passed + at
             count, at, stop = container.walk(data, at, packets)
             if walked:
+                walked.block = began, passed + at
                 walked.received, walked.whole = passed + len(data), passed + at
             if count:
                 yield data, packets[:count]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from flowguard.readers.capture.internet import decode_ip, stir
+from flowguard.readers.capture.internet import decode_ip
 from flowguard.readers.capture.links import (
     ANY_IP,
     ETHERNET,
@@ -28,7 +28,7 @@ from flowguard.readers.capture.packets import (
 from flowguard.readers.capture.segments import TURN_BYTES, is_naming
 from flowguard.readers.capture.tunnels import open_tunnel
 from flowguard.runtime.compiling import checked_kernel, checked_part
-from flowguard.runtime.hashing import mix
+from flowguard.runtime.hashing import stir
 from flowguard.runtime.words import be64, u8
 
 MAX_TUNNELS = 8
@@ -45,11 +45,12 @@ class Decoder:
 
     def __init__(self) -> None:
         self._first_fragments = np.zeros(_FRAGMENT_SLOTS, PACKET)
+        self.period = np.zeros(2, np.int64)  # the earliest and the latest time in the last block
 
     def decode(self, data: np.ndarray, packets: np.ndarray, source: int) -> np.ndarray:
         """Complete the packets' records. Gives the count of each status, at the index `-status`."""
         counts = np.zeros(STATUSES, np.int64)
-        _decode_block(data, packets, source, self._first_fragments, counts)
+        _decode_block(data, packets, source, self._first_fragments, counts, self.period)
         return counts
 
 
@@ -86,7 +87,7 @@ def _decode_layers(frame: np.ndarray, layer: int, packet: Any) -> int:
     packet.depth = packet.datagram = packet.outer_datagram = 0
     at = 0
     source_mac = np.int64(0)
-    place = mix(packet.place, packet.link)
+    place = stir(np.int64(packet.place) << 16, packet.link)
     for _ in range(MAX_HEADERS):
         if layer < 0:  # a tunnel with no IP inside is itself the flow
             return USED if packet.depth and layer != ENCRYPTED else layer
@@ -100,9 +101,9 @@ def _decode_layers(frame: np.ndarray, layer: int, packet: Any) -> int:
                 packet.place = place
                 layer, at = open_tunnel(frame, packet)
                 if layer >= 0:
-                    place = mix(mix(place, packet.src_low), packet.dst_low)
+                    place = stir(stir(place, packet.src_low), packet.dst_low)
         else:
-            place = mix(place, link_mark(frame, layer, at))
+            place = stir(place, link_mark(frame, layer, at))
             if layer == ETHERNET and at + 12 <= len(frame):
                 source_mac = np.int64(be64(frame, at + 4)) & _MAC_MASK
             layer, at = next_layer(frame, layer, at)
@@ -143,10 +144,17 @@ def _adopt(packet: Any, first_fragments: np.ndarray) -> bool:
 
 @checked_kernel
 def _decode_block(
-    data: np.ndarray, packets: np.ndarray, source: int, first_fragments: np.ndarray, counts: np.ndarray
+    data: np.ndarray,
+    packets: np.ndarray,
+    source: int,
+    first_fragments: np.ndarray,
+    counts: np.ndarray,
+    period: np.ndarray,
 ) -> None:
     orphans = False
+    period[0] = period[1] = packets[0].time if len(packets) else 0
     for packet in packets:
+        period[0], period[1] = min(period[0], packet.time), max(period[1], packet.time)
         packet.input = source
         frame = data[packet.at : packet.at + packet.captured]
         if packet.status == USED:

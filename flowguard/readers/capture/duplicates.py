@@ -16,7 +16,7 @@ import numpy as np
 from flowguard.readers.capture.merging import MAX_OPEN
 from flowguard.readers.capture.packets import DUPLICATE, NANOSECONDS, USED
 from flowguard.runtime.compiling import checked_kernel, checked_part
-from flowguard.runtime.hashing import mix
+from flowguard.runtime.hashing import mix, stir
 from flowguard.runtime.words import prefetch
 
 # How long after a packet its copy may come.
@@ -147,7 +147,7 @@ def _remember(memory: Any, key: np.uint64, packet: Any, place: np.uint32, lane: 
 
 @checked_part
 def _is_numbered(packet: Any, senders: np.ndarray) -> bool:
-    hosts = np.uint32(mix(packet.src_low << np.uint64(32), packet.dst_low))
+    hosts = np.uint32(stir(packet.src_low << np.uint64(32), packet.dst_low))
     sender = senders[hosts % _SENDERS]
     numbered = (sender.hosts == hosts) & (sender.ip_id != packet.ip_id) & (packet.ip_id != 0)
     sender.hosts, sender.ip_id = hosts, packet.ip_id

@@ -16,8 +16,8 @@ from flowguard.readers.capture.packets import (
     WHOLE,
 )
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.hashing import SEED, mix
-from flowguard.runtime.words import be16, be32, be64, folded_product, u8
+from flowguard.runtime.hashing import mix, stir
+from flowguard.runtime.words import be16, be32, be64, u8
 
 _HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _NO_NEXT_HEADER, _DESTINATION = 0, 43, 44, 51, 59, 60
 _EXTENSIONS = (_HOP_BY_HOP, _ROUTING, _FRAGMENT, _AUTHENTICATION, _DESTINATION)
@@ -124,12 +124,6 @@ def _ipv6(frame: np.ndarray, at: int, packet: Any) -> tuple[int, int, int]:
         protocol = u8(frame, at)
         at += length
     return at, protocol, offset
-
-
-@checked_part
-def stir(state: Any, value: Any) -> np.uint64:
-    """As `mix`, in a third of the time. For hashes that are only compared, and never kept."""
-    return folded_product(np.uint64(state) ^ np.uint64(value), np.uint64(SEED))
 
 
 @checked_part

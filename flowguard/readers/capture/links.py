@@ -7,7 +7,7 @@ import numpy as np
 
 from flowguard.readers.capture.packets import CUT_SHORT, ENCRYPTED, MALFORMED, NOT_IP, UNSUPPORTED_LINK
 from flowguard.runtime.compiling import checked_part
-from flowguard.runtime.hashing import mix, scramble
+from flowguard.runtime.hashing import stir
 from flowguard.runtime.words import be16, be32, be64, le16, le32, u8
 
 IPV4, IPV6, ETHERNET = 0x0800, 0x86DD, 0x6558
@@ -166,7 +166,7 @@ def link_mark(frame: np.ndarray, layer: int, at: int) -> int | np.int64:
     if layer == ETHERNET:
         # All groups count as one, or a service that says everything twice would look like a mirror port.
         target = _GROUP_BIT if u8(frame, at) & _GROUP_BIT else be32(frame, at) << 16 | be16(frame, at + 4)
-        return np.int64(mix(scramble(np.uint64(target)), be16(frame, at + 6) << 32 | be32(frame, at + 8)))
+        return np.int64(stir(stir(0, target), be16(frame, at + 6) << 32 | be32(frame, at + 8)))
     if layer in VLAN_TAGS:
         return be16(frame, at) & _VLAN_ID
     if layer == SLL:  # the direction, and the sender's address if there is one

@@ -10,7 +10,7 @@ import numpy as np
 
 from flowguard.errors import InputError
 from flowguard.readers.capture.clocks import Clock, set_clocks
-from flowguard.readers.capture.containers import read_frames
+from flowguard.readers.capture.containers import Walked, read_frames
 from flowguard.readers.capture.decoder import Decoder
 from flowguard.readers.capture.duplicates import OTHER_FILE, Duplicates
 from flowguard.readers.capture.link_names import link_name
@@ -28,6 +28,7 @@ from flowguard.readers.capture.packets import (
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.inputs import InputReport, Progress
 from flowguard.readers.sources import Source
+from flowguard.readers.stretches import Span, Stretch
 
 UNEXAMINED = "some packets could not be examined"
 STRAY_SHARE = 0.01  # of the packets; any real network has a few malformed ones
@@ -60,7 +61,7 @@ def reread_blocks(
 ) -> Iterator[Block]:
     """A further pass over the captures among the sources, which leaves their reports alone.
 
-    Blocks that are not `wanted` are passed over without being decoded.
+    Blocks that are not `wanted` are passed over without being decoded, and if they can be, unread.
     """
     captures = [
         replace(source, report=InputReport(source.report.path))
@@ -85,18 +86,23 @@ class _Timeline:
         report.format = container_format(source.head)
         counts, links = np.zeros(STATUSES, np.int64), Counter[int]()
         self._lanes[source.index] = lane = self._free_lanes.pop()
+        walked, found_blocks = Walked(), []
         try:
-            with source.open(self._progress) as stream:
-                for data, packets in read_frames(stream, source.head):
+            with self._without_unwanted(source).open(self._progress) as stream:
+                for data, packets in read_frames(stream, source.head, walked):
                     if shift:
                         packets["time"] = np.maximum(packets["time"] + shift, 0)
-                    if self._is_unwanted(packets["time"]):
+                    if self._wanted and not self._is_wanted(packets["time"].min(), packets["time"].max()):
                         continue
                     found = self._decoder.decode(data, packets, source.index)
+                    first, last = self._decoder.period.tolist()
+                    found_blocks.append((walked.block, first, last))
                     counts += found
                     if found[-UNSUPPORTED_LINK]:
                         links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
                     yield Block(data, packets)
+            if not self._wanted and not source.stretch:
+                source.blocks[:] = found_blocks
         except InputError as error:
             if not counts.any():
                 report.error = str(error)
@@ -108,11 +114,22 @@ class _Timeline:
         counts[USED] -= counts[-DUPLICATE]
         _account(report, counts, links)
 
-    def _is_unwanted(self, times: np.ndarray) -> bool:
+    def _is_wanted(self, first: int, last: int) -> bool:
         """The packets just before a wanted one are needed too, as it may be a copy of one of them."""
-        if self._wanted is None:
-            return False
-        return not self._wanted(int(times.min()) // 1000, (int(times.max()) + OTHER_FILE) // 1000)
+        return self._wanted is None or self._wanted(int(first) // 1000, (int(last) + OTHER_FILE) // 1000)
+
+    def _without_unwanted(self, source: Source) -> Source:
+        """A plain file whose blocks are known from an earlier pass is read only where it is wanted."""
+        if source.stretch or not (self._wanted and source.blocks and source.is_plain):
+            return source
+
+        def spans() -> Iterator[Span]:
+            at = 0
+            for (start, end), first, last in source.blocks:
+                yield at, end if self._is_wanted(first, last) else start  # headers lie between blocks
+                at = end
+
+        return replace(source, stretch=Stretch(source.blocks[-1][0][1], chosen=spans(), is_plain=True))
 
 
 def _first_time(source: Source) -> int:
