@@ -83,7 +83,7 @@ def to_text_dictionary(addresses: pa.Array | pa.ChunkedArray) -> pa.DictionaryAr
     encoded = _distinct(addresses)
     words = halves(encoded.dictionary)
     octets = words[:, 1].astype(">u4").view(np.uint8).reshape(-1, 4)
-    spelled = pa.array([str(octet) for octet in range(256)])
+    spelled = pa.array(np.arange(256)).cast(pa.string())
     text = pc.binary_join_element_wise(*(spelled.take(octets[:, place].copy()) for place in range(4)), ".")
     ipv6 = ~is_ipv4(words)
     if ipv6.any():

@@ -74,4 +74,5 @@ def _column(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
 
 def numbers(flows: pa.Table, name: str, missing: int) -> np.ndarray:
     """An integer or time column as int64, with `missing` in place of null."""
-    return np.asarray(flows[name].cast(pa.int64()).fill_null(missing).to_numpy())
+    column = flows[name].cast(pa.int64())
+    return np.asarray((column.fill_null(missing) if column.null_count else column).to_numpy())

@@ -10,7 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from flowguard.runtime.compiling import kernel
+
 MISSING = 255
+
+
+@kernel
+def _round(values: np.ndarray, steps: np.float32, codes: np.ndarray) -> None:
+    for at in range(len(values)):
+        code = min(max(values[at] * steps + np.float32(0.5), np.float32(0)), np.float32(MISSING - 1))
+        codes[at] = np.int32(code if values[at] == values[at] else np.float32(MISSING))
 
 
 @dataclass(frozen=True)
@@ -19,13 +28,15 @@ class Scale:
     logarithmic: bool = False
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        codes = np.array(values, np.float32)
+        values = np.ascontiguousarray(values, np.float32)
         if self.logarithmic:  # `clip` is twice as fast as `maximum`
-            np.log1p(codes.clip(0, np.inf, out=codes), out=codes)
-        codes *= self.steps
-        codes += 0.5
-        codes.clip(0, MISSING - 1, out=codes)
-        return np.fmin(codes, MISSING, out=codes).astype(np.uint8)  # only NaN is still above
+            values = values.clip(0, np.inf)
+            np.log1p(values, out=values)
+        codes = np.empty(values.shape, np.uint8)
+        values = values.reshape(-1)
+        values.flags.writeable = False  # as Arrow's are; each kind of array would be compiled for
+        _round(values, np.float32(self.steps), codes.reshape(-1))
+        return codes
 
     def codebook(self) -> np.ndarray:
         values = np.arange(MISSING + 1) / self.steps

@@ -43,6 +43,7 @@ class OpeningValues:
     def __init__(self, flows: pa.Table) -> None:
         self._flows = flows
         self._shown: dict[int, tuple[np.ndarray, Shown]] = {}
+        self._codes: dict[str, np.ndarray] = {}
 
     def codes(self, name: str) -> np.ndarray:
         if self._given is not None:
@@ -92,7 +93,9 @@ class OpeningValues:
         rows, shown = self._showing(group)
         if self._is_kept(name):
             return self.codes(name)[rows]
-        return declared.feature.scale.encode(declared.value(shown))
+        if name not in self._codes:
+            self._codes[name] = declared.feature.scale.encode(declared.value(shown))
+        return self._codes[name]
 
     def _showing(self, group: Inputs) -> tuple[np.ndarray, Shown]:
         if id(group) not in self._shown:

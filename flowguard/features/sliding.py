@@ -7,8 +7,10 @@ depends on the span alone and not on the rows before it.
 import numpy as np
 
 from flowguard.runtime.compiling import kernel
+from flowguard.runtime.words import prefetch
 
 FIXED_POINT = 1024
+_AHEAD = 24  # rows
 
 
 def previous(values: np.ndarray) -> np.ndarray:
@@ -96,7 +98,9 @@ def mean(values: np.ndarray, first: np.ndarray, last: np.ndarray, lag: int) -> n
 @kernel
 def write_columns(columns: np.ndarray, rows: np.ndarray, table: np.ndarray, offset: int) -> None:
     """Write columns [k, n] into those rows of the table, from column `offset`."""
+    cells = table.reshape(table.size)
     for at, row in enumerate(rows):
+        prefetch(cells, rows[min(at + _AHEAD, len(rows) - 1)] * table.shape[1] + offset)
         own = table[row, offset : offset + len(columns)]
         for column in range(len(own)):
             own[column] = columns[column, at]

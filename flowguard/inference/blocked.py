@@ -17,7 +17,7 @@ from flowguard.features.windows import compact
 from flowguard.model.network import FusionNet, gather_windows
 
 CPU_BLOCK, GPU_BLOCK, SMALLEST_BLOCK = 256, 16384, 64
-CPU_BATCH, GPU_BATCH = 16 * CPU_BLOCK, 8 * GPU_BLOCK
+CPU_BATCH, GPU_BATCH = 8 * CPU_BLOCK, 8 * GPU_BLOCK
 
 # One for the process, as a cluster's worker runs several networks. CUDA records one graph at a time, and
 # another thread's wait for the device would spoil the recording.
@@ -60,6 +60,8 @@ class BlockedNetwork:
         return self(rows[held], windows)
 
     def _staged(self, values: np.ndarray, dtype: torch.dtype) -> Tensor:
+        if self.device.type == "cpu":
+            return torch.from_numpy(values).to(dtype)
         staged = torch.empty(values.shape, dtype=dtype, pin_memory=self.device.type == "cuda")
         return staged.copy_(torch.from_numpy(values))
 

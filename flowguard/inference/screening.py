@@ -13,7 +13,7 @@ from flowguard.model.lead_threshold import lead_threshold
 from flowguard.model.verdicts import attack_odds, score_of
 from flowguard.runtime.compiling import kernel
 
-BLOCK = 1024  # flows; products of one fixed shape give a flow the same bits whatever is beside it
+BLOCK = 2048  # flows; products of one fixed shape give a flow the same bits whatever is beside it
 CODES = 256
 STRANGE_DOUBT = 4.0  # log-odds that are added to the doubt of a flow twice as strange as the limit
 
@@ -21,7 +21,7 @@ STRANGE_DOUBT = 4.0  # log-odds that are added to the doubt of a flow twice as s
 class Screener:
     """For features with the names and codebook of `like`. Several threads may call it at once."""
 
-    batch = 16 * BLOCK  # flows worth giving it in one call
+    batch = 8 * BLOCK  # flows worth giving it in one call
 
     @torch.no_grad()
     def __init__(self, model: Model, like: Features) -> None:

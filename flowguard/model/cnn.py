@@ -23,7 +23,7 @@ class Convolution(nn.Conv1d):
             return nn.functional.linear(sequence, self.weight[:, :, 1].contiguous(), self.bias).relu()
         padded = nn.functional.pad(sequence, (0, 0, 1, 1))
         taps = torch.cat([padded[:, tap : tap + steps] for tap in range(KERNEL)], dim=-1)
-        return nn.functional.linear(taps, self.weight.transpose(1, 2).flatten(1), self.bias).relu()
+        return nn.functional.linear(taps, self.weight.transpose(1, 2).flatten(1), self.bias).relu_()
 
 
 class CnnBranch(nn.Module):

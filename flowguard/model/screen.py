@@ -45,7 +45,7 @@ class Screen(nn.Module):
         return self.after_first(self.first(rows))
 
     def after_first(self, sums: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.output(self.second(sums.relu()).relu())
+        outputs = self.output(self.second(sums.relu()).relu_())
         return outputs[:, :-1], outputs[:, -1].abs()
 
     def strangeness(self, rows: Tensor) -> Tensor:

@@ -74,15 +74,16 @@ class Links:
         ends = np.hstack([halves(flows["src_ip"]), halves(flows["dst_ip"])])
         keys = outcome.astype(np.uint64) << 62 | combine(*ends.T) >> 2
         on_link = _lone_side_on_link(flows)
-        rows = first_rows(group(keys, on_link))
-        if len(self._keys) == MOST_LINKS:
-            rows = rows[keys[rows] < self._keys[-1]]
+        rows = (
+            np.flatnonzero(keys <= self._keys[-1]) if len(self._keys) == MOST_LINKS else np.arange(len(keys))
+        )
+        rows = rows[first_rows(group(keys[rows], on_link[rows]))]
         keys = np.concatenate([self._keys, keys[rows]])
         keys, kept, link = np.unique(keys, return_index=True, return_inverse=True)
         of_links = np.zeros(len(keys), np.uint8)
         np.bitwise_or.at(of_links, link, np.concatenate([self._on_link, on_link[rows]]))
         self._keys, self._on_link = keys[:MOST_LINKS], of_links[:MOST_LINKS]
-        self._ends = np.concatenate([self._ends, ends[rows]])[kept[:MOST_LINKS]]
+        self._ends = np.concatenate([self._ends, ends[rows]]).take(kept[:MOST_LINKS], axis=0)
 
     def home(self) -> tuple[Network, ...]:
         clients, servers, outcome = self._ends[:, :2], self._ends[:, 2:], self._keys >> 62

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowguard import addresses
-from flowguard.protocols.nulls import nullable
+from flowguard.protocols.nulls import at_rows
 from flowguard.runtime.compiling import checked_kernel, checked_part
 from flowguard.runtime.hashing import SEED, mix
 
@@ -199,8 +199,8 @@ class _Held:
 
     def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
         held, chosen = self._columns, self._places(keys, times)
-        _choose(held["key"], held["since"], held["until"], keys.copy(), times.copy(), ahead, chosen)
-        return self._texts.take(nullable(held["text"][chosen], chosen >= 0))
+        _choose(*held.values(), keys.copy(), times.copy(), ahead, chosen)
+        return at_rows(self._texts, chosen)
 
     def as_table(self, kind: int) -> pa.Table:
         texts = self._texts.take(self._columns["text"])
@@ -248,15 +248,18 @@ def _choose(
     keys: np.ndarray,
     since: np.ndarray,
     until: np.ndarray,
+    texts: np.ndarray,
     wanted_keys: np.ndarray,
     times: np.ndarray,
     ahead: int,
     places: np.ndarray,
 ) -> None:
-    """Turn each place from `_search` into that of the announcement before it, the one at it, or -1."""
+    """Turn each place from `_search` into the text of the announcement before it, or at it, or into -1."""
     for row in range(len(places)):
         at, key, time = places[row], wanted_keys[row], times[row]
         if at > 0 and keys[at - 1] == key and until[at - 1] >= time:
-            places[row] = at - 1
-        elif not (at < len(keys) and keys[at] == key and since[at] <= min(time + ahead, until[at])):
+            places[row] = texts[at - 1]
+        elif at < len(keys) and keys[at] == key and since[at] <= min(time + ahead, until[at]):
+            places[row] = texts[at]
+        else:
             places[row] = -1

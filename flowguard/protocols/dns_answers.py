@@ -37,6 +37,7 @@ from flowguard.protocols.hardware import MULTICAST_NAME, hardware_addresses, hol
 from flowguard.protocols.hosts import announce_name
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.logs import Arrays
+from flowguard.protocols.nulls import first_known, nullable
 from flowguard.protocols.texts import Texts, append_byte, append_text
 from flowguard.runtime.compiling import checked_part
 from flowguard.runtime.hashing import text_keys
@@ -164,7 +165,7 @@ def link_lookups(flows: pa.Table, announcements: Announcements) -> Arrays:
     names = announcements.find(LOOKUP, lookup_key(*client, *server), starts)
     if MACHINE_LOOKUP in announcements:
         machines = text_keys(hardware_addresses(address_key(*client, 0), starts, announcements))
-        names = pc.coalesce(names, announcements.find(MACHINE_LOOKUP, address_key(*server, machines), starts))
+        names = first_known(names, announcements.find(MACHINE_LOOKUP, address_key(*server, machines), starts))
 
     named = np.asarray(names.is_valid())
     seen = announcements.find(ANSWERS_SEEN, is_ipv4(*client).astype(np.uint64), starts, FORESIGHT)
@@ -174,5 +175,5 @@ def link_lookups(flows: pa.Table, announcements: Announcements) -> Arrays:
     known = named | (would_show & ~np.asarray(began_unseen.fill_null(False)))
     return {
         "hostname": pc.if_else(flows["dns_queries"].is_null(), names, None),  # a DNS flow's is its question
-        LOOKED_UP.name: pa.array(named, mask=~known),
+        LOOKED_UP.name: nullable(named, known),
     }

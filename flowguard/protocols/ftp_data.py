@@ -25,6 +25,7 @@ from flowguard.protocols.announcements import (
 from flowguard.protocols.declaration import APP_PROTOCOL, Column, PacketParser, Protocol
 from flowguard.protocols.ip import TCP
 from flowguard.protocols.logs import Arrays, Service, SideLog, logged_times
+from flowguard.protocols.nulls import at_rows, first_known
 from flowguard.protocols.patterns import matches
 from flowguard.protocols.scanning import decimal_at, line_at
 from flowguard.protocols.spelling import as_from_packets
@@ -137,18 +138,21 @@ def _columns(commands: pa.Array, arguments: pa.Array) -> Arrays:
 def _link(flows: pa.Table, announcements: Announcements) -> Arrays:
     if CHANNEL not in announcements:
         return {}
-    starts, found = connection_starts(flows), []
+    rows = np.flatnonzero(np.asarray(flows["protocol"].fill_null(0)) == TCP)
+    starts, found = connection_starts(flows)[rows], []
+    ends = {side: address_halves(flows, side)[:, rows] for side in ("src", "dst")}
     for caller, listener in (("src", "dst"), ("dst", "src")):  # without a handshake, the client is a guess
-        port = np.asarray(flows[f"{listener}_port"].fill_null(0))
-        keys = channel_key(*address_halves(flows, caller), *address_halves(flows, listener), port)
-        found.append(announcements.find(CHANNEL, keys, starts))
-    lines = pc.if_else(pc.equal(flows["protocol"], TCP).combine_chunks(), pc.coalesce(*found), None)
+        port = np.asarray(flows[f"{listener}_port"].fill_null(0))[rows]
+        found.append(announcements.find(CHANNEL, channel_key(*ends[caller], *ends[listener], port), starts))
+    lines = first_known(*found)
     if lines.null_count == len(lines):
         return {}
     distinct = lines.dictionary_encode()
     commands = pc.utf8_slice_codeunits(distinct.dictionary, 0, _COMMAND_SIZE)
     arguments = pc.utf8_slice_codeunits(distinct.dictionary, _COMMAND_SIZE + 1)
-    return {name: values.take(distinct.indices) for name, values in _columns(commands, arguments).items()}
+    places = np.full(len(flows), -1)
+    places[rows] = distinct.indices.fill_null(-1).to_numpy()
+    return {name: at_rows(values, places) for name, values in _columns(commands, arguments).items()}
 
 
 def _from_eve(event: Arrays) -> Arrays:

@@ -50,8 +50,10 @@ _AGENT_KINDS = {
 }
 
 
-def path_and_query(target: pa.Array) -> tuple[pa.Array, pa.Array]:
+def path_and_query(targets: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Only the path may be kept. The target of a CONNECT has neither."""
+    distinct = targets.dictionary_encode()
+    target = distinct.dictionary
     parts = pc.extract_regex(
         target, rf"(?s)(?:{_SCHEME}[^/?#]*|^[^/?#]*[:@][^/?#]*|^)(?P<path>[^?#;]*)[^?#]*\??(?P<query>[^#]*)"
     )
@@ -59,14 +61,14 @@ def path_and_query(target: pa.Array) -> tuple[pa.Array, pa.Array]:
     path = pc.replace_substring_regex(path, r"(://)[^/]*@|^(//)[^/:]*:[^/]*@", r"\1\2")  # another URL's user
     path = pc.replace_substring_regex(path, _SECRET_IN_PATH, r"\1*")
     path = pc.if_else(pc.equal(path, ""), pc.if_else(matches(target, _SCHEME), "/", None), path)
-    return pc.utf8_slice_codeunits(path, 0, MAX_PATH), query
+    return pc.utf8_slice_codeunits(path, 0, MAX_PATH).take(distinct.indices), query.take(distinct.indices)
 
 
 def target_columns(path: pa.Array, query: pa.Array) -> dict[str, pa.Array]:
     return {
         "http_path": path,
         "http_target_shape": known_where(
-            path, matched_bits(path, _PATH_SHAPES) | matched_bits(query, _QUERY_SHAPES)
+            path, matched_bits(path, _PATH_SHAPES, are_rare=False) | matched_bits(query, _QUERY_SHAPES)
         ),
         "http_query_size": pc.min_element_wise(pc.binary_length(query), 0xFFFF, skip_nulls=False),
     }

@@ -29,7 +29,11 @@ class Shown:
 
     def has(self, column: str, bits: IntFlag) -> np.ndarray:
         """1 where any of the bits is set, and NaN where the column is null."""
-        return floats(pc.not_equal(pc.bit_wise_and(self[column], int(bits)), 0))
+        if (key := (column, IntFlag)) not in self._known:
+            unknown = np.where(self[column].is_valid(), np.float32(0), np.float32(np.nan))
+            self._known[key] = self[column].fill_null(0).to_numpy(), unknown
+        values, unknown = self._known[key]
+        return np.asarray(unknown + (values & int(bits) > 0))
 
     def once(self, compute: Callable[["Shown"], Any]) -> Any:
         """Work that several inputs share."""
@@ -74,9 +78,7 @@ def category(name: str, column: str, levels: Mapping[str, str], phrase: str, *un
     places = {value: place for place, values in enumerate(levels.values()) for value in values.split()}
 
     def value(shown: Shown) -> np.ndarray:
-        found = pc.index_in(shown[column], pa.array(places)).fill_null(len(places)).to_numpy()
-        return np.where(
-            shown[column].is_valid(), np.array([*places.values(), len(levels) - 1])[found], np.nan
-        )
+        found = pc.index_in(shown[column], pa.array([*places, None])).fill_null(len(places) + 1)
+        return np.array([*places.values(), np.nan, len(levels) - 1], np.float32).take(found.to_numpy())
 
     return Input(Feature(name, WHOLE, phrase, tuple(levels), untold=untold), value)

@@ -19,11 +19,13 @@ def bits_where(condition: np.ndarray, sign: int) -> np.ndarray:
     return np.where(condition, int(sign), 0)
 
 
-def matched_bits(texts: pa.Array, patterns: Mapping[Any, str]) -> np.ndarray:
-    """The bits whose patterns each text holds. One pass clears the texts that hold none."""
+def matched_bits(texts: pa.Array, patterns: Mapping[Any, str], are_rare: bool = True) -> np.ndarray:
+    """The bits whose patterns each text holds. If they `are_rare`, one pass clears the texts with none."""
     distinct = texts.dictionary_encode(null_encoding="encode")
     any_pattern = "|".join(f"(?:{pattern})" for pattern in patterns.values())
-    rows = np.flatnonzero(matches(distinct.dictionary, any_pattern))
+    rows = np.arange(len(distinct.dictionary))
+    if are_rare:
+        rows = rows[matches(distinct.dictionary, any_pattern)]
     holders, bits = distinct.dictionary.take(rows), np.zeros(len(distinct.dictionary), np.int64)
     for sign, pattern in patterns.items():
         bits[rows] |= bits_where(matches(holders, pattern), sign)

@@ -159,3 +159,14 @@ def test_csv_guards_text_and_gives_it_back(cli, convert, write, tmp_path, name, 
     cli("convert", write(json.dumps(record)), "-o", table)
     assert f'"{saved}"' in table.read_text()
     assert convert(table).pick("application") == [(name,)]
+
+
+@pytest.mark.parametrize("impossible", [-1.0, float("nan"), float("inf"), 1e35])
+def test_an_impossible_measure_in_an_edited_table_is_missing(tmp_path, impossible):
+    measures = pa.array([2.5, impossible, None], pa.float32())
+    flows = flow_table({"input": [0] * 3, "src_bytes": [1] * 3, "src_size_std": measures})
+    with (tmp_path / "saved").open("wb") as stream:
+        save_flows([flows], ["made"], [], stream, "parquet")
+    assert [value for value in read(tmp_path / "saved")["src_size_std"].to_pylist() if value is not None] == [
+        2.5
+    ]

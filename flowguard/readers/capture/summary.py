@@ -1,15 +1,15 @@
 """The meter's running sums as the columns of a flow table."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowguard.addresses import from_halves
 from flowguard.flows import MICROSECONDS, PACKET_STATISTICS, SIDES, flow_table
 from flowguard.protocols.ip import SYN
-from flowguard.protocols.nulls import nullable
+from flowguard.protocols.nulls import at_rows, first_known, nullable
 from flowguard.protocols.registry import APP_PROTOCOL, PROTOCOLS
 from flowguard.protocols.texts import Texts
 from flowguard.readers.capture.metering import OPENED_BACKWARD
@@ -36,7 +36,7 @@ def summarise(
     statistics = np.empty((2, len(PACKET_STATISTICS), len(flows)), np.float32)
     flags = np.empty((2, len(flows)), np.uint16)
     _summarise_sides(sides, counts, statistics, flags)
-    flags_unseen = (flags[0] | flags[1]) & FLAGS_KNOWN == 0
+    flags_seen = (flags[0] | flags[1]) & FLAGS_KNOWN > 0
     start = own("start")
 
     columns = {
@@ -50,12 +50,14 @@ def summarise(
             np.nan,
         ),
     }
+    stated = defaultdict(list)
     for name, values in (*_parsed(flows, texts), *zip(openings.column_names, openings.columns, strict=True)):
-        columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+        stated[name].append(values)
+    columns |= {name: first_known(*own) for name, own in stated.items()}
     for at, side in enumerate(SIDES):
         columns[f"{side}_ip"] = from_halves(np.column_stack([flows[f"{side}_high"], flows[f"{side}_low"]]))
         columns[f"{side}_port"] = own(f"{side}_port")
-        columns[f"{side}_flags"] = pa.array(flags[at].astype(np.uint8), mask=flags_unseen)
+        columns[f"{side}_flags"] = nullable(flags[at].astype(np.uint8), flags_seen)
         columns[f"{side}_on_link"] = nullable(flows["on_link"] >> at & 1 > 0, counts[at, 0] > 0)
         for name, values in zip(_COUNTS + PACKET_STATISTICS, [*counts[at], *statistics[at]], strict=True):
             columns[f"{side}_{name}"] = values
@@ -68,18 +70,20 @@ def summarise(
 
 def _parsed(flows: np.ndarray, texts: Texts) -> Iterator[tuple[str, pa.Array]]:
     """What the protocols read from single packets."""
-    for protocol in PROTOCOLS:
+    named = np.full(len(flows), -1, np.int8)  # the first of PROTOCOLS that each flow shows
+    for place, protocol in enumerate(PROTOCOLS):
         if not protocol.packets:
             continue
         shown = flows[f"is_{protocol.name}"].copy()
         if protocol.names_flows:
-            yield APP_PROTOCOL.name, pc.if_else(shown, protocol.name, None)
+            named[shown & (named < 0)] = place
         for column in protocol.packets.fills:
             values = flows[column.name].copy()
             yield (
                 column.name,
-                texts.column(values, column.type) if column.is_text else pa.array(values, mask=~shown),
+                texts.column(values, column.type) if column.is_text else nullable(values, shown),
             )
+    yield APP_PROTOCOL.name, at_rows(pa.array([protocol.name for protocol in PROTOCOLS]), named)
 
 
 @checked_part

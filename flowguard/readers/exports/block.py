@@ -22,6 +22,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 DAMAGED, NO_COUNTS, NOT_A_FLOW = "damaged row", "no counts", "not a flow event"
 NO_TRAFFIC = "no traffic"  # a row that only says that its period was quiet
 EXAMPLES = 10  # damaged rows that are described
+LARGEST = 1e30  # of a number that need not be whole
 _TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 _MAPPED = "::ffff:"  # before an IPv4 address in an IPv6 column, which is far quicker to parse without it
 _GLANCE = 100  # rows
@@ -115,7 +116,7 @@ class Block:
         if kind == pa.bool_():
             return values.to_array(self.coded(role, lambda text: _TRUTHS.get(text.lower())), kind)
         whole = pa.types.is_integer(kind)
-        limit = min(np.iinfo(kind.to_pandas_dtype()).max, 2**53) if whole else 1e30
+        limit = min(np.iinfo(kind.to_pandas_dtype()).max, 2**53) if whole else LARGEST
         return values.to_array(self.number(role, limit, whole), kind)
 
     def coded(self, role: str, parse: Callable[[str], float | None]) -> np.ndarray:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from flowguard.errors import InputError
 from flowguard.flows import ADDRESS, SCHEMA
-from flowguard.readers.exports.block import Block, Columns
+from flowguard.readers.exports.block import LARGEST, Block, Columns
 from flowguard.readers.exports.dialects import Dialect
 
 FORMAT_VERSION = 2
@@ -68,13 +68,22 @@ def saved_flows(block: Block) -> Columns:
             record[field.name] = block.address(field.name)
         elif field.type == pa.string():
             record[field.name] = saved_text(block, column)
-        elif column.type == field.type and not pa.types.is_floating(field.type):
+        elif column.type == field.type and (not pa.types.is_floating(field.type) or _are_measures(column)):
             record[field.name] = column
         elif field.name == "start":
             record[field.name] = block.time(field.name)
         else:
             record[field.name] = block.typed(field.name, field.type)
     return record
+
+
+def _are_measures(column: pa.Array) -> bool:
+    """Whether none is negative, huge or NaN, so that nothing needs to be put right."""
+    sound = pc.and_(
+        pc.greater_equal(column, pa.scalar(0, column.type)),
+        pc.less(column, pa.scalar(LARGEST / 2, column.type)),
+    )
+    return bool(pc.all(sound, min_count=0).as_py())
 
 
 def saved_text(block: Block, column: pa.Array) -> pa.Array:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowguard.protocols.nulls import at_rows, first_known
 from flowguard.readers.capture.packets import USED, Block
 from flowguard.readers.capture.signatures import container_format
 from flowguard.readers.nfstream.conversations import flow_conversations
@@ -93,12 +95,15 @@ class Namer(AbstractContextManager):
         rows = pc.index_in(flow_conversations(flows), names["conversation"].combine_chunks())
         if rows.null_count == len(rows):
             return flows
-        found = names.take(pc.if_else(self._captured(flows), rows, None))
-        filled = {"application": pc.coalesce(flows["application"], found["application"])}
+        rows = np.where(self._captured(flows), rows.fill_null(-1), -1)
+        found = {name: at_rows(names[name].combine_chunks(), rows) for name in ("application", "hostname")}
+        filled = {"application": first_known(flows["application"], found["application"])}
         if "looked_up" in flows.column_names:  # which the flows that `name` is given lack
             # The server name that a QUIC client states is surer than a name that it had looked up.
-            stated = pc.if_else(flows["looked_up"], found["hostname"], None)
-            filled["hostname"] = pc.coalesce(stated, flows["hostname"], found["hostname"])
+            gives_way = pc.or_(flows["looked_up"].fill_null(False), flows["hostname"].is_null())
+            is_stated = pc.and_(gives_way, found["hostname"].is_valid())
+            if pc.any(is_stated).as_py():
+                filled["hostname"] = pc.if_else(is_stated, found["hostname"], flows["hostname"])
         for column, values in filled.items():
             flows = flows.set_column(flows.schema.get_field_index(column), column, values)
         return flows
