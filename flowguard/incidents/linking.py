@@ -59,10 +59,11 @@ def _in_joint_attack(hourly: HourlyGroups) -> np.ndarray:
     at_service = _episodes(group(hourly.timeline, hourly.target, hourly.service), hourly)
     of_source = _episodes(group(hourly.timeline, hourly.focus), hourly)
     sources = _distinct(at_service, hourly.focus)
-    floods = np.array([attack_class(name).name == "dos" for name in hourly.verdicts])
-    all_flood = totals(at_service, ~floods[winning_verdicts(hourly.votes, hourly.verdicts)]) == 0
-    enough = np.where(all_flood, JOINT_FLOODERS, JOINT_SOURCES)
-    return aimed & (sources >= enough) & (sources > _distinct(of_source, hourly.target))
+    flooding = hourly.votes @ np.array([attack_class(name).name == "dos" for name in hourly.verdicts])
+    floods = totals(group(at_service, hourly.focus), flooding) >= FIRM_FLOWS
+    flooders = floods * _distinct(group(at_service, floods), hourly.focus)
+    is_joint = (sources >= JOINT_SOURCES) | (flooders >= JOINT_FLOODERS)
+    return aimed & is_joint & (sources > _distinct(of_source, hourly.target))
 
 
 def _distinct(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -178,7 +178,8 @@ def _likely_subnets(
 ) -> np.ndarray:
     """Of each chosen link, the first of these that there is.
 
-    The end on the sensor's own link; a sweep's target; the end whose site deals with more sites; the client.
+    A sweep's target; the end whose site deals with more sites; the end on the sensor's own link; the client.
+    A sender chooses its hop limit, so that settles only what nothing else does.
     """
     probes = totals(group(clients, _prefix(servers, SITE[version])), outcome != TALKED)
     clients, servers, is_swept = clients[chosen], servers[chosen], probes[chosen] >= SWEPT_HOSTS
@@ -186,9 +187,8 @@ def _likely_subnets(
     peers = np.bincount(site[first_rows(group(site, np.roll(site, len(clients))))])[site]
     of_client, of_server = np.split(peers, 2)
     is_swept &= of_client <= np.maximum(of_server, SWEPT_SITES)
-    is_told = np.isin(on_link[chosen], (NEAR_CLIENT, NEAR_SERVER))
-    is_server = np.where(is_told, on_link[chosen] == NEAR_SERVER, is_swept | (of_server > of_client))
-    likely = np.where(is_server, servers, clients)
+    is_nearer = (of_server == of_client) & (on_link[chosen] == NEAR_SERVER)
+    likely = np.where(is_swept | (of_server > of_client) | is_nearer, servers, clients)
     is_common = totals(group(_prefix(likely, SITE[version]))) >= LIKELY_SHARE * len(likely)
     return np.unique(_prefix(likely[is_common], SUBNET[version]))
 

@@ -40,16 +40,16 @@ class Source:
     in_archive: Listed | None = None
     is_piped: bool = False  # from standard input
     stretch: Stretch | None = None  # if an earlier run has read a part of it, or it is still being written
-    # Of a capture that has been read to its end: each block's bytes, and its first and last time in ns.
+    # Of a plain capture that has been read to its end: each block's bytes, and its first and last time in ns.
+    # Copies of a source share this list, so that a further pass finds it.
     blocks: list[tuple[Span, int, int]] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def is_plain(self) -> bool:
         """Whether it is neither compressed nor in an archive."""
-        if self.in_archive:
-            return False
-        with self.file.open("rb") as file:
-            return file.read(len(self.head)) == self.head
+        with suppress(OSError), self.file.open("rb") as file:  # if it has gone, `open` will say so
+            return not self.in_archive and file.read(len(self.head)) == self.head
+        return False
 
     @property
     def changed(self) -> float:

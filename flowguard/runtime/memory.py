@@ -13,6 +13,7 @@ INTERVAL = 0.1  # seconds
 LARGE_BYTES = 1216 << 20  # of the process; below this, reusing pages saves more than releasing them
 SLACK = 48 << 20  # bytes
 
+_STATM = Path("/proc/self/statm")
 _most_needed = 0  # bytes that were left after a release
 
 
@@ -30,12 +31,13 @@ def release_memory(coming: int = 0) -> None:
 
 
 def is_memory_short() -> bool:
-    return _resident_bytes() >= LARGE_BYTES
+    """Where the process's size is only estimated, it may always be."""
+    return not _STATM.exists() or _resident_bytes() >= LARGE_BYTES
 
 
 def _resident_bytes() -> int:
     try:
-        return int(Path("/proc/self/statm").read_bytes().split()[1]) * mmap.PAGESIZE
+        return int(_STATM.read_bytes().split()[1]) * mmap.PAGESIZE
     except OSError:  # only Linux tells. Arrow holds about a quarter of a scan's memory.
         return 4 * pa.total_allocated_bytes()
 

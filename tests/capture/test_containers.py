@@ -139,6 +139,15 @@ def test_a_further_pass_reads_only_what_is_wanted_of_a_plain_file(tmp_path, monk
     assert (sum(sizes) < path.stat().st_size / 5) != is_packed
 
 
+def test_a_further_pass_goes_on_past_a_file_that_has_been_removed(tmp_path):
+    frames = varied_frames(400)
+    paths = [write_pcap(tmp_path / f"{at}.pcap", frames[at : at + 200]) for at in (0, 200)]
+    with open_sources(list(map(str, paths))) as sources:
+        assert sum(len(block.packets) for block in read_blocks(sources)) == 400
+        paths[0].unlink()
+        assert sum(len(block.packets) for block in reread_blocks(sources, wanted=lambda *_: True)) == 200
+
+
 def test_rotated_files_are_one_timeline_whatever_their_names(tmp_path):
     frames = varied_frames(240)
     (tmp_path / "ring").mkdir()

@@ -72,6 +72,14 @@ def test_two_sources_on_one_service_are_one_incident_only_if_both_flood_it(verdi
     assert outline(together(*attacks)) == expected
 
 
+def test_a_stray_flow_neither_parts_two_flooders_nor_counts_as_one():
+    first, second = (flows(300, "dos", source, "203.0.113.5", 80) for source in ("10.0.0.1", "10.0.0.2"))
+    late = flows(1, "suspicious", "10.0.0.1", "203.0.113.5", 80, at=7200)
+    assert outline(together(first, second, late)) == [("dos", 601)]
+    other_port = flows(300, "dos", "10.0.0.1", "203.0.113.5", 443)
+    assert outline(together(first, other_port, second[:1])) == [("dos", 1), ("dos", 600)]
+
+
 def test_a_flood_spread_over_a_subnet_is_one_incident():
     targets = hosts("10.0.7.0", 256).take(np.arange(1000) % 256)
     assert outline(flows(1000, "dos", hosts("11.0.0.0", 1000), targets, 80, **UNANSWERED)) == [("dos", 1000)]

@@ -220,6 +220,12 @@ def test_of_two_public_hosts_the_one_beside_the_sensor_is_home(cli, tmp_path, en
         assert settings["home_net_inferred"] == [str(near)]
 
 
+def test_a_scanner_cannot_come_home_by_forging_its_hop_limit():
+    near = {"src_on_link": True, "dst_on_link": False}
+    sweep = flows(40, "scan", "119.23.4.5", hosts("131.7.1.1", 40), 22, **REFUSED, **near)
+    assert added(sweep) == ["131.7.1.0/24"]
+
+
 def test_a_victim_that_calls_back_is_home_though_recorded_at_its_attackers_end():
     attack = flows(1, "exploit", "119.23.4.5", "131.7.1.9", 80, src_on_link=True, dst_on_link=False)
     shell = flows(1, "botnet", "131.7.1.9", "119.23.4.5", 4444, src_on_link=False, dst_on_link=True)

@@ -131,3 +131,11 @@ def test_a_stage_that_ends_early_drops_its_waiting_work_and_waits_for_the_rest(t
     stage.close()
     assert sorted(ended) == sorted(begun) and len(begun) < 100
     assert list(in_threads(abs, [-1, -2, -3])) == [1, 2, 3]
+
+
+def test_memory_is_short_in_a_large_process_and_wherever_its_size_is_not_told(monkeypatch, tmp_path):
+    monkeypatch.setattr(memory, "_STATM", tmp_path / "statm")
+    assert memory.is_memory_short()
+    for pages, is_short in ((1000, False), (memory.LARGE_BYTES // 4096, True)):
+        (tmp_path / "statm").write_text(f"0 {pages} 0")
+        assert memory.is_memory_short() == is_short

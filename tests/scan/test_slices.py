@@ -3,6 +3,7 @@
 import errno
 import tempfile
 import threading
+import time
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import torch
 
 from flowguard.features.fields import features_from
 from flowguard.features.preprocessing import Preprocessing
+from flowguard.inference.blocked import BlockedNetwork
 from flowguard.model.calibration import Calibration
 from flowguard.model.folder import Model, save_model
 from flowguard.model.network import FusionNet, NetworkConfig
@@ -90,16 +92,27 @@ def test_the_store_sorts_stably_and_keeps_every_value(seed, disorder, is_large, 
 
 def test_an_interrupt_waits_for_the_scoring_threads(cli, traffic, jumpy, little_memory, monkeypatch):
     path, before, real = traffic(), set(threading.enumerate()), scoring.model_inputs
+    at_work, has_begun, network = [], threading.Event(), BlockedNetwork.__call__
     little_memory(1)
 
     def interrupted_after_one(model, piece, home):
         if piece.first:
+            assert has_begun.wait(30)
             raise KeyboardInterrupt
         return real(model, piece, home)
 
+    def slowly(*arguments):
+        at_work.append(True)
+        has_begun.set()
+        time.sleep(0.2)
+        logits = network(*arguments)
+        at_work.pop()
+        return logits
+
     monkeypatch.setattr(scoring, "model_inputs", interrupted_after_one)
+    monkeypatch.setattr(BlockedNetwork, "__call__", slowly)
     outcome = cli("scan", path, "--model", jumpy)
-    assert (outcome.status, outcome.stdout) == (130, "")
+    assert (outcome.status, outcome.stdout, at_work) == (130, "", [])
     assert all(thread.name.startswith(SHARED_THREAD_NAME) for thread in set(threading.enumerate()) - before)
 
 

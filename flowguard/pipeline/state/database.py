@@ -16,7 +16,7 @@ from flowguard.runtime.files import writing
 from flowguard.runtime.spill import BATCH_ROWS, table_from_bytes, table_to_bytes
 
 FILE_NAME = "state.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"flgd")
 PATIENCE = 900  # seconds to wait for another run
 _POLL = 0.2  # seconds; SQLite's own waiting cannot be interrupted

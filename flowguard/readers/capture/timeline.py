@@ -101,7 +101,7 @@ class _Timeline:
                     if found[-UNSUPPORTED_LINK]:
                         links.update(packets["link"][packets["status"] == UNSUPPORTED_LINK].tolist())
                     yield Block(data, packets)
-            if not self._wanted and not source.stretch:
+            if not (self._wanted or source.stretch or source.blocks) and source.is_plain:
                 source.blocks[:] = found_blocks
         except InputError as error:
             if not counts.any():
@@ -120,7 +120,7 @@ class _Timeline:
 
     def _without_unwanted(self, source: Source) -> Source:
         """A plain file whose blocks are known from an earlier pass is read only where it is wanted."""
-        if source.stretch or not (self._wanted and source.blocks and source.is_plain):
+        if source.stretch or not (self._wanted and source.blocks):
             return source
 
         def spans() -> Iterator[Span]:

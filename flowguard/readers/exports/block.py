@@ -178,7 +178,8 @@ class Block:
             return
         cells, name = self.raw(role), self.export.columns[role].names[0]
         for row in np.flatnonzero(rows & self.kept)[:EXAMPLES].tolist():
-            self.damage[row] = f"{name[:40]!r} is {str(cells[row].as_py() or '')[:40]!r}"
+            text = cells.slice(row, 1).cast(pa.string())[0].as_py()  # Python has no type for nanoseconds
+            self.damage[row] = f"{name[:40]!r} is {(text or '')[:40]!r}"
         self.skip(DAMAGED, rows)
 
     def impossible_counts(self) -> Counter[str]:
