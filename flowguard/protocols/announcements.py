@@ -34,7 +34,6 @@ _NOTES, _REPEAT_AFTER = 1 << 18, 10 * MINUTE
 # Keys are hashes, so their first bits cut them into even parts, and a search looks through only one.
 _PART_BITS = 14
 _PART_SHIFT = np.uint64(64 - _PART_BITS)
-_PART_KEYS = np.arange(1 << _PART_BITS, dtype=np.uint64) << _PART_SHIFT  # the least of each
 
 
 class Outbox(NamedTuple):
@@ -171,7 +170,7 @@ class _Held:
     def __init__(self) -> None:
         self._columns = {name: np.empty(0, ANNOUNCEMENT[name]) for name in ("key", "since", "until", "text")}
         self._texts = pa.array([], pa.string())
-        self._part_starts = np.zeros(len(_PART_KEYS) + 1, np.int64)
+        self._part_starts = _part_starts(self._columns["key"])
         self.forgotten_until = -FOREVER
 
     def add(self, keys: np.ndarray, since: np.ndarray, until: np.ndarray, texts: pa.Array) -> None:
@@ -192,10 +191,9 @@ class _Held:
         places = self._places(new["key"], new["since"])
         self._columns = {name: np.insert(held, places, new[name]) for name, held in self._columns.items()}
         self._texts = pa.concat_arrays([self._texts, encoded.dictionary])
+        self._part_starts = self._part_starts + _part_starts(new["key"])
         if len(self._columns["key"]) > MAX_HELD:
             self._forget_earliest()
-        held_keys = self._columns["key"]
-        self._part_starts = np.append(np.searchsorted(held_keys, _PART_KEYS), len(held_keys))
 
     def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
         held, chosen = self._columns, self._places(keys, times)
@@ -214,10 +212,16 @@ class _Held:
     def _forget_earliest(self) -> None:
         kept = np.sort(np.argpartition(self._columns["until"], -(MAX_HELD * 3 // 4))[-(MAX_HELD * 3 // 4) :])
         self._columns = {name: held[kept] for name, held in self._columns.items()}
+        self._part_starts = _part_starts(self._columns["key"])
         self.forgotten_until = max(self.forgotten_until, int(self._columns["until"].min()))
         encoded = pc.dictionary_encode(self._columns["text"])
         self._texts = self._texts.take(encoded.dictionary)
         self._columns["text"] = encoded.indices.to_numpy().astype(np.int64)
+
+
+def _part_starts(keys: np.ndarray) -> np.ndarray:
+    """How many of the keys lie before each part, and in all."""
+    return np.cumsum(np.bincount((keys >> _PART_SHIFT).view(np.int64) + 1, minlength=(1 << _PART_BITS) + 1))
 
 
 @checked_kernel
