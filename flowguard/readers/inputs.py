@@ -32,6 +32,9 @@ class InputReport:
     notices: list[str] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
     timezone: str | None = None  # this machine's, if the input's local times were taken in it
+    packets: int = field(
+        default=0, compare=False
+    )  # in a capture, even if its records are the exports in them
 
     @property
     def records_read(self) -> int:

@@ -1,6 +1,7 @@
 import random
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +10,7 @@ from flowguard.errors import OutputError
 from flowguard.protocols.ip import ACK, ICMP, ICMPV6, TCP, UDP
 from flowguard.readers.capture.evidence import write_evidence
 from flowguard.readers.capture.selection import Conversation, Selection
+from flowguard.readers.capture.timeline import SHRUNK
 from flowguard.readers.sources import open_sources
 from tests.capture.framing import CLIENT, LINKS, SERVER, T0, Pcapng, fragments, read, vxlan
 
@@ -112,6 +114,29 @@ def test_evidence_joins_files_of_different_links_and_ignores_exports(tmp_path, e
     }
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["hit.pcapng"]
     assert read(tmp_path / "out/hit.pcapng")[0] == read(*inputs)[0]
+
+
+@pytest.mark.parametrize("kept_bytes", [None, 0, 24, 5001])
+def test_a_capture_that_goes_before_its_evidence_is_written_is_named(
+    cli, tmp_path, examples, monkeypatch, kept_bytes
+):
+    path = Path(shutil.copy(examples / "office.pcap", tmp_path))
+    arguments = ("scan", path, "--evidence", tmp_path / "evidence")
+    assert SHRUNK not in cli(*arguments).stderr
+
+    def too_late(*arguments):
+        path.write_bytes(path.read_bytes()[:kept_bytes]) if kept_bytes is not None else path.unlink()
+        return write_evidence(*arguments)
+
+    monkeypatch.setattr("flowguard.readers.capture.evidence.write_evidence", too_late)
+    assert f"{path}: {SHRUNK}" in cli(*arguments).stderr
+
+
+@pytest.mark.parametrize("meter", ["builtin", "nfstream"])
+def test_a_capture_that_was_cut_all_along_did_not_change(cli, tmp_path, examples, meter):
+    (tmp_path / "cut.pcap").write_bytes((examples / "office.pcap").read_bytes()[:-1001])
+    told = cli("scan", tmp_path / "cut.pcap", "--meter", meter, "--evidence", tmp_path / "evidence").stderr
+    assert "read only in part" in told and SHRUNK not in told
 
 
 def test_a_folder_that_cannot_be_made_is_an_output_error(tmp_path, examples):

@@ -31,6 +31,7 @@ from flowguard.readers.sources import Source
 from flowguard.readers.stretches import Span, Stretch
 
 UNEXAMINED = "some packets could not be examined"
+SHRUNK = "it was removed or cut during the scan, so evidence or export records from it may be missing"
 STRAY_SHARE = 0.01  # of the packets; any real network has a few malformed ones
 
 # Whether any packet is wanted from one time to another, in microseconds.
@@ -59,16 +60,16 @@ def read_blocks(
 def reread_blocks(
     sources: Sequence[Source], progress: Progress | None = None, wanted: Wanted | None = None
 ) -> Iterator[Block]:
-    """A further pass over the captures among the sources, which leaves their reports alone.
+    """A further pass over the captures among the sources, whose reports gain a notice only if it falls short.
 
     Blocks that are not `wanted` are passed over without being decoded, and if they can be, unread.
     """
-    captures = [
-        replace(source, report=InputReport(source.report.path))
-        for source in sources
-        if container_format(source.head)
-    ]
-    return read_blocks(captures, progress, wanted)
+    captures = [source for source in sources if container_format(source.head)]
+    copies = [replace(source, report=InputReport(source.report.path)) for source in captures]
+    yield from read_blocks(copies, progress, wanted)
+    for source, copy in zip(captures, copies, strict=True) if not wanted else ():
+        if copy.report.packets < source.report.packets:
+            source.report.notice(SHRUNK)
 
 
 class _Timeline:
@@ -110,6 +111,7 @@ class _Timeline:
                 report.partial = True
                 report.notice(f"read only in part: {error}")
         self._free_lanes.append(lane)
+        report.packets = int(counts.sum())
         counts[-DUPLICATE] = self.duplicates.counts[source.index]
         counts[USED] -= counts[-DUPLICATE]
         _account(report, counts, links)
