@@ -49,6 +49,7 @@ def opening_members(result: Result) -> dict[str, Any]:
 
 def _input(report: InputReport, path: str) -> dict[str, Any]:
     record = asdict(report) | {"path": path, "records_read": report.records_read}
+    del record["packets"]  # only for comparing passes over a capture
     record["limits"] = record.pop("limits")  # a newer member goes after the older ones
     del record["timezone"]  # it stands in `settings`
     return record
