@@ -32,9 +32,7 @@ class InputReport:
     notices: list[str] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
     timezone: str | None = None  # this machine's, if the input's local times were taken in it
-    packets: int = field(
-        default=0, compare=False
-    )  # in a capture, even if its records are the exports in them
+    packets: int = field(default=0, compare=False)  # of a capture, even where its records are exports
 
     @property
     def records_read(self) -> int:
