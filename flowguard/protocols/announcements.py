@@ -197,7 +197,8 @@ class _Held:
 
     def find(self, keys: np.ndarray, times: np.ndarray, ahead: int) -> pa.Array:
         held, chosen = self._columns, self._places(keys, times)
-        _choose(*held.values(), keys.copy(), times.copy(), ahead, chosen)
+        columns = held["key"], held["since"], held["until"], held["text"]
+        _choose(*columns, keys.copy(), times.copy(), ahead, chosen)
         return at_rows(self._texts, chosen)
 
     def as_table(self, kind: int) -> pa.Table:

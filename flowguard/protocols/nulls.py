@@ -56,12 +56,8 @@ def rearranged(column: pa.ChunkedArray, order: pa.Array, places: np.ndarray) -> 
     return _spread(rows[by_place], column.drop_null().combine_chunks().take(by_place), len(order))
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
 def _can_spread(kind: pa.DataType) -> bool:
-    return _is_number(kind) or kind in (pa.string(), pa.binary())
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind in (pa.string(), pa.binary()))
 
 
 def _spread(rows: np.ndarray, values: pa.Array, count: int) -> pa.Array:

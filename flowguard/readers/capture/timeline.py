@@ -67,8 +67,8 @@ def reread_blocks(
     captures = [source for source in sources if container_format(source.head)]
     copies = [replace(source, report=InputReport(source.report.path)) for source in captures]
     yield from read_blocks(copies, progress, wanted)
-    for source, copy in zip(captures, copies, strict=True) if not wanted else ():
-        if copy.report.packets < source.report.packets:
+    for source, copy in zip(captures, copies, strict=True):
+        if not wanted and copy.report.packets < source.report.packets:
             source.report.notice(SHRUNK)
 
 
@@ -93,7 +93,8 @@ class _Timeline:
                 for data, packets in read_frames(stream, source.head, walked):
                     if shift:
                         packets["time"] = np.maximum(packets["time"] + shift, 0)
-                    if self._wanted and not self._is_wanted(packets["time"].min(), packets["time"].max()):
+                    times = packets["time"]
+                    if self._wanted and not _is_wanted(self._wanted, int(times.min()), int(times.max())):
                         continue
                     found = self._decoder.decode(data, packets, source.index)
                     first, last = self._decoder.period.tolist()
@@ -116,22 +117,24 @@ class _Timeline:
         counts[USED] -= counts[-DUPLICATE]
         _account(report, counts, links)
 
-    def _is_wanted(self, first: int, last: int) -> bool:
-        """The packets just before a wanted one are needed too, as it may be a copy of one of them."""
-        return self._wanted is None or self._wanted(int(first) // 1000, (int(last) + OTHER_FILE) // 1000)
-
     def _without_unwanted(self, source: Source) -> Source:
         """A plain file whose blocks are known from an earlier pass is read only where it is wanted."""
-        if source.stretch or not (self._wanted and source.blocks):
+        wanted = self._wanted
+        if source.stretch or not source.blocks or not wanted:
             return source
 
         def spans() -> Iterator[Span]:
             at = 0
             for (start, end), first, last in source.blocks:
-                yield at, end if self._is_wanted(first, last) else start  # headers lie between blocks
+                yield at, end if _is_wanted(wanted, first, last) else start  # headers lie between blocks
                 at = end
 
         return replace(source, stretch=Stretch(source.blocks[-1][0][1], chosen=spans(), is_plain=True))
+
+
+def _is_wanted(wanted: Wanted, first: int, last: int) -> bool:
+    """The packets just before a wanted one are needed too, as it may be a copy of one of them."""
+    return wanted(first // 1000, (last + OTHER_FILE) // 1000)
 
 
 def _first_time(source: Source) -> int:
