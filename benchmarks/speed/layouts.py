@@ -40,6 +40,19 @@ NF = {
     "OUT_BYTES": "dst_bytes", "OUT_PKTS": "dst_packets", "TCP_FLAGS": "src_flags",
     "FLOW_START_MILLISECONDS": "first_ms", "FLOW_END_MILLISECONDS": "last_ms",
 }  # fmt: skip
+CIC = {
+    "Src IP": "src_ip", "Src Port": "src_port", "Dst IP": "dst_ip", "Dst Port": "dst_port",
+    "Protocol": "protocol", "Timestamp": "start", "Flow Duration": "duration",
+    "Tot Fwd Pkts": "src_packets", "Tot Bwd Pkts": "dst_packets",
+    "TotLen Fwd Pkts": "src_bytes", "TotLen Bwd Pkts": "dst_bytes",
+    **{
+        f"{way} {what} {statistic.title()}": f"{side}_{own}_{statistic}"
+        for side, way in (("src", "Fwd"), ("dst", "Bwd"))
+        for what, own, statistics in (("Pkt Len", "size", "min max std"), ("IAT", "gap", "mean max std"))
+        for statistic in statistics.split()
+    },
+}  # fmt: skip
+CIC_WIDTH = 84
 
 
 def _copied(real: pa.Table, flows: int) -> Batches:
@@ -83,10 +96,19 @@ def _zeek(batches: Batches, stream: BinaryIO) -> None:
     _frame(batches, ZEEK).to_csv(stream, sep="\t", header=False, index=False, float_format="%.6f")
 
 
+def _cicflowmeter(batches: Batches, stream: BinaryIO) -> None:
+    """The columns that flowguard does not read are all zeros, which are quicker to pass than real ones."""
+    frame = _frame(batches, CIC)
+    frame[[name for name in CIC if "IAT" in name or "Duration" in name]] *= MICROSECONDS
+    frame = frame.assign(**{f"Other {place}": 0 for place in range(len(CIC), CIC_WIDTH)})
+    frame.round({"Flow Duration": 0}).to_csv(stream, index=False, date_format="%d/%m/%Y %I:%M:%S %p")
+
+
 WRITERS: dict[str, Callable[[Batches, BinaryIO], object]] = {
     "zeek.log": _zeek,
     "zeek.json": lambda batches, stream: _frame(batches, ZEEK).to_json(stream, orient="records", lines=True),
     "nprobe.csv": lambda batches, stream: _frame(batches, NF).to_csv(stream, index=False),
+    "cicflowmeter.csv": _cicflowmeter,
     "saved.csv": lambda batches, stream: save_flows(batches, ["ordinary.pcap"], [], stream, "csv"),
     "saved.parquet": lambda batches, stream: save_flows(batches, ["ordinary.pcap"], [], stream, "parquet"),
     "labelled.csv": lambda batches, stream: (

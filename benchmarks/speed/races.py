@@ -21,6 +21,8 @@ from benchmarks.speed.programs import convert, meters, python_peer, scan, surica
 
 SCAN, CONVERT = "`flowguard scan`", "`flowguard convert`"
 METERING, PLAIN = "nfstream, only metering", "nfstream + pandas + torch"
+NO_BASELINE = "Not measured, as no `--baseline` was given."
+TABLE_ROWS = 1_000_000
 
 # How many times as fast as a peer `scan` and `convert` are to be.
 Targets = Mapping[str, tuple[float | None, float | None]]
@@ -66,7 +68,7 @@ def nfstream(material: Material) -> str:
 
 def release(material: Material) -> str:
     if not material.baseline:
-        return "Not measured, as no `--baseline` was given."
+        return NO_BASELINE
     capture, checkouts = material.ordinary(), {"this version": None, "the earlier release": material.baseline}
     converts = race({name: convert(capture, checkout=checkout) for name, checkout in checkouts.items()})
     with tempfile.TemporaryDirectory() as folder:
@@ -88,6 +90,26 @@ def release(material: Material) -> str:
         "Each version converts the ordinary capture, and scans the table that it saved. The earlier release "
         f"reads no openings.\n\n{table(['Program', *COST_COLUMNS, 'Beside the row above'], rows)}\n\n"
         f"`convert` said: {new_convert.output.splitlines()[-1]}"
+    )
+
+
+def duplicates(material: Material) -> str:
+    if not material.baseline:
+        return NO_BASELINE
+    alone = material.export("cicflowmeter.csv", material.scaled(TABLE_ROWS))
+    other = material.export("cicflowmeter.csv", material.scaled(TABLE_ROWS // 1000))
+    rows = []
+    for name, more in (("Alone", ()), ("Beside a small one", (other,))):
+        runs = {
+            str(checkout): (*convert(alone, checkout=checkout), *more)
+            for checkout in (material.baseline, None)
+        }
+        old, new = race(runs, runs=5).values()
+        rows.append([name, f"{old.seconds:.2f}", *new.cells, at_most(new.seconds / old.seconds, 1.1)])
+    header = ["The table is", "The earlier release, seconds", *COST_COLUMNS, "Times as long"]
+    return (
+        f"`convert` of a CICFlowMeter table of {material.scaled(TABLE_ROWS):,} rows. The earlier release "
+        f"looks for no duplicates.\n\n{table(header, rows)}"
     )
 
 

@@ -139,7 +139,7 @@ def requests(material: Material) -> str:
 SECTIONS: dict[str, Callable[[Material], str]] = {
     section.__name__: section
     for section in (
-        *(races.ordinary, races.release, commands, growth, requests, cluster),
+        *(races.ordinary, races.release, races.duplicates, commands, growth, requests, cluster),
         *(races.flood, nfdump, network, inputs, outputs, races.nfstream),
     )
 }

@@ -6,7 +6,8 @@ import re
 
 import pytest
 
-from flowguard.readers.exports import clocks, conversations
+from flowguard.readers.exports import clocks, conversations, lone_table
+from flowguard.readers.exports.parsing import blocks
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
 from tests.exports.samples import (
@@ -197,6 +198,32 @@ def test_a_doubled_cicflowmeter_table_counts_once_unless_each_row_is_needed(conv
     result = convert(doubled)
     assert (duplicates(result), result.pick("row")) == (20, [(number,) for number in range(1, 21)])
     assert len(read_table([str(doubled)], ReadOptions(keep_fields=True))[0]) == 40
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_lone_cicflowmeter_table_loses_the_same_rows_as_one_that_is_compared(
+    convert, write, monkeypatch, seed
+):
+    """Alone, most rows go on before the rest are read."""
+    monkeypatch.setattr(blocks, "PIECE_SIZE", 300)
+    monkeypatch.setattr(lone_table, "_SEEN_BITS", (6, 24)[seed % 2])  # 6 is soon full
+    header, row = DIALECTS["cicflowmeter"][0].splitlines(keepends=True)
+    chance, rows = random.Random(seed), []
+    for port in range(50000, 50100):
+        lasting = row.replace("49996", str(port)).replace("AM,2000000", "AM,5000000")
+        rows += [lasting, lasting.replace("09:00:01", "09:30:01")]  # a reused port
+        if port % 4 == 0:  # a second sensor, whose clock is a tick ahead
+            rows.append(lasting.replace("09:00:01", "09:00:02"))
+    rows += [row.replace("09:00:01 AM,2000000", "09:45:01 AM,3")] * 31  # a flood
+    chance.shuffle(rows)
+    table = write(header + "".join(rows))
+    alone, compared = convert(table), convert(table, write(header + row.replace("49996", "7")))
+    assert duplicates(alone) == duplicates(compared) == 25
+    kept = [rows[number - 1] for (number,) in alone.pick("row")]
+    assert len(kept) == len(set(alone.pick("row"))) == 231
+    for port in range(50000, 50100, 4):
+        twins = [one for one in rows if f",{port}," in one and "09:00:0" in one]
+        assert [one in kept for one in twins] == [True, False]
 
 
 def test_times_in_whole_minutes_do_not_make_a_reused_port_a_duplicate(convert, write):

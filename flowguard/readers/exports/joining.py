@@ -9,7 +9,7 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA, numbers
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import PORT_PROTOCOLS, TCP
-from flowguard.readers.batches import concat
+from flowguard.readers.batches import concat, conform
 from flowguard.readers.exports.clocks import Skews, Witnesses, find_skews, on_one_clock
 from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
@@ -23,8 +23,9 @@ from flowguard.readers.exports.twins import find_twins
 from flowguard.readers.exports.vantage import EXPORTER
 from flowguard.runtime.hashing import combine
 
-_OUTLINE = """input row start duration src_ip src_port dst_ip dst_port protocol
+_OUTLINED = """input row start duration src_ip src_port dst_ip dst_port protocol
     src_packets src_bytes dst_packets dst_bytes"""
+_OUTLINE = pa.schema(map(SCHEMA.field, _OUTLINED.split()))
 DUPLICATE = "duplicate"
 _ROW_BITS = 40
 CAPTURE = 0  # as a tool's number
@@ -58,7 +59,7 @@ def record_keys(records: pa.Table) -> np.ndarray:
 
 def outlines(flows: pa.Table) -> pa.Table:
     """Enough of finished flows to find other records of them. Those without addresses or times have none."""
-    flows = flows.select(_OUTLINE.split())
+    flows = conform(flows, _OUTLINE)
     for name in ("start", "src_ip", "dst_ip"):
         if flows[name].null_count:
             flows = flows.filter(flows[name].is_valid())
@@ -96,7 +97,7 @@ def _to_merge(records: pa.Table, origins: Mapping[int, Origin]) -> tuple[pa.Tabl
 
     is_capture = tool == CAPTURE  # its packets have been counted once already
     may_lose_copies = np.array([kind.may_lose_copies for kind in kinds])[inputs]
-    twice = find_twins(records, placed, views, may_lose_copies & ~_lacks_source_port(records)) & ~is_capture
+    twice = find_twins(records, placed, views, may_lose_copies & ~lacks_source_port(records)) & ~is_capture
     if views.any():
         twice |= find_beaten(records, placed, ~twice, views, is_capture, tool)
     duplicates = (
@@ -107,7 +108,7 @@ def _to_merge(records: pa.Table, origins: Mapping[int, Origin]) -> tuple[pa.Tabl
     return records, placed, duplicates
 
 
-def _lacks_source_port(records: pa.Table) -> np.ndarray:
+def lacks_source_port(records: pa.Table) -> np.ndarray:
     """Parallel connections then look alike, as those of password guessing do."""
     if not records["src_port"].null_count:
         return np.zeros(len(records), bool)

@@ -27,9 +27,15 @@ class Placed:
         return Placed(*(column[rows] for column in vars(self).values()))
 
 
-def place(records: pa.Table) -> Placed:
+def starts_and_ends(records: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     start = numbers(records, "start", NO_TIME)
-    end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
+    return start, start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(
+        np.int64
+    )
+
+
+def place(records: pa.Table) -> Placed:
+    start, end = starts_and_ends(records)
     conversation, from_high = _conversations(records, start == NO_TIME)
     is_side = side_records(records)
     forward, reply = numbers(records, "src_packets", 1) > 0, numbers(records, "dst_packets", 0) > 0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 
 import numpy as np
@@ -29,6 +30,7 @@ from flowguard.readers.exports.joining import (
     outlines,
     skews_of,
 )
+from flowguard.readers.exports.lone_table import without_copies
 from flowguard.readers.exports.mapping import UserMapping, load_mapping
 from flowguard.readers.exports.opening import describe_export, open_export
 from flowguard.readers.exports.parsing.blocks import TableFile
@@ -63,12 +65,19 @@ class _Input:
 
     def flows(self, progress: Progress | None) -> Iterator[pa.Table]:
         """Of an export whose records are not merged."""
-        for records in self.records(progress, Announcements()):
-            columns = dict(zip(records.column_names, records.columns, strict=True))
-            if self.export.dialect.is_saved_table:
-                yield flow_table(columns)
-            else:
-                yield orient(flow_table(columns | {"connection_age": connection_ages(records)}))
+        return map(self._as_flows, self.records(progress, Announcements()))
+
+    def flows_once(self, progress: Progress | None) -> Iterator[pa.Table]:
+        """Likewise, without the rows that repeat another of its own."""
+        count_copies = partial(_count_unused, self.source.report, DUPLICATE)
+        records = without_copies(self.records(progress, Announcements()), count_copies)
+        return map(self._as_flows, filter(len, records))
+
+    def _as_flows(self, records: pa.Table) -> pa.Table:
+        columns = dict(zip(records.column_names, records.columns, strict=True))
+        if self.export.dialect.is_saved_table:
+            return flow_table(columns)
+        return orient(flow_table(columns | {"connection_age": connection_ages(records)}))
 
     def linked(self, flows: pa.Table, announcements: Announcements) -> pa.Table:
         """A saved table is left as it was saved."""
@@ -93,14 +102,17 @@ def read_exports(
     captured = iter(captured)
     first_captured = list(islice(captured, 1))
     compared = [each for each in inputs if each.export.mergeable or "src_ip" in each.export.columns]
-    if len(compared) == 1 and not compared[0].export.may_lose_copies and not first_captured:
-        compared = []  # finished flows, with nothing that they could repeat
     by_index = {each.source.index: each for each in compared}
     for each in inputs:
         if each.source.index not in by_index:
             yield from each.flows(progress)
 
-    if compared:
+    lone = compared[0].export if len(compared) == 1 and not first_captured else None
+    if lone and not lone.may_lose_copies:  # finished flows, with nothing that they could repeat
+        yield from compared[0].flows(progress)
+    elif lone and not lone.mergeable and not continues:
+        yield from compared[0].flows_once(progress)
+    elif compared:
         yield from _joined(by_index, chain(first_captured, captured), announcements, progress, carry)
     pass_over_companions(sources)
     if not continues:

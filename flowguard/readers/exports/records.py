@@ -138,7 +138,10 @@ def read_fields(block: Block) -> dict[str, pa.Array]:
 def _holds_numbers(column: pa.Array, export: Export) -> bool:
     if export.typed and (export.dialect.is_saved_table or not values.is_text(column)):
         return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
-    sample, unreadable = values.numbers(values.without_blanks(column).drop_null()[:_SAMPLE])
+    stated = values.without_blanks(column[:_SAMPLE]).drop_null()
+    if len(stated) < _SAMPLE:
+        stated = values.without_blanks(column).drop_null()[:_SAMPLE]
+    sample, unreadable = values.numbers(stated)
     return bool(np.sum(~np.isnan(sample)) > 4 * unreadable.sum())
 
 

@@ -53,10 +53,24 @@ def find_twins(
     if not len(alike.rows):
         return copies
     tick = _ticks(placed, inputs)
-    repeated = _within_files(alike, placed, inputs, tick) & may_lose_copies[alike.rows]
+    repeated = ~is_first(_sets_within_files(alike, placed, inputs, tick)) & may_lose_copies[alike.rows]
     copies[alike.rows[repeated]] = True
     alike = alike.take(~repeated)
     copies[alike.rows[_across_files(alike, np.bincount(inputs), tick)]] = True
+    return copies
+
+
+def find_twins_in_table(groups: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Likewise for one file's rows, numbered by their ends and counts. Of twins, the first row stands."""
+    copies, inputs, none = np.zeros(len(groups), bool), np.zeros_like(groups), np.zeros(len(groups), bool)
+    placed, rows = (
+        Placed(groups, none, none, none, start, end),
+        np.flatnonzero(np.bincount(groups)[groups] > 1),
+    )
+    alike = _chained(rows, groups[rows], placed, inputs)
+    if len(alike.rows):
+        sets = _sets_within_files(alike, placed, inputs, _ticks(placed, inputs))
+        copies[alike.rows] = alike.rows != least(sets, alike.rows)
     return copies
 
 
@@ -72,7 +86,10 @@ def _alike(records: pa.Table, placed: Placed, views: np.ndarray, inputs: np.ndar
     direction = placed.conversation << 2 | placed.from_high << 1 | placed.is_side
     rows = np.flatnonzero((np.bincount(direction)[direction] > 1) & (placed.start != NO_TIME))
     content = _content(records, rows, placed.is_side[rows], views[rows])
-    key = combine(direction[rows], content)
+    return _chained(rows, combine(direction[rows], content), placed, inputs)
+
+
+def _chained(rows: np.ndarray, key: np.ndarray, placed: Placed, inputs: np.ndarray) -> _Alike:
     order = np.lexsort((placed.end[rows], placed.start[rows], key))
     rows, key = rows[order], key[order]
     start, end = placed.start[rows], placed.end[rows]
@@ -97,7 +114,8 @@ def _content(records: pa.Table, rows: np.ndarray, is_side: np.ndarray, views: np
     return content
 
 
-def _within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
+def _sets_within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    """A number that a record shares with its copies in the same file."""
     part = alike.parts()
     size, first = np.bincount(part)[part], is_first(part)
     # One exporter never has two records of a conversation open at once.
@@ -113,7 +131,7 @@ def _within_files(alike: _Alike, placed: Placed, inputs: np.ndarray, tick: np.nd
     times = np.where(doubled, signs.argmax(1), np.where(_all_in_pairs(alike, part, inputs, tick), 2, 1))
 
     times = np.where(proven, size, times[alike.input])
-    return np.asarray((size % times == 0) & (_places(part) % times != 0))
+    return numbered(part << 32 | _places(part) // np.where(size % times == 0, times, 1))
 
 
 def _all_in_pairs(alike: _Alike, part: np.ndarray, inputs: np.ndarray, tick: np.ndarray) -> np.ndarray:
