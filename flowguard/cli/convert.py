@@ -58,9 +58,9 @@ def convert(
         with nullcontext(sys.stdout.buffer) if output == STDOUT else atomic_output(output) as stream:
             with progress_display() as display, Namer(sources) as namer, writing(output):
                 display.stage("Reading", sum(source.size for source in sources))
-                flows = map(namer.apply, read_flows(sources, reading, display.advance, namer))
+                flows = read_flows(sources, reading, display.advance, namer)
                 paths = [report.path for report in reports]
-                save_flows(flows, paths, field_schemas(sources, reading), stream, kind)
+                save_flows(flows, paths, field_schemas(sources, reading), stream, kind, namer.apply)
             show_trouble(reports)
             if not any(report.flows for report in reports) and any(report.error for report in reports):
                 raise typer.Exit(Status.UNUSABLE)  # inside the block, so that no file is left

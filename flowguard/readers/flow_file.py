@@ -1,7 +1,6 @@
 """Save the flow table as Parquet or CSV. The export reader opens both."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 from typing import BinaryIO, Literal
 
 import numpy as np
@@ -25,12 +24,19 @@ def save_flows(
     fields: Iterable[pa.Schema],
     stream: BinaryIO,
     kind: Kind,
+    named: Callable[[pa.Table], pa.Table] = lambda flows: flows,
 ) -> None:
-    """`paths` are what the `input` column counts, and `fields` every `field.` column of any batch."""
+    """`paths` are what the `input` column counts, and `fields` every `field.` column of any batch.
+
+    `named` gives a batch its applications. It is called on several threads, to spare the reader's.
+    """
     schema = common_schema([SCHEMA, *fields])
     names = pa.array([path.encode(errors="replace") for path in paths], pa.string())
-    spell = partial(_spelled, schema=schema, paths=names)
-    empty = spell(schema.empty_table())
+    empty = _spelled(schema.empty_table(), schema, names)
+
+    def spell(flows: pa.Table) -> pa.Table:
+        return _spelled(named(flows), schema, names)
+
     if kind == "csv":
         stream.write(_csv(empty, header=True))
         for text in in_threads(lambda flows: _csv(spell(flows), header=False), batches):

@@ -21,7 +21,7 @@ _lock = threading.Lock()
 
 
 class Kernel:
-    """A compiled function that is kept on disk, and runs without the GIL."""
+    """A compiled function that is kept on disk, and runs without the GIL unless it is brief."""
 
     def __init__(self, function: Function, **options: Any) -> None:
         self.function, self.options = function, options
@@ -68,6 +68,11 @@ def kernel(function: Function, **options: Any) -> Any:
 def checked_kernel(function: Function) -> Any:
     """A kernel that raises IndexError rather than touch memory outside an array. It cannot allocate."""
     return Kernel(function, **CHECKED)
+
+
+def brief_kernel(function: Function) -> Any:
+    """A checked kernel that keeps the GIL, as getting it back would take longer than the kernel does."""
+    return Kernel(function, nogil=False, **CHECKED)
 
 
 def checked_part(function: Function) -> Any:

@@ -22,7 +22,8 @@ _CACHE_LINE = 64
 
 
 def cached_dispatcher(kernel: Kernel) -> Any:
-    jit = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **kernel.options)
+    options = {"nogil": True} | kernel.options
+    jit = numba.njit(no_cfunc_wrapper=True, pipeline_class=KernelCompiler, **options)
     dispatcher = jit(kernel.function)
     dispatcher._cache = Cache(kernel)
     return dispatcher

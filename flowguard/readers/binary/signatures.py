@@ -6,7 +6,7 @@ import numpy as np
 
 from flowguard.protocols.ip import UDP, UDP_HEADER
 from flowguard.readers.capture.packets import DUPLICATE, LATER_FRAGMENT, USED
-from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.compiling import brief_kernel, checked_part
 from flowguard.runtime.words import be16, be32
 
 KINDS = 5
@@ -62,7 +62,7 @@ def _kind(payload: np.ndarray, size: int) -> int:
     return OTHER
 
 
-@checked_kernel
+@brief_kernel
 def spot_datagrams(data: np.ndarray, packets: np.ndarray, kinds: np.ndarray, counts: np.ndarray) -> None:
     """Give each packet its kind, and count the kinds by input. A later fragment is not counted."""
     for number in range(len(packets)):

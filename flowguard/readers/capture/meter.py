@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ from flowguard.readers.capture.openings import OpeningStore
 from flowguard.readers.capture.packets import Block
 from flowguard.readers.capture.reassembly import MAX_FLOWS
 from flowguard.readers.capture.summary import summarise
+from flowguard.runtime.parallel import thread_pool
 from flowguard.runtime.splicing import copy_ranges
 
 BATCH_FLOWS = MAX_FLOWS
@@ -75,15 +77,13 @@ class Meter:
             yield self._finished(*batches.pop())
 
     def _sweep(self) -> Iterator[Finished]:
-        self._deliver_announcements()
         state = self._state[0]
         flows, sides = self._flows[: state["count"]], self._sides[: state["count"]]
         ended, silence = flows["replaced"].copy(), state["clock"] - flows["end"]
         # A replaced flow waits too, for what other flows announce soon after its start.
         over = (silence >= IDLE) | (ended & (state["clock"] - flows["start"] >= IDLE))
         ended[: state["first_open"]] = over[: state["first_open"]] = True
-        for slots in batches_of(np.flatnonzero(over & ~flows["paused"])):
-            yield self._finished(*self._copied(slots))
+        yield from self._with_announcements(batches_of(np.flatnonzero(over & ~flows["paused"])))
         silent = np.flatnonzero(over & ~ended & (silence < LONGEST_PAUSE))
         paused = np.zeros_like(over)
         paused[silent[may_go_on(flows["protocol"][silent], *sides["flags"][silent].T)][-MAX_PAUSED:]] = True
@@ -96,6 +96,17 @@ class Meter:
             _move_to_front(self._sides, kept)
         del flows, sides  # views, which resizing would leave dangling
         self._make_room(len(kept))
+
+    def _with_announcements(self, batches: list[np.ndarray]) -> Iterator[Finished]:
+        """The batches, once the announcements are delivered. Another thread does that meanwhile."""
+        finished = (self._finished(*self._copied(slots)) for slots in batches)
+        with thread_pool(1) as pool:
+            delivery = pool.submit(self._deliver_announcements)
+            first = list(islice(finished, 1))
+            delivery.result()
+        while first:
+            yield first.pop()
+        yield from finished
 
     def _copied(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slots, with copies of their flows and sides."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from flowguard.readers.capture.packets import BAD_TIME, NANOSECONDS, USED
 from flowguard.readers.capture.signatures import PCAP_MAGICS, SECTION_BLOCK
-from flowguard.runtime.compiling import checked_kernel, checked_part
+from flowguard.runtime.compiling import brief_kernel, checked_part
 from flowguard.runtime.words import be16, be32, le16, le32, u8
 
 MAX_RECORD = 16 << 20  # bytes in a pcap record or a pcapng block
@@ -48,7 +48,7 @@ def _fill_record(packet: Any, link: int, at: int, captured: int, wire: int, time
     packet.time = time
 
 
-@checked_kernel
+@brief_kernel
 def walk_pcap(
     data: np.ndarray, at: int, big: bool, header: int, link: int, tick: int, packets: np.ndarray
 ) -> tuple[int, int, int]:
@@ -84,7 +84,7 @@ def _block_time(data: np.ndarray, at: int, big: bool, interface: Any) -> int:
     return (np.int64(seconds) + interface.offset) * NANOSECONDS + np.int64(fraction)
 
 
-@checked_kernel
+@brief_kernel
 def walk_pcapng(
     data: np.ndarray, at: int, big: bool, interfaces: np.ndarray, time: int, packets: np.ndarray
 ) -> tuple[int, int, int]:

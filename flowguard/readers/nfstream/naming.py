@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from threading import Lock
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ class Namer(AbstractContextManager):
         self._sources = [source for source in sources if container_format(source.head)]
         self._sample: NameSample | None = None
         self._names: pa.Table | None = None
+        self._awaiting_names = Lock()
         self._collecting = True
         self._saw_every_flow = True
 
@@ -59,7 +61,9 @@ class Namer(AbstractContextManager):
                 self.start()
 
     def start(self) -> None:
-        """No more packets are wanted, or coming."""
+        """No more packets are wanted, or coming. From then on, any thread may call `apply`."""
+        if not self._collecting:
+            return
         self._collecting = False
         if self._sample and self._sample.is_empty:
             self._sample.close()
@@ -70,11 +74,12 @@ class Namer(AbstractContextManager):
 
     def apply(self, flows: pa.Table) -> pa.Table:
         """Fill in the applications that are known, waiting for nfstream if need be."""
-        if self._sample:
-            self._collecting = False
-            with self._unless_it_fails(), closing(self._sample):
-                self._names = self._sample.names()
-            self._sample = None
+        with self._awaiting_names:
+            if self._sample:
+                self._collecting = False
+                with self._unless_it_fails(), closing(self._sample):
+                    self._names = self._sample.names()
+                self._sample = None
         return flows if self._names is None else self._filled(flows, self._names)
 
     def name(self, flows: pa.Table) -> pa.ChunkedArray:
