@@ -100,6 +100,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    process.IS_OWN.set()
     process.unwind_on_signals()
     process.collect_garbage_rarely()
     process.write_any_text()

@@ -1,32 +1,24 @@
-"""A whole scan. The inputs are read on one thread while PyTorch and the model load on another."""
+"""A whole scan. The inputs are read while PyTorch and the model load."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
-from functools import partial
-from threading import Event
 from typing import TYPE_CHECKING
-
-import pyarrow as pa
 
 from flowguard.pipeline.input_set import InputSet
 from flowguard.pipeline.onlooker import Onlooker
 from flowguard.pipeline.overwriting import refuse_to_replace, refuse_to_replace_evidence
+from flowguard.pipeline.reading_ahead import reading_ahead
 from flowguard.pipeline.settings import AUTO, Settings
 from flowguard.pipeline.watcher import Watcher
 from flowguard.readers import reading
 from flowguard.readers.nfstream.naming import Namer
 from flowguard.readers.sources import open_sources
 from flowguard.runtime.files import writing
-from flowguard.runtime.parallel import Checkpoint, in_background
 
 if TYPE_CHECKING:
     from flowguard.pipeline.state.run import Run
     from flowguard.reports.result import Result
-
-BATCHES_AHEAD = 8
-# Seconds at most, for the first batch. Until then the reader is loading, and two imports only take turns.
-HEAD_START = 0.6
 
 
 def scan(
@@ -66,11 +58,8 @@ def scan(
         together = reading.separate_timelines(sources) if settings.each else [sources]
         input_sets = [InputSet(own, stack.enter_context(Namer(own))) for own in together]
         watch.stage("Scanning" if len(input_sets) > 1 else "Reading", sum(source.size for source in sources))
-        begun = Event()
-        batches = stack.enter_context(
-            in_background(partial(_read, input_sets, settings, watch, run, begun), BATCHES_AHEAD)
-        )
-        begun.wait(HEAD_START)
+        carry = run.carry if run else None
+        batches = stack.enter_context(reading_ahead(input_sets, settings.reading, watch.advance, carry))
         from flowguard.pipeline.analysis import analyse  # loads PyTorch
 
         result = analyse(input_sets, batches, model, settings, watch, onlooker, run)
@@ -85,26 +74,3 @@ def remembering(settings: Settings, watcher: Watcher) -> AbstractContextManager[
     from flowguard.pipeline.state.run import open_run
 
     return open_run(settings, watcher)
-
-
-def _read(
-    input_sets: list[InputSet],
-    settings: Settings,
-    watcher: Watcher,
-    run: "Run | None",
-    begun: Event,
-    checkpoint: Checkpoint,
-) -> Generator[tuple[InputSet, pa.Table], None, None]:
-    def progress(size: int) -> None:
-        checkpoint()
-        watcher.advance(size)
-
-    try:
-        for input_set in input_sets:
-            for flows in reading.read_flows(
-                input_set.sources, settings.reading, progress, input_set.namer, run.carry if run else None
-            ):
-                begun.set()
-                yield input_set, flows
-    finally:
-        begun.set()

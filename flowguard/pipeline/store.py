@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.protocols.nulls import rearranged
-from flowguard.readers.batches import common_schema, concat, conform
+from flowguard.readers.batches import common_schema, concat, conform, without_empty_columns
 from flowguard.runtime.mapped import mapped_table
 from flowguard.runtime.memory import is_memory_short, nulls_without_memory, release_memory
 from flowguard.runtime.parallel import in_threads
@@ -60,7 +60,7 @@ class FlowStore:
         self.counts.update(dict(zip(spans.tolist(), counts.tolist(), strict=True)))
         self._schema = common_schema([self._schema, flows.schema])
         # Half of an export's columns are empty. They are left out here, and cost no memory when put back.
-        flows = flows.select([name for name in flows.column_names if flows[name].null_count < len(flows)])
+        flows = without_empty_columns(flows)
         self._held.append(flows)
         self._held_bytes += flows.nbytes
         if self._held_bytes > MEMORY_LIMIT and is_memory_short():

@@ -28,6 +28,10 @@ def conform(table: pa.Table, schema: pa.Schema, nulls: Callable[..., pa.Array] =
     return pa.table(columns, schema=schema)
 
 
+def without_empty_columns(table: pa.Table) -> pa.Table:
+    return table.select([name for name in table.column_names if table[name].null_count < len(table)])
+
+
 def with_columns(table: pa.Table, columns: Mapping[str, Any]) -> pa.Table:
     """Each takes the place of the table's column of that name, or else goes at the end."""
     return pa.table({**dict(zip(table.column_names, table.columns, strict=True)), **columns})

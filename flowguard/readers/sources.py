@@ -28,6 +28,8 @@ STDIN = "-"
 EMPTY = "the file is empty"
 _EARLIEST_CHANGE = 1e9  # seconds since 1970. Tools that keep no times in an archive write 1970 or 1980.
 
+BlockPlace = tuple[Span, int, int]  # a block's bytes, and its first and last time in ns
+
 
 @dataclass(frozen=True)
 class Source:
@@ -40,9 +42,8 @@ class Source:
     in_archive: Listed | None = None
     is_piped: bool = False  # from standard input
     stretch: Stretch | None = None  # if an earlier run has read a part of it, or it is still being written
-    # Of a plain capture that has been read to its end: each block's bytes, and its first and last time in ns.
-    # Copies of a source share this list, so that a further pass finds it.
-    blocks: list[tuple[Span, int, int]] = field(default_factory=list, compare=False, repr=False)
+    # Of a plain capture that has been read to its end. Copies of a source share it, for a further pass.
+    blocks: list[BlockPlace] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def is_plain(self) -> bool:

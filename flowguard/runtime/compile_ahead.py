@@ -53,6 +53,17 @@ def observing_compiler(observer: Observer) -> Iterator[None]:
         _observer = before
 
 
+def notice_once(message: str) -> None:
+    global _noticed
+    if not _noticed:
+        _noticed = True
+        _observer.notice(message)
+
+
+def tell_progress(done: int, total: int) -> None:
+    _observer.compiled(done, total)
+
+
 def leave_kernels_to_this_process() -> None:
     global _tried
     _tried = True
@@ -63,11 +74,8 @@ def on_missing_kernel(machine: str) -> None:
 
     numba calls this on one thread at a time.
     """
-    global _noticed
     folder = kernel_files.writable_folder()
-    if not _noticed:
-        _noticed = True
-        _observer.notice(COMPILING if folder else NOT_KEPT)
+    notice_once(COMPILING if folder else NOT_KEPT)
     if _tried or not folder:
         return
     leave_kernels_to_this_process()
@@ -108,12 +116,12 @@ def _compile(calls: list[bytes]) -> bool:
     finished: list[bytes] = []
     count = min(usable_cores(), pa.cpu_count(), MAX_WORKERS)
     with thread_pool(count) as pool, ExitStack() as stack:
-        stack.callback(_observer.compiled, len(calls), len(calls))
+        stack.callback(tell_progress, len(calls), len(calls))
         workers = [stack.enter_context(_worker()) for _ in range(count)]
         feeders = [pool.submit(_feed, worker, waiting, finished.append) for worker in workers]
         while wait(feeders, _POLL).not_done:
             _stop_if_asked()
-            _observer.compiled(len(finished), len(calls))
+            tell_progress(len(finished), len(calls))
     _stop_if_asked()
     return len(finished) == len(calls)
 

@@ -3,7 +3,7 @@
 import mmap
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,6 +14,7 @@ LARGE_BYTES = 1216 << 20  # of the process; below this, reusing pages saves more
 SLACK = 48 << 20  # bytes
 
 _STATM = Path("/proc/self/statm")
+_partners: set[int] = set()  # the ids of other processes that do the same scan
 _most_needed = 0  # bytes that were left after a release
 
 
@@ -37,9 +38,24 @@ def is_memory_short() -> bool:
 
 def _resident_bytes() -> int:
     try:
-        return int(_STATM.read_bytes().split()[1]) * mmap.PAGESIZE
+        pages = int(_STATM.read_bytes().split()[1])
     except OSError:  # only Linux tells. Arrow holds about a quarter of a scan's memory.
         return 4 * pa.total_allocated_bytes()
+    for partner in _partners.copy():
+        with suppress(OSError):  # it has ended
+            _, resident, of_files, *_ = Path(f"/proc/{partner}/statm").read_bytes().split()
+            pages += int(resident) - int(of_files)  # which are mostly the same libraries
+    return pages * mmap.PAGESIZE
+
+
+@contextmanager
+def counting_memory_of(process: int) -> Iterator[None]:
+    """The limits here then hold for this process and that one together."""
+    _partners.add(process)
+    try:
+        yield
+    finally:
+        _partners.remove(process)
 
 
 @contextmanager

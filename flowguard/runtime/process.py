@@ -17,6 +17,7 @@ from typing import NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STOPPING = threading.Event()  # tells other threads that such a signal has come
+IS_OWN = threading.Event()  # set unless another program runs a command within its own process
 _ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
 _MALLOC_OPTIONS = {
     -1: 1 << 30,  # M_TRIM_THRESHOLD: `release_memory` trims the heap when that is needed

@@ -18,6 +18,8 @@ from flowguard.readers.sources import Source
 FLOW_BUDGET = 5_000  # nfstream names about as many in half a second
 FIRST_PACKETS = 20  # nfstream looks no further
 
+Named = tuple[pa.Table | None, bool]  # the names, and whether nfstream saw every flow
+
 
 class Namer(AbstractContextManager):
     """Names a timeline's first flows while the scan goes on, and chosen others in one more pass.
@@ -74,13 +76,22 @@ class Namer(AbstractContextManager):
 
     def apply(self, flows: pa.Table) -> pa.Table:
         """Fill in the applications that are known, waiting for nfstream if need be."""
+        names, _ = self.named()
+        return flows if names is None else self._filled(flows, names)
+
+    def named(self) -> Named:
+        """What the first pass has found, once nfstream is done."""
         with self._awaiting_names:
             if self._sample:
                 self._collecting = False
                 with self._unless_it_fails(), closing(self._sample):
                     self._names = self._sample.names()
                 self._sample = None
-        return flows if self._names is None else self._filled(flows, self._names)
+        return self._names, self._saw_every_flow
+
+    def adopt(self, named: Named) -> None:
+        """In place of a first pass, which a copy in another process has made."""
+        (self._names, self._saw_every_flow), self._collecting = named, False
 
     def name(self, flows: pa.Table) -> pa.ChunkedArray:
         """The applications of a few flows, for which the captures are read again if need be."""
