@@ -7,14 +7,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parents[2]
 FLOWGUARD = (sys.executable, "-m", "flowguard")
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+SAMPLING_INTERVAL = 0.1  # seconds
 
 Command = Sequence[object]
 
@@ -23,7 +28,7 @@ Command = Sequence[object]
 class Cost:
     seconds: float
     cpu_seconds: float
-    gigabytes: float  # peak resident memory of the largest process
+    gigabytes: float  # peak resident memory, with that of its children
     output: str  # stdout and stderr
 
     @property
@@ -67,14 +72,28 @@ def _once(words: Command) -> Cost:
     with tempfile.TemporaryDirectory(prefix="flowguard-speed-") as folder, tempfile.TemporaryFile() as log:
         began = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
+        with ThreadPoolExecutor(1) as pool:
+            together = pool.submit(_peak_with_children, psutil.Process(process.pid))
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output = log.read().decode(errors="replace")
     if process.returncode:
         raise SystemExit(f"{' '.join(command)} ended with status {process.returncode}:\n{output[-2000:]}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * RSS_UNIT / 1e9, output)
+    peak = max(usage.ru_maxrss * RSS_UNIT, together.result())
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e9, output)
+
+
+def _peak_with_children(process: psutil.Process) -> int:
+    """Bytes, sampled until it ends. The children's files are left out: they are mostly its own libraries."""
+    peak = 0
+    while process.is_running():
+        with suppress(psutil.Error):
+            own, *others = (one.memory_info() for one in (process, *process.children(recursive=True)))
+            peak = max(peak, own.rss + sum(other.rss - getattr(other, "shared", 0) for other in others))
+        time.sleep(SAMPLING_INTERVAL)
+    return peak
 
 
 def at_least(ratio: float, target: float | None = None) -> str:

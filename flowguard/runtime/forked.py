@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing import get_context
 from multiprocessing.process import BaseProcess
@@ -26,6 +26,7 @@ Progress = Callable[[int], None]
 Producer = Callable[[Progress, Checkpoint], Generator[Item, None, None]]
 
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
+_UNSENT = 1  # items that the child makes while it sends one
 _PROGRESS_INTERVAL = 0.1  # seconds
 _ITEM, _END, _ERROR, _PROGRESS, _NOTICE, _COMPILED = range(6)  # what a message holds
 
@@ -37,10 +38,7 @@ def may_fork() -> bool:
 
 @contextmanager
 def in_child(produce: Producer[Item], progress: Progress, depth: int) -> Iterator[Iterator[Item] | None]:
-    """As `in_background`, but what `produce` changes stays in the child. None if no child can be started.
-
-    `progress` is called here, as the items are asked for.
-    """
+    """As `in_background`, but what `produce` changes stays in the child. None if no child can be started."""
     import fcntl
 
     read_end, write_end = os.pipe()
@@ -48,36 +46,35 @@ def in_child(produce: Producer[Item], progress: Progress, depth: int) -> Iterato
         with os.fdopen(write_end, "wb") as other_end:
             with suppress(OSError):
                 fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-            child = get_context("fork").Process(target=_serve, args=(produce, depth, pipe, other_end))
+            child = get_context("fork").Process(target=_serve, args=(produce, pipe, other_end))
             with suppress(OSError):  # such as a limit on the number of processes
                 child.start()
         if child.pid is None:
             yield None
             return
-        try:
-            with counting_memory_of(child.pid):
-                yield _received(pipe, child, progress)
-        finally:
-            child.terminate()
-            pipe.close()  # or the child might wait to write
-            child.join()
+        with ExitStack() as stack:  # which ends in the opposite order
+            stack.callback(child.join)
+            stack.callback(pipe.close)  # or the child might wait to write
+            stack.enter_context(counting_memory_of(child.pid))
+            items = stack.enter_context(in_background(partial(_received, pipe, child, progress), depth))
+            stack.callback(child.terminate)  # or that thread might wait to read
+            yield items
 
 
-def _received(pipe: BinaryIO, child: BaseProcess, progress: Progress) -> Iterator[Any]:
+def _received(
+    pipe: BinaryIO, child: BaseProcess, progress: Progress, checkpoint: Checkpoint
+) -> Generator[Any, None, None]:
     calls: dict[int, Callable[..., None]] = {
         _PROGRESS: progress,
         _NOTICE: compile_ahead.notice_once,
         _COMPILED: compile_ahead.tell_progress,
     }
     while True:
+        checkpoint()
         try:
             kind, *content = pickle.load(pipe)
         except (EOFError, pickle.UnpicklingError):
-            child.join()
-            raise FlowguardError(
-                f"the process that reads the inputs ended early, with status {child.exitcode}; "
-                "it may have run out of memory"
-            ) from None
+            raise _early_end(child) from None
         if kind == _END:
             return
         if kind == _ERROR:
@@ -88,7 +85,17 @@ def _received(pipe: BinaryIO, child: BaseProcess, progress: Progress) -> Iterato
             calls[kind](*content)
 
 
-def _serve(produce: Producer[Any], depth: int, parents_end: BinaryIO, pipe: BinaryIO) -> None:
+def _early_end(child: BaseProcess) -> BaseException:
+    child.join()
+    if child.exitcode in (128 + number for number in process.STOP_SIGNALS):  # as Ctrl-C, which reaches both
+        return SystemExit(child.exitcode)
+    return FlowguardError(
+        f"the process that reads the inputs ended early, with status {child.exitcode}; "
+        "it may have run out of memory"
+    )
+
+
+def _serve(produce: Producer[Any], parents_end: BinaryIO, pipe: BinaryIO) -> None:
     """The child's whole life."""
     parents_end.close()
     # The progress bar's thread may have held the lock of the parent's stream.
@@ -100,7 +107,7 @@ def _serve(produce: Producer[Any], depth: int, parents_end: BinaryIO, pipe: Bina
             compile_ahead.observing_compiler(sender),
             counting_memory_of(os.getppid()),
             releasing_memory(),
-            in_background(partial(produce, sender.advance), depth) as items,
+            in_background(partial(produce, sender.advance), _UNSENT) as items,
         ):
             for item in items:
                 sender.send(_ITEM, item)
@@ -108,8 +115,6 @@ def _serve(produce: Producer[Any], depth: int, parents_end: BinaryIO, pipe: Bina
     except Exception as error:
         error.add_note(traceback.format_exc())  # which is shown only of a bug
         sender.send(_ERROR, error)
-    except KeyboardInterrupt:  # how compiling stops at a signal
-        sys.exit()
 
 
 class _Sender(compile_ahead.Observer):
