@@ -87,7 +87,7 @@ def _received(
 
 def _early_end(child: BaseProcess) -> BaseException:
     child.join()
-    if child.exitcode in (128 + number for number in process.STOP_SIGNALS):  # as Ctrl-C, which reaches both
+    if (child.exitcode or 0) - process.SIGNALLED in process.STOP_SIGNALS:  # as Ctrl-C, which reaches both
         return SystemExit(child.exitcode)
     return FlowguardError(
         f"the process that reads the inputs ended early, with status {child.exitcode}; "

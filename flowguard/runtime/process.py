@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import math
 import os
 import platform
 import signal
@@ -12,10 +13,11 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALLED = 128  # and its number: the status by which shells report a signal
 STOPPING = threading.Event()  # tells other threads that such a signal has come
 IS_OWN = threading.Event()  # set unless another program runs a command within its own process
 _ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
@@ -24,7 +26,7 @@ _MALLOC_OPTIONS = {
     -3: 32 << 20,  # M_MMAP_THRESHOLD
     -8: 8,  # M_ARENA_MAX: each holds on to memory. With fewer, the search for a free block is slow.
 }
-_unwinding_since = 0.0
+_unwinding_since = -math.inf
 
 
 def unwind_on_signals() -> None:
@@ -32,18 +34,37 @@ def unwind_on_signals() -> None:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # a shell's background job must go on ignoring Ctrl-C
             signal.signal(number, _unwind)
+    sys.unraisablehook = _on_dropped_exception
 
 
 def _unwind(number: int, frame: FrameType | None) -> None:
     global _unwinding_since
-    if STOPPING.is_set() and time.monotonic() - _unwinding_since < _ECHO:
+    if time.monotonic() - _unwinding_since < _ECHO:
         return
-    files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
-    if frame is None or not any("importlib._bootstrap" in file for file in files):
-        _unwinding_since = time.monotonic()
-        STOPPING.set()
-        raise SystemExit(128 + number)  # the status by which shells report a signal
-    # An exception inside PyTorch's import aborts the process, so send the signal again in a moment.
+    if frame and any(_is_delicate(caller.f_code) for caller, _ in traceback.walk_stack(frame)):
+        return _signal_again(number)
+    _unwinding_since = time.monotonic()
+    STOPPING.set()
+    raise SystemExit(SIGNALLED + number)
+
+
+def _is_delicate(code: CodeType) -> bool:
+    """An exception aborts PyTorch's import or a kernel's loading, and makes a pool forget a new thread."""
+    is_loading = "importlib._bootstrap" in code.co_filename or "llvmlite" in Path(code.co_filename).parts
+    return is_loading or code.co_qualname == "ThreadPoolExecutor.submit"
+
+
+def _on_dropped_exception(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python cannot raise one out of a finaliser or a hook, and would go on as if no signal had come."""
+    global _unwinding_since
+    if STOPPING.is_set() and isinstance(dropped.exc_value, SystemExit):
+        _unwinding_since = -math.inf
+        _signal_again(int(dropped.exc_value.code or 0) - SIGNALLED)
+    else:
+        sys.__unraisablehook__(dropped)
+
+
+def _signal_again(number: int) -> None:
     again = threading.Timer(0.02, _signal_main_thread, [number])
     again.daemon = True
     again.start()

@@ -95,7 +95,7 @@ def test_the_first_run_shows_a_bar_and_can_be_stopped(command, examples, tmp_pat
         shown = b""
         while not re.search(rb"Compiling [^\n]*\d%", shown):
             shown += os.read(screen, 1 << 16)
-        workers = [child for child in process.children() if "compile_worker" in child.cmdline()[-1]]
+        workers = [child for child in process.children(True) if "compile_worker" in child.cmdline()[-1]]
         process.terminate()
         with contextlib.suppress(OSError):  # how Linux says that the other end has closed
             while part := os.read(screen, 1 << 16):

@@ -88,6 +88,16 @@ def test_a_signal_during_an_import_waits_for_its_end(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (143, b"loaded\n", b"")
 
 
+def test_a_signal_during_a_finaliser_is_not_lost():
+    script = (
+        "import signal, time\nfrom flowguard.cli import main\n"
+        "class Brief:\n    def __del__(self): signal.raise_signal(signal.SIGTERM)\n"
+        "main.app.command('wait')(lambda: (bool(Brief()), time.sleep(60)))\nmain.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "wait"], capture_output=True, timeout=30)
+    assert (done.returncode, done.stderr) == (143, b"")
+
+
 def test_a_scan_imports_pandas_only_for_dates_that_need_it(examples, tmp_path):
     def scanned(path):
         command = [sys.executable, "-X", "importtime", "-m", "flowguard", "scan", path, "--all"]
