@@ -108,8 +108,8 @@ def duplicates(material: Material) -> str:
         rows.append([name, f"{old.seconds:.2f}", *new.cells, at_most(new.seconds / old.seconds, 1.1)])
     header = ["The table is", "The earlier release, seconds", *COST_COLUMNS, "Times as long"]
     return (
-        f"`convert` of a CICFlowMeter table of {material.scaled(TABLE_ROWS):,} rows. The earlier release "
-        f"looks for no duplicates.\n\n{table(header, rows)}"
+        f"`convert` of a CICFlowMeter table of {material.scaled(TABLE_ROWS):,} rows, none of them doubled. "
+        f"The earlier release looks for no duplicates.\n\n{table(header, rows)}"
     )
 
 

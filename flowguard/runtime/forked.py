@@ -3,6 +3,7 @@
 import gc
 import os
 import pickle
+import signal
 import sys
 import time
 import traceback
@@ -22,12 +23,11 @@ from flowguard.runtime.memory import counting_memory_of, releasing_memory
 from flowguard.runtime.parallel import Checkpoint, in_background
 
 Item = TypeVar("Item")
-Progress = Callable[[int], None]
-Producer = Callable[[Progress, Checkpoint], Generator[Item, None, None]]
+Producer = Callable[[Callable[[int], None], Checkpoint], Generator[Item, None, None]]
 
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 _UNSENT = 1  # items that the child makes while it sends one
-_PROGRESS_INTERVAL = 0.1  # seconds
+_PROGRESS_BYTES, _PROGRESS_INTERVAL = 16 << 20, 0.1  # or seconds, whichever comes first
 _ITEM, _END, _ERROR, _PROGRESS, _NOTICE, _COMPILED = range(6)  # what a message holds
 
 
@@ -37,7 +37,9 @@ def may_fork() -> bool:
 
 
 @contextmanager
-def in_child(produce: Producer[Item], progress: Progress, depth: int) -> Iterator[Iterator[Item] | None]:
+def in_child(
+    produce: Producer[Item], progress: Callable[[int], None], depth: int
+) -> Iterator[Iterator[Item] | None]:
     """As `in_background`, but what `produce` changes stays in the child. None if no child can be started."""
     import fcntl
 
@@ -62,7 +64,7 @@ def in_child(produce: Producer[Item], progress: Progress, depth: int) -> Iterato
 
 
 def _received(
-    pipe: BinaryIO, child: BaseProcess, progress: Progress, checkpoint: Checkpoint
+    pipe: BinaryIO, child: BaseProcess, progress: Callable[[int], None], checkpoint: Checkpoint
 ) -> Generator[Any, None, None]:
     calls: dict[int, Callable[..., None]] = {
         _PROGRESS: progress,
@@ -87,16 +89,17 @@ def _received(
 
 def _early_end(child: BaseProcess) -> BaseException:
     child.join()
-    if (child.exitcode or 0) - process.SIGNALLED in process.STOP_SIGNALS:  # as Ctrl-C, which reaches both
+    if process.stop_signal_of(child.exitcode):  # as Ctrl-C, which reaches both
         return SystemExit(child.exitcode)
+    hint = "; it may have run out of memory" if child.exitcode == -signal.SIGKILL else ""
     return FlowguardError(
-        f"the process that reads the inputs ended early, with status {child.exitcode}; "
-        "it may have run out of memory"
+        f"the process that reads the inputs ended early, with status {child.exitcode}{hint}"
     )
 
 
 def _serve(produce: Producer[Any], parents_end: BinaryIO, pipe: BinaryIO) -> None:
     """The child's whole life."""
+    process.heed_one_signal()
     parents_end.close()
     # The progress bar's thread may have held the lock of the parent's stream.
     sys.stdout = sys.stderr = os.fdopen(os.dup(2), "w")
@@ -110,6 +113,7 @@ def _serve(produce: Producer[Any], parents_end: BinaryIO, pipe: BinaryIO) -> Non
             in_background(partial(produce, sender.advance), _UNSENT) as items,
         ):
             for item in items:
+                sender.send_progress()
                 sender.send(_ITEM, item)
         sender.send(_END)
     except Exception as error:
@@ -122,6 +126,7 @@ class _Sender(compile_ahead.Observer):
 
     def __init__(self, pipe: BinaryIO) -> None:
         self._pipe, self._lock = pipe, Lock()
+        self._counting = Lock()
         self._untold, self._told_at = 0, 0.0
 
     def send(self, kind: int, *content: object) -> None:
@@ -134,10 +139,16 @@ class _Sender(compile_ahead.Observer):
 
     def advance(self, amount: int) -> None:
         """Progress is saved up, rather than wait for an item that is being sent."""
-        self._untold += amount
-        if time.monotonic() - self._told_at > _PROGRESS_INTERVAL and not self._lock.locked():
+        with self._counting:
+            self._untold += amount
+        is_due = self._untold > _PROGRESS_BYTES or time.monotonic() - self._told_at > _PROGRESS_INTERVAL
+        if is_due and not self._lock.locked():
+            self.send_progress()
+
+    def send_progress(self) -> None:
+        with self._counting:
             untold, self._untold, self._told_at = self._untold, 0, time.monotonic()
-            self.send(_PROGRESS, untold)
+        self.send(_PROGRESS, untold)
 
     def notice(self, message: str) -> None:
         self.send(_NOTICE, message)

@@ -13,14 +13,14 @@ import time
 import traceback
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType
 from typing import NoReturn
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-SIGNALLED = 128  # and its number: the status by which shells report a signal
+_SIGNALLED = 128  # and its number: the status by which shells report a signal
 STOPPING = threading.Event()  # tells other threads that such a signal has come
 IS_OWN = threading.Event()  # set unless another program runs a command within its own process
-_ECHO = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
+_echo = 1.0  # seconds; `timeout` sends its signal twice, and a second exception would break the unwinding
 _MALLOC_OPTIONS = {
     -1: 1 << 30,  # M_TRIM_THRESHOLD: `release_memory` trims the heap when that is needed
     -3: 32 << 20,  # M_MMAP_THRESHOLD
@@ -37,29 +37,40 @@ def unwind_on_signals() -> None:
     sys.unraisablehook = _on_dropped_exception
 
 
+def heed_one_signal() -> None:
+    """For a child, which may get Ctrl-C and, much later, its parent's SIGTERM."""
+    global _echo
+    _echo = math.inf
+
+
+def stop_signal_of(status: object) -> int | None:
+    return next((number for number in STOP_SIGNALS if status == _SIGNALLED + number), None)
+
+
 def _unwind(number: int, frame: FrameType | None) -> None:
     global _unwinding_since
-    if time.monotonic() - _unwinding_since < _ECHO:
+    if time.monotonic() - _unwinding_since < _echo:
         return
-    if frame and any(_is_delicate(caller.f_code) for caller, _ in traceback.walk_stack(frame)):
+    if frame and any(_is_delicate(caller) for caller, _ in traceback.walk_stack(frame)):
         return _signal_again(number)
     _unwinding_since = time.monotonic()
     STOPPING.set()
-    raise SystemExit(SIGNALLED + number)
+    raise SystemExit(_SIGNALLED + number)
 
 
-def _is_delicate(code: CodeType) -> bool:
+def _is_delicate(frame: FrameType) -> bool:
     """An exception aborts PyTorch's import or a kernel's loading, and makes a pool forget a new thread."""
-    is_loading = "importlib._bootstrap" in code.co_filename or "llvmlite" in Path(code.co_filename).parts
+    code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+    is_loading = "importlib._bootstrap" in code.co_filename or module.startswith("llvmlite.")
     return is_loading or code.co_qualname == "ThreadPoolExecutor.submit"
 
 
 def _on_dropped_exception(dropped: "sys.UnraisableHookArgs") -> None:
     """Python cannot raise one out of a finaliser or a hook, and would go on as if no signal had come."""
     global _unwinding_since
-    if STOPPING.is_set() and isinstance(dropped.exc_value, SystemExit):
+    if isinstance(dropped.exc_value, SystemExit) and (number := stop_signal_of(dropped.exc_value.code)):
         _unwinding_since = -math.inf
-        _signal_again(int(dropped.exc_value.code or 0) - SIGNALLED)
+        _signal_again(number)
     else:
         sys.__unraisablehook__(dropped)
 
@@ -97,6 +108,8 @@ def share_one_allocator() -> None:
 
 def write_any_text() -> None:
     """Files and pipes get UTF-8, as results do. On Windows they would get a code page, which lacks much."""
+    if sys.stderr is None:  # as after `2>&-`; `print` would then write to stdout
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -226,6 +226,35 @@ def test_a_lone_cicflowmeter_table_loses_the_same_rows_as_one_that_is_compared(
         assert [one in kept for one in twins] == [True, False]
 
 
+CIC_HEADER = (
+    "Src IP,Src Port,Dst IP,Dst Port,Protocol,Timestamp,Flow Duration,Tot Fwd Pkts,Tot Bwd Pkts,"
+    "TotLen Fwd Pkts,TotLen Bwd Pkts,FIN Flag Cnt,SYN Flag Cnt,RST Flag Cnt,PSH Flag Cnt,"
+    "ACK Flag Cnt,URG Flag Cnt\n"
+)
+
+
+def test_a_lone_tables_blocks_need_not_have_the_same_columns(convert, write, monkeypatch):
+    """Only those with TCP have flags."""
+    monkeypatch.setattr(blocks, "PIECE_SIZE", 100)
+    rows = [
+        f"{CLIENT},{port},{SERVER},80,{protocol},15/03/2024 09:00:01 AM,5000000,3,3,90,90,2,2,0,2,5,0\n"
+        for protocol in (6, 17)
+        for port in range(50000, 50040)
+        for _ in range(2)
+    ]
+    result = convert(write(CIC_HEADER + "".join(rows)))
+    assert (len(result.flows), duplicates(result)) == (80, 80)
+    assert {flags is None for (flags,) in result.pick("src_flags")} == {True, False}
+
+
+def test_hosts_that_call_each_other_alike_are_no_twins(convert, write):
+    rows = [
+        f"{client},123,{server},123,17,15/03/2024 09:00:01 AM,9000000,4,4,192,192,0,0,0,0,0,0\n"
+        for client, server in ((CLIENT, SERVER), (SERVER, CLIENT))
+    ]
+    assert len(convert(write(CIC_HEADER + "".join(rows))).flows) == 2
+
+
 def test_times_in_whole_minutes_do_not_make_a_reused_port_a_duplicate(convert, write):
     header, row = DIALECTS["cicflowmeter"][0].splitlines(keepends=True)
     rows = "".join(

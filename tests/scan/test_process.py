@@ -88,14 +88,28 @@ def test_a_signal_during_an_import_waits_for_its_end(tmp_path):
     assert (done.returncode, done.stdout, done.stderr) == (143, b"loaded\n", b"")
 
 
-def test_a_signal_during_a_finaliser_is_not_lost():
+AWKWARD_MOMENTS = {
+    "finaliser": "type('Brief', (), {'__del__': lambda _: stop()})(); print('past')",
+    "kernel": "exec('stop(); print(\"past\")', {'__name__': 'llvmlite.binding', 'stop': stop})",
+    "thread": "pool = ThreadPoolExecutor(); pool._adjust_thread_count = stop; pool.submit(id); print('past')",
+}
+
+
+@pytest.mark.parametrize("moment", AWKWARD_MOMENTS)
+def test_a_signal_at_an_awkward_moment_takes_effect_just_after_it(moment):
     script = (
-        "import signal, time\nfrom flowguard.cli import main\n"
-        "class Brief:\n    def __del__(self): signal.raise_signal(signal.SIGTERM)\n"
-        "main.app.command('wait')(lambda: (bool(Brief()), time.sleep(60)))\nmain.main()"
+        "import signal, time\nfrom concurrent.futures import ThreadPoolExecutor\n"
+        "from flowguard.cli import main\nstop = lambda: signal.raise_signal(signal.SIGTERM)\n"
+        f"@main.app.command()\ndef wait():\n    {AWKWARD_MOMENTS[moment]}; time.sleep(60)\nmain.main()"
     )
     done = subprocess.run([sys.executable, "-c", script, "wait"], capture_output=True, timeout=30)
-    assert (done.returncode, done.stderr) == (143, b"")
+    assert (done.returncode, done.stdout, done.stderr) == (143, b"past\n", b"")
+
+
+def test_a_closed_standard_error_changes_no_result(cli, cli_process, examples):
+    arguments = ["scan", examples / "office-netflow.csv"]
+    outcome = cli_process(*arguments, preexec_fn=lambda: os.close(2))
+    assert (outcome.status, outcome.stdout) == (0, cli(*arguments).stdout)
 
 
 def test_a_scan_imports_pandas_only_for_dates_that_need_it(examples, tmp_path):

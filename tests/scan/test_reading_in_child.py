@@ -12,6 +12,9 @@ import time
 import psutil
 import pytest
 
+from flowguard.readers.nfstream import naming
+from flowguard.runtime import memory
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a thread reads")
 
 START = """
@@ -83,6 +86,73 @@ def test_results_reports_and_evidence_are_a_threads(cli, start, examples, tmp_pa
     assert (status, out, evidence()) == (expected.status, expected.stdout, packets)
     assert err.splitlines()[-3:] == expected.stderr.splitlines()[-3:]
     assert (tmp_path / "child").exists()
+
+
+def test_an_incident_past_the_first_flows_is_named_from_the_blocks_that_hold_it(
+    cli, start, examples, monkeypatch
+):
+    change = """
+from flowguard.readers.nfstream import naming
+from flowguard.readers.capture import timeline
+naming.FLOW_BUDGET = 3
+def telling(sources, progress, wanted, real=timeline.read_blocks):
+    print("blocks known:", bool(sources[0].blocks), file=sys.stderr)
+    return real(sources, progress, wanted)
+timeline.read_blocks = telling
+"""
+    monkeypatch.setattr(naming, "FLOW_BUDGET", 3)
+    arguments = ["scan", examples / "office.pcap", "--format", "json"]
+    status, out, err = ended(start(*arguments, change=change))
+    assert (status, out) == (0, cli(*arguments).stdout)
+    assert "blocks known: True" in err
+
+
+def test_progress_reaches_the_total(start, examples):
+    change = """
+from flowguard.cli.progress import Display
+done = []
+Display.advance = lambda _, amount: done.append(amount)
+Display.stage = lambda _, name, total=None: print(name, sum(done), file=sys.stderr)
+"""
+    path = examples / "office-netflow.csv"
+    _, _, err = ended(start("scan", path, change=change))
+    assert f"Scoring {path.stat().st_size}\n" in err
+
+
+def test_the_childs_memory_counts_as_the_scans():
+    program = "held = b'x' * (200 << 20); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as child:
+        child.stdout.readline()
+        alone = memory._resident_bytes()
+        with memory.counting_memory_of(child.pid):
+            together = memory._resident_bytes()
+        child.communicate(b"\n")
+    assert 190 << 20 < together - alone < 240 << 20
+
+
+def test_a_late_second_signal_does_not_cut_the_readers_tidying_short(start, examples, tmp_path):
+    change = """
+def slow_to_tidy(sources, options, progress, *_):
+    open(os.environ["CHILD"], "w").write(str(os.getpid()))
+    try:
+        while True:
+            progress(1)
+            time.sleep(0.01)
+            yield from ()
+    finally:
+        time.sleep(2)
+        os.remove(os.environ["CHILD"])
+reading.read_flows = slow_to_tidy
+"""
+    process = start("scan", examples / "office.pcap", change=change)
+    reader = endless_reader(tmp_path)
+    reader.send_signal(signal.SIGINT)
+    time.sleep(1.3)
+    process.send_signal(signal.SIGINT)
+    assert ended(process) == (130, "", "")
+    assert not (tmp_path / "child").exists()
 
 
 def test_without_room_for_a_process_a_thread_reads(cli, start, examples, tmp_path):

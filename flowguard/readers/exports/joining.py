@@ -9,7 +9,7 @@ import pyarrow as pa
 from flowguard.flows import SCHEMA, numbers
 from flowguard.protocols.announcements import Announcements
 from flowguard.protocols.ip import PORT_PROTOCOLS, TCP
-from flowguard.readers.batches import concat, conform
+from flowguard.readers.batches import concat
 from flowguard.readers.exports.clocks import Skews, Witnesses, find_skews, on_one_clock
 from flowguard.readers.exports.flow_ids import with_flows_protocols
 from flowguard.readers.exports.interim import without_superseded
@@ -23,9 +23,8 @@ from flowguard.readers.exports.twins import find_twins
 from flowguard.readers.exports.vantage import EXPORTER
 from flowguard.runtime.hashing import combine
 
-_OUTLINED = """input row start duration src_ip src_port dst_ip dst_port protocol
+_OUTLINE = """input row start duration src_ip src_port dst_ip dst_port protocol
     src_packets src_bytes dst_packets dst_bytes"""
-_OUTLINE = pa.schema(map(SCHEMA.field, _OUTLINED.split()))
 DUPLICATE = "duplicate"
 _ROW_BITS = 40
 CAPTURE = 0  # as a tool's number
@@ -59,7 +58,7 @@ def record_keys(records: pa.Table) -> np.ndarray:
 
 def outlines(flows: pa.Table) -> pa.Table:
     """Enough of finished flows to find other records of them. Those without addresses or times have none."""
-    flows = conform(flows, _OUTLINE)
+    flows = flows.select(_OUTLINE.split())
     for name in ("start", "src_ip", "dst_ip"):
         if flows[name].null_count:
             flows = flows.filter(flows[name].is_valid())

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from flowguard import addresses
 from flowguard.flows import SIDES, numbers
+from flowguard.readers.batches import conform, without_empty_columns
 from flowguard.readers.exports.conversations import whole_conversations
 from flowguard.readers.exports.joining import lacks_source_port, outlines
 from flowguard.readers.exports.placing import starts_and_ends
 from flowguard.readers.exports.stretches import is_first, numbered
-from flowguard.readers.exports.twins import find_twins_in_table
+from flowguard.readers.exports.twins import COUNTS, find_twins_in_table
 from flowguard.runtime.hashing import combine
+from flowguard.runtime.memory import nulls_without_memory
 from flowguard.runtime.parallel import in_threads
 from flowguard.runtime.spill import Spool
 
@@ -30,25 +32,30 @@ def without_copies(tables: Iterable[pa.Table], count_copies: Callable[[int], Non
         rows = numbers(flows, "row", 0)
         waits = np.isin(rows, sketch["row"].to_numpy()[seen.add(sketch["key"].to_numpy())])
         if waits.any():
-            waiting.append(flows.filter(waits))
+            waiting.append(_rows_where(flows, waits))
         last_row = rows[-1]
-        yield flows.filter(~waits) if waits.any() else flows
+        yield _rows_where(flows, ~waits)
     is_copy = np.zeros(last_row + 1, bool)
     for rows in in_threads(_copies, whole_conversations(sketches, lambda part, _: part["key"].to_numpy())):
         is_copy[rows] = True
     count_copies(int(is_copy.sum()))
     for flows in waiting:
-        yield flows.filter(~is_copy[numbers(flows, "row", 0)])
+        yield _rows_where(flows, ~is_copy[numbers(flows, "row", 0)])
+
+
+def _rows_where(flows: pa.Table, chosen: np.ndarray) -> pa.Table:
+    """`filter` would spend most of its time on the empty columns."""
+    if chosen.all():
+        return flows
+    return conform(without_empty_columns(flows).filter(chosen), flows.schema, nulls_without_memory)
 
 
 def _sketch(flows: pa.Table) -> pa.Table:
-    """Each flow's row and times, and a key that twins share, whichever way round they are written."""
+    """Each flow's row and times, and a key that twins share."""
     rows, (start, end) = numbers(flows, "row", 0), starts_and_ends(flows)
-    both_sides = np.zeros(len(flows), np.uint64)
-    for side in SIDES:
-        own = (numbers(flows, f"{side}_{name}", -1) for name in ("port", "packets", "bytes"))
-        both_sides += combine(*addresses.halves(flows[f"{side}_ip"]).T, *own)
-    key = combine(both_sides, numbers(flows, "protocol", -1), rows * lacks_source_port(flows))
+    hosts = (half for side in SIDES for half in addresses.halves(flows[f"{side}_ip"]).T)
+    rest = (numbers(flows, name, -1) for name in ("src_port", "dst_port", "protocol", *COUNTS))
+    key = combine(*hosts, *rest, rows * lacks_source_port(flows))
     return pa.table({"key": key, "row": rows, "start": start, "end": end})
 
 

@@ -29,9 +29,8 @@ class Placed:
 
 def starts_and_ends(records: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     start = numbers(records, "start", NO_TIME)
-    return start, start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(
-        np.int64
-    )
+    end = start + np.round(records["duration"].fill_null(0).to_numpy() * MICROSECONDS).astype(np.int64)
+    return start, end
 
 
 def place(records: pa.Table) -> Placed:

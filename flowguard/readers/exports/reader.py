@@ -65,19 +65,12 @@ class _Input:
 
     def flows(self, progress: Progress | None) -> Iterator[pa.Table]:
         """Of an export whose records are not merged."""
-        return map(self._as_flows, self.records(progress, Announcements()))
-
-    def flows_once(self, progress: Progress | None) -> Iterator[pa.Table]:
-        """Likewise, without the rows that repeat another of its own."""
-        count_copies = partial(_count_unused, self.source.report, DUPLICATE)
-        records = without_copies(self.records(progress, Announcements()), count_copies)
-        return map(self._as_flows, filter(len, records))
-
-    def _as_flows(self, records: pa.Table) -> pa.Table:
-        columns = dict(zip(records.column_names, records.columns, strict=True))
-        if self.export.dialect.is_saved_table:
-            return flow_table(columns)
-        return orient(flow_table(columns | {"connection_age": connection_ages(records)}))
+        for records in self.records(progress, Announcements()):
+            columns = dict(zip(records.column_names, records.columns, strict=True))
+            if self.export.dialect.is_saved_table:
+                yield flow_table(columns)
+            else:
+                yield orient(flow_table(columns | {"connection_age": connection_ages(records)}))
 
     def linked(self, flows: pa.Table, announcements: Announcements) -> pa.Table:
         """A saved table is left as it was saved."""
@@ -107,11 +100,11 @@ def read_exports(
         if each.source.index not in by_index:
             yield from each.flows(progress)
 
-    lone = compared[0].export if len(compared) == 1 and not first_captured else None
-    if lone and not lone.may_lose_copies:  # finished flows, with nothing that they could repeat
-        yield from compared[0].flows(progress)
-    elif lone and not lone.mergeable and not continues:
-        yield from compared[0].flows_once(progress)
+    lone = compared[0] if len(compared) == 1 and not first_captured else None
+    if lone and not lone.export.may_lose_copies:  # finished flows, with nothing that they could repeat
+        yield from lone.flows(progress)
+    elif lone and not lone.export.mergeable and not continues:
+        yield from without_copies(lone.flows(progress), partial(_count_unused, lone.source.report, DUPLICATE))
     elif compared:
         yield from _joined(by_index, chain(first_captured, captured), announcements, progress, carry)
     pass_over_companions(sources)

@@ -22,7 +22,7 @@ MOST_COPIES = 8  # in one file; more are a flood
 LEAST_SIGNS = 3  # sets of twins, before they say anything about the rest of their input
 LEAST_SHARE = 0.05  # and the share of its records that they must hold
 LEAST_PAIRS, PAIRED_SHARE = 10, 0.9  # likewise, where their number is the only sign
-_COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
+COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,10 @@ def find_twins(
 
 def find_twins_in_table(groups: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Likewise for one file's rows, numbered by their ends and counts. Of twins, the first row stands."""
-    copies, inputs, none = np.zeros(len(groups), bool), np.zeros_like(groups), np.zeros(len(groups), bool)
-    placed, rows = (
-        Placed(groups, none, none, none, start, end),
-        np.flatnonzero(np.bincount(groups)[groups] > 1),
-    )
+    copies, inputs = np.zeros(len(groups), bool), np.zeros_like(groups)
+    unset = np.zeros(len(groups), bool)  # the groups tell directions apart, and there are no side records
+    placed = Placed(groups, from_high=unset, sides=unset, is_side=unset, start=start, end=end)
+    rows = np.flatnonzero(np.bincount(groups)[groups] > 1)
     alike = _chained(rows, groups[rows], placed, inputs)
     if len(alike.rows):
         sets = _sets_within_files(alike, placed, inputs, _ticks(placed, inputs))
@@ -102,10 +101,10 @@ def _chained(rows: np.ndarray, key: np.ndarray, placed: Placed, inputs: np.ndarr
 
 def _content(records: pa.Table, rows: np.ndarray, is_side: np.ndarray, views: np.ndarray) -> np.ndarray:
     """A hash of a record's view and counts, or of all that a side record says."""
-    counts = records.select(_COUNTS).take(rows)
-    content = combine(views, *(numbers(counts, name, -1) for name in _COUNTS))
+    counts = records.select(COUNTS).take(rows)
+    content = combine(views, *(numbers(counts, name, -1) for name in COUNTS))
     if is_side.any():
-        incidental = ("input", "row", "start", "duration", EXPORTER, *_COUNTS)
+        incidental = ("input", "row", "start", "duration", EXPORTER, *COUNTS)
         names = [name for name in records.column_names if not name.startswith(FIELD_PREFIX)]
         said = records.select([name for name in names if name not in incidental]).take(rows[is_side])
         stated = [column.combine_chunks() for column in said.columns if column.null_count < len(column)]

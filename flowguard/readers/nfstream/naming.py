@@ -91,7 +91,8 @@ class Namer(AbstractContextManager):
 
     def adopt(self, named: Named) -> None:
         """In place of a first pass, which a copy in another process has made."""
-        (self._names, self._saw_every_flow), self._collecting = named, False
+        self._names, self._saw_every_flow = named
+        self._collecting = False
 
     def name(self, flows: pa.Table) -> pa.ChunkedArray:
         """The applications of a few flows, for which the captures are read again if need be."""
