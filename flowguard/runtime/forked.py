@@ -115,6 +115,7 @@ def _serve(produce: Producer[Any], parents_end: BinaryIO, pipe: BinaryIO) -> Non
             for item in items:
                 sender.send_progress()
                 sender.send(_ITEM, item)
+        sender.send_progress()
         sender.send(_END)
     except Exception as error:
         error.add_note(traceback.format_exc())  # which is shown only of a bug

@@ -106,10 +106,16 @@ def share_one_allocator() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def fill_closed_streams() -> None:
+    """After `2>&-`, the next file to be opened would pass for stderr, and `print` would write to stdout."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stderr = sys.stderr or os.fdopen(2, "w")
+
+
 def write_any_text() -> None:
     """Files and pipes get UTF-8, as results do. On Windows they would get a code page, which lacks much."""
-    if sys.stderr is None:  # as after `2>&-`; `print` would then write to stdout
-        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")

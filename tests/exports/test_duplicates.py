@@ -10,6 +10,7 @@ from flowguard.readers.exports import clocks, conversations, lone_table
 from flowguard.readers.exports.parsing import blocks
 from flowguard.readers.inputs import ReadOptions
 from flowguard.readers.reading import read_table
+from flowguard.runtime import spill
 from tests.exports.samples import (
     ANSWER,
     ASK,
@@ -236,6 +237,7 @@ CIC_HEADER = (
 def test_a_lone_tables_blocks_need_not_have_the_same_columns(convert, write, monkeypatch):
     """Only those with TCP have flags."""
     monkeypatch.setattr(blocks, "PIECE_SIZE", 100)
+    monkeypatch.setattr(spill, "MEMORY_LIMIT", 10_000)
     rows = [
         f"{CLIENT},{port},{SERVER},80,{protocol},15/03/2024 09:00:01 AM,5000000,3,3,90,90,2,2,0,2,5,0\n"
         for protocol in (6, 17)

@@ -106,9 +106,10 @@ def test_a_signal_at_an_awkward_moment_takes_effect_just_after_it(moment):
     assert (done.returncode, done.stdout, done.stderr) == (143, b"past\n", b"")
 
 
-def test_a_closed_standard_error_changes_no_result(cli, cli_process, examples):
+@pytest.mark.parametrize("closed", [[2], [0, 2]])
+def test_a_closed_standard_error_changes_no_result(cli, cli_process, examples, closed):
     arguments = ["scan", examples / "office-netflow.csv"]
-    outcome = cli_process(*arguments, preexec_fn=lambda: os.close(2))
+    outcome = cli_process(*arguments, preexec_fn=lambda: list(map(os.close, closed)))
     assert (outcome.status, outcome.stdout) == (0, cli(*arguments).stdout)
 
 
