@@ -70,7 +70,9 @@ def release(material: Material) -> str:
     if not material.baseline:
         return NO_BASELINE
     capture, checkouts = material.ordinary(), {"this version": None, "the earlier release": material.baseline}
-    converts = race({name: convert(capture, checkout=checkout) for name, checkout in checkouts.items()})
+    converts = race(
+        {name: convert(capture, checkout=checkout) for name, checkout in checkouts.items()}, runs=15
+    )
     with tempfile.TemporaryDirectory() as folder:
         saved = {name: Path(folder, f"{name}.parquet") for name in checkouts}
         for name, checkout in checkouts.items():
