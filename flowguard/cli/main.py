@@ -103,7 +103,7 @@ def main() -> NoReturn:
     process.IS_OWN.set()
     process.unwind_on_signals()
     process.collect_garbage_rarely()
-    process.fill_closed_streams()
+    process.fill_closed_stderr()
     process.write_any_text()
     try:
         status = run()

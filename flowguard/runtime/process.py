@@ -106,12 +106,14 @@ def share_one_allocator() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def fill_closed_streams() -> None:
+def fill_closed_stderr() -> None:
     """After `2>&-`, the next file to be opened would pass for stderr, and `print` would write to stdout."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(descriptor, True)
-    os.close(descriptor)
-    sys.stderr = sys.stderr or os.fdopen(2, "w")
+    if sys.stderr is None:
+        if (descriptor := os.open(os.devnull, os.O_WRONLY)) != 2:
+            os.dup2(descriptor, 2)
+            os.close(descriptor)
+        os.set_inheritable(2, True)
+        sys.stderr = os.fdopen(2, "w", errors="backslashreplace")
 
 
 def write_any_text() -> None:

@@ -113,6 +113,11 @@ def test_a_closed_standard_error_changes_no_result(cli, cli_process, examples, c
     assert (outcome.status, outcome.stdout) == (0, cli(*arguments).stdout)
 
 
+def test_a_result_for_a_closed_standard_output_is_an_error(cli_process, examples):
+    arguments = ["scan", examples / "office-netflow.csv", "-o", "/dev/stdout"]
+    assert cli_process(*arguments, preexec_fn=lambda: list(map(os.close, [1, 2]))).status == 3
+
+
 def test_a_scan_imports_pandas_only_for_dates_that_need_it(examples, tmp_path):
     def scanned(path):
         command = [sys.executable, "-X", "importtime", "-m", "flowguard", "scan", path, "--all"]
