@@ -10,7 +10,7 @@ from flowguard.flows import SCHEMA
 from flowguard.incidents.digests import Digest, merged
 from flowguard.pipeline.state.matching import IS_SETTLED, NOTES, is_captured, is_true
 from flowguard.pipeline.state.tables import Tables
-from flowguard.readers.batches import conform, with_columns
+from flowguard.readers.batches import conform, with_columns, without_empty_columns
 from flowguard.readers.carry import IS_OPEN, Carry
 
 # Live hours are judged again when flows are added near them. There are as many as hold LIVE_FLOWS, within
@@ -136,8 +136,7 @@ class Hours:
             is_open, captured = is_true(flows, IS_OPEN), is_captured(flows)
             kinds = bool((is_open & captured).any()), bool((is_open & ~captured).any())
             self.index.hours[hour] = Hour(len(flows), changed, *kinds, has_digest)
-            stated = [name for name in HELD.names if flows[name].null_count < len(flows)]
-            self._tables.write(f"hour/{hour}/flows", flows.select(stated))
+            self._tables.write(f"hour/{hour}/flows", without_empty_columns(flows.select(HELD.names)))
 
     def _add_to_past(self, hour: int, digest: Digest) -> None:
         past, run = self.index.past, self.index.runs

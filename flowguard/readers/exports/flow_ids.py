@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowguard.readers.batches import concat
+from flowguard.readers.batches import concat, without_empty_columns
 from flowguard.readers.exports import values
 from flowguard.readers.exports.dialects import KEY_ROLES
 from flowguard.readers.exports.side_logs import FLOW_ID, IS_SIDE_RECORD, side_records
@@ -27,7 +27,7 @@ class Unaddressed:
         if FLOW_ID in records.column_names:
             own = records.filter(pc.and_(unaddressed, records[FLOW_ID].is_valid()))
             if len(own):
-                stated = [name for name in own.column_names if own[name].null_count < len(own)]
+                stated = without_empty_columns(own).column_names
                 self._tables.append(own.select([name for name in stated if name not in KEY_ROLES]))
         return records.filter(pc.invert(unaddressed))
 

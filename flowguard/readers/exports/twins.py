@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from flowguard.flows import FIELD_PREFIX, MICROSECONDS, numbers
+from flowguard.readers.batches import without_empty_columns
 from flowguard.readers.exports.placing import NO_TIME, Placed
 from flowguard.readers.exports.stretches import is_first, least, most, numbered, stretches, total
 from flowguard.readers.exports.vantage import EXPORTER
@@ -107,7 +108,7 @@ def _content(records: pa.Table, rows: np.ndarray, is_side: np.ndarray, views: np
         incidental = ("input", "row", "start", "duration", EXPORTER, *COUNTS)
         names = [name for name in records.column_names if not name.startswith(FIELD_PREFIX)]
         said = records.select([name for name in names if name not in incidental]).take(rows[is_side])
-        stated = [column.combine_chunks() for column in said.columns if column.null_count < len(column)]
+        stated = [column.combine_chunks() for column in without_empty_columns(said).columns]
         codes = (column.dictionary_encode(null_encoding="encode").indices.to_numpy() for column in stated)
         content[is_side] = combine(*codes)
     return content
